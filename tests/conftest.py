@@ -1,0 +1,66 @@
+"""Fixtures for every test: the real DSH, its verdicts, and homes that are safe to change."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig import HOME, MIXED, Dsh, Judge, install_attachments
+from tests.rig.driver import SUPPORTED
+
+# The same examples on every run, and no deadline to trip over on a busy machine.
+settings.register_profile(
+    "quick", derandomize=True, max_examples=40, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+# For `pytest --hypothesis-profile thorough`.
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "dsh" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.dsh)
+        # Anywhere else a missing SDK is an error: a skip would hide that the oracle never ran.
+        if not SUPPORTED and item.get_closest_marker("dsh"):
+            item.add_marker(pytest.mark.skip(reason="the rig reaches DSH through a Unix socket"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _scratch_home_for_fixtures(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Fixtures of a wider scope are set up before the per-test guard below."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DSH_HOME", str(tmp_path_factory.mktemp("default-home")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _scratch_home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> None:
+    """No test may reach the developer's own sessions."""
+    monkeypatch.setenv("DSH_HOME", str(tmp_path_factory.mktemp("default-home")))
+
+
+@pytest.fixture(scope="session")
+def dsh(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Dsh]:
+    """One DSH per pytest process, on a home that has the fixtures' attachments and no sessions."""
+    home = tmp_path_factory.mktemp("dsh-home")
+    for source in (HOME, MIXED):
+        install_attachments(home, source)
+    with Dsh(home) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def judge(dsh: Dsh) -> Judge:
+    return Judge(dsh)
+
+
+@pytest.fixture
+def home(tmp_path: Path) -> Path:
+    """A fresh, writable copy of `fixtures/home`."""
+    return shutil.copytree(HOME, tmp_path / "home", copy_function=shutil.copyfile)

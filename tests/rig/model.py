@@ -1,0 +1,125 @@
+"""A scripted model that speaks the Messages API on loopback."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import threading
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from .logs import Json
+
+Reply = list[Json] | int
+"""Content blocks, or an HTTP status to fail with."""
+
+# A real stream comes a few characters at a time, and DSH logs every piece.
+_CHUNK = 6
+
+
+def say(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def think(text: str) -> Json:
+    return {"type": "thinking", "thinking": text}
+
+
+def call(name: str, /, **arguments: Any) -> Json:
+    return {"type": "tool_use", "id": f"call_{uuid.uuid4().hex[:20]}", "name": name, "input": arguments}
+
+
+def context(request: Json) -> Json:
+    """The parts of a request that the model reads."""
+    return {key: request.get(key) for key in ("system", "tools", "messages")}
+
+
+def tokens(request: Json) -> int:
+    """The size of a request, at four characters a token."""
+    return len(json.dumps(list(context(request).values()), ensure_ascii=False)) // 4
+
+
+class Model(ThreadingHTTPServer):
+    """Answers from `script`, or with "ok" when that is empty.
+
+    DSH decides for itself when to ask for a summary, so those requests have a queue of their own, `summaries`.
+    Reported usage is `usage_factor` times characters / 4; a factor above 1 stands for Chinese text.
+    """
+
+    def __init__(self, usage_factor: float = 1) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.usage_factor = usage_factor
+        self.script: deque[Reply] = deque()
+        self.summaries: deque[Reply] = deque()
+        self.requests: deque[Json] = deque(maxlen=8)
+        self._summary_numbers = itertools.count(1)
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def fail_compaction(self, times: int = 1) -> None:
+        """Reject the next requests for a summary, with a status that DSH does not retry."""
+        self.summaries.extend([400] * times)
+
+    def reset(self) -> None:
+        for queue in (self.script, self.summaries, self.requests):
+            queue.clear()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def reply(self, request: Json) -> Reply:
+        self.requests.append(request)
+        if "acting as a compaction engine" not in json.dumps(request["messages"][-1]):
+            return self.script.popleft() if self.script else [say("ok")]
+        if self.summaries:
+            return self.summaries.popleft()
+        return [say(f"## Summary\n- SUMMARY-{next(self._summary_numbers)}-{uuid.uuid4().hex[:6]}")]
+
+
+def _block_events(index: int, block: Json) -> Iterator[Json]:
+    if block["type"] == "tool_use":
+        start, kind, field, text = {**block, "input": {}}, "input_json", "partial_json", json.dumps(block["input"])
+    else:
+        kind = field = block["type"]
+        start, text = {**block, field: ""}, block[field]
+    yield {"type": "content_block_start", "index": index, "content_block": start}
+    for at in range(0, len(text), _CHUNK):
+        delta = {"type": f"{kind}_delta", field: text[at : at + _CHUNK]}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+    yield {"type": "content_block_stop", "index": index}
+
+
+def _events(request: Json, blocks: list[Json], factor: float) -> Iterator[Json]:
+    yield {"type": "message_start", "message": {"usage": {"input_tokens": int(factor * tokens(request))}}}
+    for index, block in enumerate(blocks):
+        yield from _block_events(index, block)
+    stop = "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn"
+    usage = {"output_tokens": int(factor * (len(json.dumps(blocks, ensure_ascii=False)) // 4))}
+    yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Model
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if not self.path.endswith("/messages"):
+            self.send_error(404)
+            return
+        request = json.loads(body)
+        reply = self.server.reply(request)
+        if isinstance(reply, int):
+            self.send_error(reply)
+            return
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        events = _events(request, reply, self.server.usage_factor)
+        self.wfile.write("".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode())
+
+    def log_message(self, *_: Any) -> None:
+        pass
