@@ -10,14 +10,14 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .logs import Json, log_path, plaintext
-from .model import Model, Reply
+from .model import Model, Scripted
 
 # The probe listens on a Unix socket.
 SUPPORTED = sys.platform != "win32"
-MODEL = "deepseek-flash"
+PROVIDER, MODEL = "deepseek-official", "deepseek-flash"
 
 _ONLINE_PLUGINS = ("session-telemetry-otel", "web-search-deepseek", "web-deepseek-api", "web-fetch-http", "tool-web")
 # The Web profile has these projections and the SDK profile does not; a log must satisfy them too.
@@ -129,7 +129,7 @@ class Dsh:
         """Make a stored session live. DSH holds its lease until it exits."""
         self.harness.resume_session(id)
 
-    def turn(self, id: str, prompt: str | list[Json], *replies: Reply) -> str | None:
+    def turn(self, id: str, prompt: str | list[Json], *replies: Scripted) -> str | None:
         """Run one turn of a live or new session, and return how it ended."""
         self.model.script.extend(replies)
         return self.harness.run(prompt, session_id=id).finish_reason
@@ -141,6 +141,18 @@ class Dsh:
     def append(self, id: str, type: str, data: Json, options: Json | None = None) -> int:
         """Append an event to a live session, as a plugin would, and return its seq."""
         return self._ask("append", id=id, type=type, data=data, options=options)
+
+    def send(self, id: str, text: str, how: Literal["followup", "steer", "inject"]) -> None:
+        """Queue input without waiting: for the next turn, for the next step, or that without waking the agent."""
+        self._ask("send", id=id, text=text, how=how)
+
+    def cancel(self, id: str) -> None:
+        """Press stop."""
+        self._ask("cancel", id=id)
+
+    def fork(self, id: str, child: str, seq: int) -> None:
+        """Store a fork of a live session that inherits its events through `seq`."""
+        self._ask("fork", id=id, child=child, seq=seq)
 
     def settle(self, id: str) -> None:
         """Wait until no agent is working (goal rounds and subagents start unasked) and the log is on disk."""

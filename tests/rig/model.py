@@ -7,7 +7,8 @@ import json
 import threading
 import uuid
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -15,6 +16,8 @@ from .logs import Json
 
 Reply = list[Json] | int
 """Content blocks, or an HTTP status to fail with."""
+Scripted = Reply | Callable[[], Reply]
+"""A function runs while DSH waits for the reply, which is the way to act in mid-turn."""
 
 # A real stream comes a few characters at a time, and DSH logs every piece.
 _CHUNK = 6
@@ -52,7 +55,7 @@ class Model(ThreadingHTTPServer):
     def __init__(self, usage_factor: float = 1) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.usage_factor = usage_factor
-        self.script: deque[Reply] = deque()
+        self.script: deque[Scripted] = deque()
         self.summaries: deque[Reply] = deque()
         self.requests: deque[Json] = deque(maxlen=8)
         self._summary_numbers = itertools.count(1)
@@ -73,7 +76,8 @@ class Model(ThreadingHTTPServer):
     def reply(self, request: Json) -> Reply:
         self.requests.append(request)
         if "acting as a compaction engine" not in json.dumps(request["messages"][-1]):
-            return self.script.popleft() if self.script else [say("ok")]
+            reply = self.script.popleft() if self.script else [say("ok")]
+            return reply() if callable(reply) else reply
         if self.summaries:
             return self.summaries.popleft()
         return [say(f"## Summary\n- SUMMARY-{next(self._summary_numbers)}-{uuid.uuid4().hex[:6]}")]
@@ -104,6 +108,11 @@ def _events(request: Json, blocks: list[Json], factor: float) -> Iterator[Json]:
 
 class _Handler(BaseHTTPRequestHandler):
     server: Model
+
+    def handle(self) -> None:
+        # DSH hangs up when its turn is cancelled.
+        with suppress(ConnectionError):
+            super().handle()
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("content-length", 0)))

@@ -4,12 +4,16 @@ import { createServer } from 'node:net'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Session } from '@deepseek-ai/dsh-session'
+import { buildForkSeed } from '@deepseek-ai/dsh-session/fork'
 import { createUserMessage } from '@deepseek-ai/dsh-llm'
 import { sessionFormatCatalog } from '@deepseek-ai/dsh-session-format-catalog'
 import { imageOffloadProjection } from '@deepseek-ai/dsh-compaction-image-offload/projection'
 
 export const name = 'rig-probe'
 export const inject = ['agents', 'commands', 'sessions', 'sessionProjections', 'tokenMeter']
+
+const agentOptions = { provider: 'deepseek-official', model: 'deepseek-flash', maxTokens: 8192 }
+const prompt = (text) => createUserMessage({ content: [{ type: 'text', text }], source: { kind: 'user' } })
 
 export function apply(ctx) {
   const view = (session) => ({
@@ -31,16 +35,29 @@ export function apply(ctx) {
       return { ...view(session), events: log.events.length }
     },
     async next({ id, text, then }) {
-      const agentOptions = { provider: 'deepseek-official', model: 'deepseek-flash', maxTokens: 8192 }
       const handle = await ctx.agents.resume({ resumeSessionId: id, agentOptions })
       try {
-        handle.agent.followup(createUserMessage({ content: [{ type: 'text', text }], source: { kind: 'user' } }))
+        handle.agent.followup(prompt(text))
         await handle.agent.whenIdle()
         if (then) return await calls.command({ id, line: then })
       } finally {
         await handle.dispose()
       }
     },
+    async fork({ id, child, seq }) {
+      const { session } = ctx.agents.get(id)
+      const handle = await ctx.agents.create({
+        sessionId: child,
+        agentOptions,
+        meta: { cwd: session.header.cwd, parentSession: id, isSeeded: true },
+        seed: buildForkSeed(session.snapshotEvents(), seq),
+        inheritedEventCount: seq + 1,
+      })
+      await ctx.sessions.flush(handle.agent.session)
+      await handle.dispose()
+    },
+    send: ({ id, text, how }) => ctx.agents.get(id)[how](prompt(text)),
+    cancel: ({ id }) => ctx.agents.get(id).cancel({ kind: 'user' }, { keepInbox: true }),
     async settle({ id }) {
       // An idle agent may be about to start a goal round or hear from a child, so wait for the logs to stand still.
       const size = () => ctx.agents.list().map((agent) => agent.session.seq).join()
