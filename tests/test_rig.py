@@ -17,6 +17,7 @@ from tests.rig import (
     frames,
     install,
     log_path,
+    mixed_logs,
     odd,
     plaintext,
     recording,
@@ -25,6 +26,8 @@ from tests.rig import (
     write_log,
 )
 from tests.rig.model import tokens
+
+LOGS = recordings() | mixed_logs()
 
 
 def test_importing_the_rig_needs_neither_dshslim_nor_the_sdk() -> None:
@@ -80,9 +83,9 @@ def test_next_turn_can_run_a_command(dsh: Dsh) -> None:
     assert "compaction/summary" in {e["type"] for e in rows(log)}
 
 
-@pytest.mark.parametrize("id", recordings())
+@pytest.mark.parametrize("id", LOGS)
 def test_an_unchanged_log_holds_when_every_turn_is_kept(judge: Judge, id: str) -> None:
-    assert judge.faults(recording(id), recording(id), 1000) == []
+    assert judge.faults(LOGS[id], LOGS[id], 1000) == []
 
 
 def test_the_judge_sees_that_nothing_was_cut(judge: Judge) -> None:
