@@ -1,0 +1,40 @@
+"""The errors that the library raises."""
+
+from typing import ClassVar
+
+
+class DshslimError(Exception):
+    """What is wrong and where (`message`), what to do next (`hint`), and a `code` that outlives the wording."""
+
+    exit_code: ClassVar[int] = 1
+
+    def __init__(self, code: str, message: str, hint: str = "", *, changed: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.changed = changed
+
+
+class LogError(DshslimError):
+    """The file cannot be read as a v4 session log."""
+
+
+class LimitError(LogError):
+    """The file is past one of the stated limits."""
+
+
+class RefusedError(DshslimError):
+    """Going on would lose something or disturb DSH."""
+
+
+class UsageError(DshslimError):
+    """An argument makes no sense."""
+
+    exit_code = 2
+
+
+class InUseError(DshslimError):
+    """Another process holds the session."""
+
+    exit_code = 3

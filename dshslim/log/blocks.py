@@ -1,0 +1,156 @@
+"""Cut a log file into blocks of whole lines, each of which can be read again on its own."""
+
+import itertools
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import zstandard
+from msgspec import Struct
+
+from dshslim.log.frames import PIECE_BYTES, TORN, Frames
+from dshslim.log.jsontext import loads
+from dshslim.log.limits import MAX_LINE_BYTES, line_too_long
+
+_RUN_BYTES = 128 << 10
+_MOST_PIECES = 8
+
+
+class Block(Struct, frozen=True, gc=False):
+    """A range of the file. Text that no range holds by itself, such as part of a huge frame, is kept in `packed`."""
+
+    start: int
+    end: int
+    packed: bytes | None = None
+
+
+class Flaw(Struct, frozen=True):
+    """Something wrong with the file rather than with an event. `row` counts the event rows before it."""
+
+    code: str
+    message: str
+    offset: int
+    row: int = 0
+
+
+Piece = tuple[Block, bytes] | Flaw
+
+
+class PlainBlocks:
+    frames = 0
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file, self._size = file, size
+
+    def __iter__(self) -> Iterator[Piece]:
+        start = 0
+        while start < self._size:
+            self._file.seek(start)
+            text = self._file.read(min(PIECE_BYTES if start else 1, self._size - start))
+            rest = self._file.readline(min(MAX_LINE_BYTES + 1, self._size - start - len(text)))
+            if len(rest) + len(text) - text.rfind(b"\n") - 1 > MAX_LINE_BYTES:
+                raise line_too_long(start)
+            text += rest
+            whole = text.rfind(b"\n") + 1
+            if whole < len(text) and not _is_whole(text[whole:]):
+                yield Block(start, start + whole), text[:whole]
+                yield Flaw("torn-tail", "the last line is cut short", start + whole)
+                return
+            yield Block(start, start + len(text)), text
+            if not text.endswith(b"\n"):
+                yield Flaw("torn-tail", "the last line has no line end, so DSH would drop it", start + whole)
+                return
+            start += len(text)
+
+    def text(self, block: Block) -> bytes:
+        self._file.seek(block.start)
+        return self._file.read(block.end - block.start)
+
+
+class ZstdBlocks:
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._frames, self._size = Frames(file, size), size
+        self._partial = bytearray()
+        self.frames = 0
+
+    def __iter__(self) -> Iterator[Piece]:
+        self._partial.clear()
+        self.frames = start = 0
+        one_by_one_until = 1
+        while start < self._size:
+            end, count = self._frames.run_from(start, 1 if start < one_by_one_until else _RUN_BYTES)
+            if not count:
+                end = self._frames.skippable_end(start) or self._frames.next_after(start)
+                yield from self._no_frame(start, end)
+                start = end
+                continue
+            pieces = self._frames.text(start, end)
+            try:
+                ahead = list(itertools.islice(pieces, _MOST_PIECES + 1))
+                if len(ahead) > _MOST_PIECES and count > 1:
+                    one_by_one_until = end
+                    continue
+                yield from self._whole_frames(Block(start, end), ahead, pieces)
+            except zstandard.ZstdError as error:
+                if count > 1:
+                    one_by_one_until = end
+                    continue
+                self._partial.clear()
+                end = self._frames.next_after(start)
+                yield Flaw("damaged-frame", f"a frame cannot be decompressed ({str(error).split(': ')[-1]})", start)
+            self.frames += count
+            start = end
+        if self._partial:
+            yield from self._last_line()
+
+    def text(self, block: Block) -> bytes:
+        if block.packed is not None:
+            return zstandard.decompress(block.packed)
+        return b"".join(self._frames.text(block.start, block.end))
+
+    def _whole_frames(self, block: Block, ahead: list[bytes], rest: Iterator[bytes]) -> Iterator[Piece]:
+        if not self.frames and not (len(ahead) == 1 and ahead[0].find(b"\n") == len(ahead[0]) - 1):
+            yield Flaw("header-frame", "the first frame does not hold the header line alone", block.start)
+        if 0 < len(ahead) <= _MOST_PIECES and not self._partial and ahead[-1].endswith(b"\n"):
+            yield block, b"".join(ahead)
+        else:
+            yield from self._repacked(block, itertools.chain(ahead, rest))
+
+    def _repacked(self, block: Block, pieces: Iterator[bytes]) -> Iterator[Piece]:
+        for piece in pieces:
+            whole = piece.rfind(b"\n") + 1
+            if len(self._partial) + (piece.find(b"\n") if whole else len(piece)) > MAX_LINE_BYTES:
+                raise line_too_long(block.start)
+            if whole:
+                text = b"".join((self._partial, piece[:whole]))
+                self._partial = bytearray()
+                yield Block(block.start, block.end, zstandard.compress(text, 1)), text
+            self._partial += piece[whole:]
+
+    def _last_line(self) -> Iterator[Piece]:
+        text = bytes(self._partial)
+        if _is_whole(text):
+            yield Block(self._size, self._size, zstandard.compress(text, 1)), text
+        yield Flaw("partial-line", "the last whole frame ends in the middle of a line", self._size)
+
+    def _no_frame(self, start: int, end: int) -> Iterator[Piece]:
+        if self._frames.skippable_end(start):
+            yield Flaw("stray-bytes", "a skippable frame stands among the log's frames", start)
+        elif end == self._size and self._frames.end_of(start) == TORN:
+            try:
+                yield from self._repacked(Block(start, end), self._frames.text(start, end))
+                yield Flaw("torn-tail", "the last frame is cut short; its complete lines count", start)
+            except zstandard.ZstdError:
+                yield Flaw("torn-tail", "the last frame is cut short and cannot be decompressed", start)
+            self._partial.clear()
+        elif self._frames.is_zero(start, end):
+            yield Flaw("stray-bytes", f"{end - start:,} zero bytes stand where a frame should start", start)
+        else:
+            self._partial.clear()
+            yield Flaw("damaged-frame", f"{end - start:,} bytes are no zstd frame", start)
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return line.isspace() or isinstance(loads(line), dict)
+    except ValueError:
+        return False

@@ -1,0 +1,77 @@
+"""The first line of a log, and what to say about a file that has none."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from dshslim.errors import LogError
+from dshslim.log.frames import MAGIC
+from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
+
+VERSION = 4
+_NAME_A_LOG = "Name a session log, such as session.v4.jsonl.zstd; `dshslim ls` lists them."
+_UTF16 = "is UTF-16 text, as a PowerShell `>` redirect writes it"
+_UTF16_HINT = "Use the compressed log itself, or decompress it with `zstd -d -o FILE`."
+_OTHER_FORMATS = (
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{"), _UTF16, _UTF16_HINT),
+    ((b"PK\x03\x04", b"PK\x05\x06"), "is a zip archive", "Unpack it and name the session log inside."),
+    ((b"\x1f\x8b",), "is gzip data", "Unpack it and name the session log inside."),
+    ((b"SQLite format",), "is an SQLite database", "dshslim reads only DSH's JSONL session logs."),
+)
+
+
+class Header(Struct, frozen=True, rename="camel"):
+    type: Literal["session"]
+    version: int
+    id: str
+    created_at: Annotated[int, Meta(ge=0)]
+    is_seeded: bool
+    delegation_depth: Annotated[int, Meta(ge=0)]
+    cwd: str | None = None
+    parent_session: str | None = None
+    origin: str | None = None
+    agent_preset: str | None = None
+
+
+def is_compressed(path: Path, start: bytes) -> bool:
+    """Tell the two encodings apart by content, since people rename files."""
+    if not start:
+        raise LogError("empty-file", f"{path} is empty", "Restore it from a backup; `dshslim backups` lists them.")
+    for marks, what, hint in _OTHER_FORMATS:
+        if start.startswith(marks):
+            raise LogError("not-a-log", f"{path} {what}, not a session log", hint)
+    if start.startswith(MAGIC) or start[1:4] == b"\x2a\x4d\x18":
+        return True
+    if start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
+        raise LogError("not-a-log", f"{path} is not a session log: it is neither zstd nor JSON lines", _NAME_A_LOG)
+    return False
+
+
+def parse_header(path: Path, line: bytes) -> Header:
+    try:
+        row = loads(mask_lone_surrogates(line))
+    except UnicodeDecodeError:
+        raise LogError("not-utf8", f"{path} is not UTF-8 text", "Save it as UTF-8, not ANSI or GBK.") from None
+    except ValueError:
+        what = "is not a session log: its first line is not one JSON object (other JSON, or an indented log?)"
+        raise LogError("not-a-log", f"{path} {what}", _NAME_A_LOG) from None
+    if isinstance(row, dict) and "seq" in row and "type" in row:
+        raise missing_header(path, f"it starts with the event at seq {row['seq']}")
+    if not isinstance(row, dict) or row.get("type") != "session":
+        raise LogError("not-a-log", f"{path} is JSON, but not a session log: it has no session header", _NAME_A_LOG)
+    version = row.get("version")
+    if isinstance(version, int) and version != VERSION:
+        hint = "Open the session once in DSH to migrate it." if version < VERSION else "Upgrade dshslim."
+        raise LogError("other-version", f"{path} has format version {version}; dshslim reads version {VERSION}", hint)
+    try:
+        return msgspec.json.decode(dumps(row), type=Header)
+    except msgspec.DecodeError as error:
+        raise LogError("bad-header", f"{path} has a bad header: {error}", "Restore it from a backup.") from None
+
+
+def missing_header(path: Path, why: str) -> LogError:
+    hint = "The header names the session and cannot be rebuilt; restore the file from a backup."
+    return LogError("no-header", f"{path} has no session header at byte 0: {why}", hint)

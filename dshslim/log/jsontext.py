@@ -1,0 +1,45 @@
+"""JSON as JavaScript writes it: compact UTF-8, in which half of a surrogate pair may stand alone as an escape."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from dshslim.log.limits import too_deep
+
+Json = dict[str, Any]
+
+# Whole pairs and escaped backslashes are matched only to be stepped over.
+_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
+
+
+def loads(text: bytes | msgspec.Raw) -> Any:
+    """Raises ValueError for anything but JSON."""
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except msgspec.DecodeError:  # msgspec refuses lone surrogates
+            return json.loads(bytes(text).decode(), parse_constant=_refuse_constant)
+    except RecursionError:
+        raise too_deep() from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def mask_lone_surrogates(line: bytes) -> bytes:
+    """The line with U+FFFD for each lone surrogate, which msgspec can decode."""
+    return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], line)
+
+
+def well_formed(text: str) -> str:
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")

@@ -1,0 +1,39 @@
+"""The names under which DSH keeps a log: `sessions/<project>/<id>/session.v4.jsonl.zstd`."""
+
+import re
+
+_GENERATION = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(\.zstd)?")
+_PROJECT = re.compile(r"--.+--|_no-cwd")
+_LONGEST_PROJECT = 251
+
+
+def log_name(*, compressed: bool) -> str:
+    return "session.v4.jsonl.zstd" if compressed else "session.v4.jsonl"
+
+
+def generation(name: str) -> int | None:
+    """The format version that DSH reads from a file name, if it takes the file for a log."""
+    match = _GENERATION.fullmatch(name)
+    return int(match[1] or 0) if match else None
+
+
+def is_project_folder(name: str) -> bool:
+    return _PROJECT.fullmatch(name) is not None
+
+
+def session_folder(session_id: str) -> str:
+    return "~002E" * len(session_id) if session_id in (".", "..") else _escape(session_id)
+
+
+def project_folder(cwd: str | None) -> str:
+    if cwd is None:
+        return "_no-cwd"
+    name = _escape(re.sub(r"[/\\:]+", "-", cwd)).lstrip("-") or "root"
+    return f"--{name[:_LONGEST_PROJECT]}--"
+
+
+def _escape(text: str) -> str:
+    def units(match: re.Match[str]) -> str:
+        return "~" + match[0].encode("utf-16-be", "surrogatepass").hex("~", 2).upper()
+
+    return re.sub(r"[^A-Za-z0-9._-]+", units, text)

@@ -1,0 +1,27 @@
+"""Bounds on input, set far above real use, so that a hostile or runaway file is refused instead of filling memory."""
+
+from dshslim.errors import LimitError
+
+MAX_LINE_BYTES = 128 << 20
+MAX_FRAME_BYTES = 1 << 30
+MAX_ROWS = 10_000_000
+MAX_NESTING = 400
+MAX_FAULTS = 10_000
+
+_HINT = "No log that DSH wrote comes near this limit; restore the file from a backup."
+
+
+def over_limit(code: str, what: str) -> LimitError:
+    return LimitError(code, what, _HINT)
+
+
+def line_too_long(offset: int) -> LimitError:
+    return over_limit("line-too-long", f"a line near byte {offset:,} is longer than {MAX_LINE_BYTES >> 20} MiB")
+
+
+def frame_too_large(offset: int) -> LimitError:
+    return over_limit("frame-too-large", f"the frame at byte {offset:,} holds more than {MAX_FRAME_BYTES >> 20} MiB")
+
+
+def too_deep() -> LimitError:
+    return over_limit("too-deep", f"a row nests its JSON more than {MAX_NESTING} levels deep")

@@ -1,0 +1,86 @@
+"""An event opened for editing. Its payload stays bytes unless an edit reads it."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Raw, Struct
+
+from dshslim.log.jsontext import dumps, loads
+
+_LEADING_TURN = re.compile(rb'\{"turn":(\d+)(?=[,}])')
+
+
+class Row(Struct, forbid_unknown_fields=True, rename="camel"):
+    type: str
+    seq: int
+    time: int
+    data: Raw
+    source_event_seqs: Any = UNSET
+    surface_op: Any = UNSET
+    ignorable: Any = UNSET
+
+    def line(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
+
+    def payload(self) -> Any:
+        return loads(self.data)
+
+    def set_payload(self, payload: Any) -> None:
+        self.data = Raw(dumps(payload))
+
+    def turn(self) -> int | None:
+        if leading := _LEADING_TURN.match(memoryview(self.data)):
+            return int(leading[1])
+        payload = self.payload()
+        turn = payload.get("turn") if isinstance(payload, dict) else None
+        return turn if type(turn) is int else None
+
+    def set_turn(self, turn: int) -> None:
+        data = memoryview(self.data)
+        if leading := _LEADING_TURN.match(data):
+            self.data = Raw(b'{"turn":%d' % turn + data[leading.end() :])
+        else:
+            self.set_payload(self.payload() | {"turn": turn})
+
+
+_decode = msgspec.json.Decoder(Row).decode
+
+
+def parse_row(line: bytes) -> Row:
+    """Raises ValueError unless the line has a sound envelope."""
+    try:
+        return _decode(line)
+    except msgspec.DecodeError:  # msgspec refuses a lone surrogate even where it only skips
+        fields = loads(line)
+        if not isinstance(fields, dict) or "data" not in fields:
+            raise ValueError("the row is no event") from None
+        try:
+            row = _decode(dumps(fields | {"data": None}))
+        except msgspec.DecodeError as error:
+            raise ValueError(str(error)) from None
+        row.set_payload(fields["data"])
+        return row
+
+
+def make_row(event_type: str, time: int, payload: Any, **envelope: Any) -> Row:
+    return Row(event_type, 0, time, Raw(dumps(payload)), **envelope)
+
+
+def expand_seqs(listed: Any, before: int) -> list[int]:
+    """`sourceEventSeqs` with its `[from, to]` pairs written out. Raises ValueError where DSH would refuse it."""
+    if type(listed) is not list or not listed:
+        raise ValueError("is not a list of seqs")
+    seqs: list[int] = []
+    for entry in listed:
+        first, last = entry if type(entry) is list and len(entry) == 2 else (entry, entry)
+        if type(first) is not int or type(last) is not int or not 0 <= first <= last < before:
+            raise ValueError(f"holds {entry}, which is no earlier seq or range of them")
+        if len(seqs) + last - first >= before:
+            raise ValueError("names more events than there are before it")
+        seqs += range(first, last + 1)
+    if len(set(seqs)) < len(seqs):
+        raise ValueError("names an event twice")
+    if list in map(type, listed) and seqs != sorted(seqs):
+        raise ValueError("holds a range but does not ascend")
+    return seqs
