@@ -1,0 +1,17 @@
+"""Event times as dates."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def format_time(milliseconds: int, zone: tzinfo | None = None, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    """In `zone`, or local time. DSH takes any integer as a time, so some are no date at all."""
+    try:
+        return (_EPOCH + timedelta(milliseconds=milliseconds)).astimezone(zone).strftime(pattern)
+    except (OverflowError, OSError, ValueError):
+        return "undated"
+
+
+def day_of(milliseconds: int, zone: tzinfo | None = None) -> str:
+    return format_time(milliseconds, zone, "%Y-%m-%d")

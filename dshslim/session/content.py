@@ -1,0 +1,88 @@
+"""The text inside messages: plain content, the parts of a checkpoint, and content moved out to a file."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import Json
+from dshslim.session.index import Index
+
+OPEN_TAG, CLOSE_TAG = "<compacted-summary>", "</compacted-summary>"
+RECALL_LEAD = "Earlier turns of this session were moved to an archive by dshslim."
+
+# How much of a moved text stays in the log, at each end.
+MOVED_END_CHARS = 400
+MOVED_META_KEY = "dshslimMovedTo"
+_MOVED = re.compile(r"\n\[dshslim: \d+ characters left out here\. The whole text is in the file (.+)\]\n")
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def text_of(content: Any) -> str:
+    """The text blocks of a message, joined."""
+    blocks = content if isinstance(content, list) else []
+    return "".join(str(b.get("text", "")) for b in blocks if isinstance(b, dict) and b.get("type") == "text")
+
+
+def usage_in(stream_record: Json) -> Json | None:
+    chunk = stream_record.get("chunk") or {}
+    usage: Json | None = chunk.get("usage") if chunk.get("type") == "usage" else None
+    return usage
+
+
+class CheckpointParts(Struct):
+    summary: list[Json]
+    digest: str = ""
+    recall: str | None = None
+
+
+def checkpoint_parts(index: Index, seq: int) -> CheckpointParts:
+    content = index.message(seq)["content"]
+    texts = [text_of([block]) for block in content]
+    opened = next((at for at, text in enumerate(texts) if text.endswith(OPEN_TAG)), None)
+    if opened is None or texts[-1] != CLOSE_TAG:
+        inner = re.search(f"{OPEN_TAG}(.*){CLOSE_TAG}", "".join(texts), re.DOTALL)
+        return CheckpointParts([text_block(inner[1])] if inner else content)
+    parts = CheckpointParts(content[opened + 1 : -1], recall=texts[0] if texts[0].startswith(RECALL_LEAD) else None)
+    # The opening record says whether the last block is a digest: a model's summary may imitate one.
+    if index.opening and index.opening.has_digest and index.compactions and index.compactions[0].checkpoint == seq:
+        parts.digest = text_of([parts.summary.pop()])
+    return parts
+
+
+def stored_form(text: str) -> tuple[str, bytes]:
+    """The name and bytes of the file that holds a moved text."""
+    data = text.encode(errors="surrogatepass")
+    return f"{hashlib.sha256(data).hexdigest()}.txt", data
+
+
+def moved_stub(text: str, path: Path) -> str:
+    left_out = len(text) - 2 * MOVED_END_CHARS
+    note = f"\n[dshslim: {left_out} characters left out here. The whole text is in the file {path}]\n"
+    return text[:MOVED_END_CHARS] + note + text[-MOVED_END_CHARS:]
+
+
+def read_moved(path: str) -> str | None:
+    """A moved text, if the file is there and is what its name says. A log cannot make us read any other file."""
+    file = Path(path)
+    # Opening a network path would send a request to whichever host the log names.
+    if not re.fullmatch(r"[0-9a-f]{64}\.txt", file.name) or re.match(r"[/\\]{2}", path):
+        return None
+    try:
+        text = file.read_bytes().decode(errors="surrogatepass") if file.is_file() else None
+    except (OSError, ValueError):
+        return None
+    return text if text is not None and stored_form(text)[0] == file.name else None
+
+
+def restore_moved(text: str) -> str:
+    def middle(stub: re.Match[str]) -> str:
+        whole = read_moved(stub[1])
+        return stub[0] if whole is None else restore_moved(whole[MOVED_END_CHARS:-MOVED_END_CHARS])
+
+    return _MOVED.sub(middle, text)

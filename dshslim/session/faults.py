@@ -1,0 +1,94 @@
+"""Every kind of fault that a log can have, under a stable code."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Weight(StrEnum):
+    WARNING = "warning"  # DSH resumes the log
+    FORM = "form"  # DSH refuses the file, but every event in it can be read
+    LOCAL = "local"  # DSH refuses the log, but what follows the event can be folded with certainty
+    FATAL = "fatal"  # state or context is in doubt
+
+
+_REPAIR = "`dshslim repair IN OUT` mends it."
+_REPAIR_OR_CUT = "Try `dshslim repair IN OUT`, or a `dshslim rewrite` that drops this turn."
+_TRY_REPAIR = "Try `dshslim repair IN OUT`, or restore a backup."
+_SALVAGE = "Restore a backup, or keep the whole turns on both sides with `dshslim repair IN OUT --salvage`."
+
+CODES: dict[str, tuple[Weight, str]] = {
+    "torn-tail": (Weight.WARNING, "DSH mends it when it next writes."),
+    "null-reason": (Weight.WARNING, f"It can blank the chat view. {_REPAIR}"),
+    "lone-surrogate": (Weight.WARNING, f"The provider may answer 400 to every request. {_REPAIR}"),
+    "newer-dsh": (Weight.WARNING, "Open the session with the DSH release that wrote it, or a later one."),
+    "edited": (Weight.FORM, f"DSH would not read the file as it is. {_REPAIR}"),
+    "blank-line": (Weight.FORM, f"DSH would not read the file as it is. {_REPAIR}"),
+    "header-frame": (Weight.FORM, _REPAIR),
+    "stray-bytes": (Weight.FORM, _REPAIR),
+    "partial-line": (Weight.FORM, _REPAIR),
+    "damaged-frame": (Weight.FATAL, _SALVAGE),
+    "bad-row": (Weight.FATAL, _SALVAGE),
+    "not-utf8": (Weight.FATAL, "Save the file as UTF-8, not ANSI or GBK."),
+    "bad-header": (Weight.FATAL, "Restore a backup."),
+    "bad-envelope": (Weight.FATAL, _TRY_REPAIR),
+    "seq-gap": (Weight.FATAL, _TRY_REPAIR),
+    "seq-repeat": (Weight.FATAL, _TRY_REPAIR),
+    "fork-marker": (Weight.FATAL, _TRY_REPAIR),
+    "bad-replacement": (Weight.FATAL, _TRY_REPAIR),
+    "inbox-conflict": (Weight.FATAL, _TRY_REPAIR),
+    "bad-payload": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "bad-message": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "bad-stream": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "bad-sources": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "retired-source": (Weight.LOCAL, _REPAIR),
+    "turn-order": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "step-order": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "outside-turn": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "outside-step": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "tool-pairing": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "unanswered-call": (Weight.LOCAL, _REPAIR),
+    "result-rewrite": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "no-system-head": (Weight.LOCAL, _REPAIR),
+    "tool-change": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "compaction-bracket": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "compaction-span": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "image-offload": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "retry-order": (Weight.LOCAL, _REPAIR),
+    "ptc-pairing": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "command-pairing": (Weight.LOCAL, _REPAIR_OR_CUT),
+    "title-citation": (Weight.LOCAL, _REPAIR),
+    "upload-marker": (Weight.LOCAL, _REPAIR),
+    "subagent-catalog": (Weight.LOCAL, _TRY_REPAIR),
+    "orphan-splice": (Weight.LOCAL, _REPAIR),
+    "goal-chain": (Weight.LOCAL, "Every use of the goal fails from here on. Try `dshslim repair IN OUT`."),
+}
+
+
+class Fault(Struct, frozen=True):
+    """One fault, at the event `seq` or at the byte `offset` of the file."""
+
+    code: str
+    message: str
+    weight: Weight
+    fix: str
+    seq: int | None = None
+    offset: int | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.weight is not Weight.WARNING
+
+    def spoils(self, start: int) -> bool:
+        """Whether the events from `start` on cannot be used as they are."""
+        # DSH resumes a log with a broken goal, so that break is carried like any other state.
+        is_inside = self.weight is Weight.LOCAL and (self.seq or 0) >= start and self.code != "goal-chain"
+        return is_inside or self.weight is Weight.FATAL
+
+    def __str__(self) -> str:
+        place = f"seq {self.seq}" if self.seq is not None else f"byte {self.offset or 0:,}"
+        return f"{place}: {self.message} [{self.code}]"
+
+
+def fault(code: str, message: str, *, seq: int | None = None, offset: int | None = None) -> Fault:
+    return Fault(code, message, *CODES[code], seq, offset)

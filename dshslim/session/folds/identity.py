@@ -1,0 +1,116 @@
+"""Whose events these are: the header, the fork marker, upload markers, subagents, and types from elsewhere."""
+
+import ntpath
+from typing import Any
+
+import msgspec
+
+from dshslim.log.header import Header
+from dshslim.log.jsontext import loads
+from dshslim.log.models import Delivery, EndSeed, Event
+from dshslim.session.catalog import BY_NAME
+from dshslim.session.decode import OddEvent
+from dshslim.session.faults import fault
+from dshslim.session.folds.base import Fold, Handler, is_count, is_name
+from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
+from dshslim.session.unknown import describe
+
+_RETIRED_TYPES = ("tool/code-dispatch", "tool/code-dispatch-start")
+_CHILD_MODES = {0: ("continuable", "one-shot"), 1: ("continuable", "one-shot", "unknown"), 2: ("external",)}
+
+
+class IdentityFold(Fold):
+    def __init__(self, index: Index) -> None:
+        super().__init__(index)
+        self._foreign_uploads: list[int] = []
+        self._children: list[tuple[int, Any]] = []
+        self._newer_types: set[str] = set()
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "session/end-seed": self._end_seed,
+            "session-log-deepseek/delivery-accepted": self._upload,
+            "subagent/catalog": lambda event: self._children.append((event.seq, self.index.payload(event.seq))),
+        }
+
+    def odd_event(self, event: OddEvent) -> None:
+        index = self.index
+        if event.type in BY_NAME:
+            return
+        index.unknown[event.seq] = describe(event)
+        if event.type == OPENING_RECORD and len(index.all_turns) == 1:
+            self._opening(event)
+        if event.ignorable is True:
+            return
+        if event.type in _RETIRED_TYPES or event.surface_op is not None or event.source_event_seqs is not msgspec.UNSET:
+            self.report("bad-payload", event.seq, f"{event.type} is retired, or is no message but acts as one")
+        elif event.type not in self._newer_types:
+            self._newer_types.add(event.type)
+            self.report("newer-dsh", event.seq, f"the event type {event.type} needs a newer DSH than 0.2.1rc2")
+
+    def finish(self) -> None:
+        index = self.index
+        self._check_header()
+        if index.header.is_seeded != bool(index.fork_markers):
+            seq = index.fork_markers[-1] if index.fork_markers else 0
+            self.report("fork-marker", seq, "the header's isSeeded and the inherited session/end-seed disagree")
+        inherited = index.fork_markers[-1] if index.fork_markers else 0
+        for seq in self._foreign_uploads:
+            if seq >= inherited or index.header.parent_session is None:
+                self.report("upload-marker", seq, "the upload marker names another session")
+        seen = set()
+        for seq, child in self._children:
+            if seq < inherited:
+                continue
+            if not _is_child(child) or child["childId"] in seen:
+                self.report("subagent-catalog", seq, "the subagent is listed twice or its entry is not valid")
+            else:
+                seen.add(child["childId"])
+
+    def _opening(self, event: OddEvent) -> None:
+        try:
+            opening = msgspec.convert(event.data, Opening)
+        except msgspec.ValidationError:
+            return  # then turn 1 counts as an ordinary turn, which loses nothing
+        if opening.version <= OPENING_VERSION:
+            self.index.opening = opening
+
+    def _end_seed(self, event: Event[EndSeed]) -> None:
+        if event.data.inherited is True:
+            self.index.fork_markers.append(event.seq)
+
+    def _upload(self, event: Event[Delivery]) -> None:
+        marker = event.data
+        if marker.session_format_version != 4:
+            return
+        if not is_count(marker.through_seq) or marker.through_seq >= event.seq or not is_name(marker.session_id):
+            self.report("upload-marker", event.seq, "the upload marker does not name a session and an earlier seq")
+        elif marker.session_id != self.index.header.id:
+            self._foreign_uploads.append(event.seq)
+
+    def _check_header(self) -> None:
+        header, fields = self.index.header, loads(self.index.log.header_line)
+        known = {field.encode_name for field in msgspec.structs.fields(Header)}
+        problems = [
+            f"the header's {key} is null or not known to DSH"
+            for key in fields
+            if key not in known or fields[key] is None
+        ]
+        if header.cwd is not None and not (header.cwd.startswith(("/", "\\")) or ntpath.isabs(header.cwd)):
+            problems.append("the header's cwd is not an absolute path")
+        if header.origin == "side":
+            self.index.faults.append(fault("newer-dsh", 'the origin "side" needs a newer DSH than 0.2.1rc2', offset=0))
+        elif header.origin not in (None, "subagent"):
+            problems.append(f"the header's origin {header.origin} is not known to DSH")
+        self.index.faults += [fault("bad-header", problem, offset=0) for problem in problems]
+
+
+def _is_child(child: Any) -> bool:
+    return (
+        isinstance(child, dict)
+        and is_count(child.get("version"))
+        and child.get("mode") in _CHILD_MODES.get(child["version"], ())
+        and isinstance(child.get("childId"), str)
+        and is_count(child.get("childCreatedAt"))
+        and isinstance(child.get("label", None if child["mode"] == "continuable" else ""), str)
+    )

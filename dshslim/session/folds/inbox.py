@@ -1,0 +1,59 @@
+"""The two queues of input that waits for the agent."""
+
+from collections.abc import Iterable
+
+from dshslim.log.models import Event, Splice
+from dshslim.session.decode import OddEvent
+from dshslim.session.folds.base import Fold, Handler
+from dshslim.session.folds.messages import FORBIDDEN_BLOCKS, RETIRED_SOURCE
+from dshslim.session.index import InboxSplice, Index, QueuedMessage
+
+Queues = dict[str, list[QueuedMessage]]
+
+
+def replay_inbox(splices: Iterable[InboxSplice]) -> Queues:
+    queues: Queues = {"next-turn": [], "next-step": []}
+    for splice in splices:
+        queues[splice.target][splice.start : splice.start + splice.removed] = splice.inserted
+    return queues
+
+
+def inbox_before(index: Index, seq: int) -> Queues:
+    return replay_inbox(splice for splice in index.splices if splice.seq < seq)
+
+
+class InboxFold(Fold):
+    def __init__(self, index: Index) -> None:
+        super().__init__(index)
+        self._queues = replay_inbox([])
+        self._pending: set[str] = set()
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"agent/inbox/spliced": self._splice}
+
+    def odd_event(self, event: OddEvent) -> None:
+        if event.type == "agent/inbox/spliced":
+            self.report("inbox-conflict", event.seq, "what this splice does to the queued input cannot be told")
+
+    def _splice(self, event: Event[Splice]) -> None:
+        seq, data = event.seq, event.data
+        queue, end = self._queues.get(data.target), data.start + (data.removed_count or 0)
+        if queue is None:
+            self.report("inbox-conflict", seq, f"there is no queue {data.target}")
+            return
+        if end > len(queue):
+            # With nothing queued, there is no doubt about what the splice leaves behind.
+            code = "inbox-conflict" if queue else "orphan-splice"
+            self.report(code, seq, f"the splice reaches item {end} of a {data.target} queue of {len(queue)}")
+        self._pending.difference_update([gone.id for gone in queue[data.start : end]])
+        for message in data.inserted:
+            if message.id in self._pending:
+                self.report("inbox-conflict", seq, f"the message {message.id} is already queued")
+            if message.source.kind == "plugin":
+                self.report("retired-source", seq, RETIRED_SOURCE)
+            if message.role == "developer" or any(block.type in FORBIDDEN_BLOCKS for block in message.content):
+                self.report("bad-message", seq, "queued input may not change tools or hold a tool result")
+            self._pending.add(message.id)
+        inserted = tuple([QueuedMessage(seq, position, message.id) for position, message in enumerate(data.inserted)])
+        queue[data.start : end] = inserted
+        self.index.splices.append(InboxSplice(seq, data.target, data.start, end - data.start, inserted))

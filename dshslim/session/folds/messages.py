@@ -1,0 +1,123 @@
+"""The shape of each message, and its price."""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from dshslim.log.models import Event, Message, Reply, StepMessage, ToolResult
+from dshslim.session.folds.base import Fold, Handler, is_count, is_name
+from dshslim.session.tokens import OVERHEAD, measure, price_message
+
+TOOL_CHANGES = ("tool-addition", "tool-removal")
+FORBIDDEN_BLOCKS = ("tool-result", *TOOL_CHANGES)
+RETIRED_SOURCE = 'the message has the retired source kind "plugin"'
+
+
+class MessageFold(Fold):
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "system/message": self._system,
+            "developer/message": self._developer,
+            "user/message": self._user,
+            "assistant/message": self._assistant,
+            "tool/result": self._result,
+        }
+
+    def finish(self) -> None:
+        index = self.index
+        for seq in sorted(index.surrogates.intersection(index.surface)):
+            self.report("lone-surrogate", seq, "a message that the model sees holds half of a surrogate pair")
+
+    def _user(self, event: Event[Message]) -> None:
+        self.index.sources[event.seq] = event.data.source.kind
+        self._take(event.seq, event.data, "user")
+
+    def _assistant(self, event: Event[Reply]) -> None:
+        source = event.data.message.source
+        self._take(event.seq, event.data.message, "assistant")
+        self.index.stream_bytes[event.seq] = len(event.data.stream)
+        if source.kind != "plugin" and not (
+            source.kind == "model" and is_name(source.provider) and is_name(source.model)
+        ):
+            self.report("bad-message", event.seq, "an assistant message needs a source with provider and model")
+
+    def _result(self, event: Event[ToolResult]) -> None:
+        message = event.data.message
+        self._take(event.seq, message, "tool")
+        call_id = message.tool_call_id
+        if message.source.kind != "tool" or message.source.call_id != call_id or not is_name(call_id):
+            self.report("bad-message", event.seq, "a tool result needs a tool source that names its call")
+        if message.is_error is not True:
+            if message.is_error is not False and message.is_error is not UNSET:
+                self.report("bad-message", event.seq, "a tool result's isError is neither true nor false")
+            elif event.data.error is not UNSET:
+                self.report("bad-message", event.seq, "a tool result has an error but is not marked as one")
+
+    def _system(self, event: Event[StepMessage]) -> None:
+        message = event.data.message
+        self._take(event.seq, message, "system")
+        if message.source.kind not in ("system-prompt", "plugin"):
+            self.report("bad-message", event.seq, "a system message needs the source kind system-prompt")
+        if not all(is_name(block.type) for block in message.content):
+            self.report("bad-message", event.seq, "a block of a system message has no type")
+
+    def _developer(self, event: Event[StepMessage]) -> None:
+        seq, header = event.seq, event.data.header_seq
+        self._take(seq, event.data.message, "developer")
+        changes = [block for block in self.index.message(seq)["content"] if block.get("type") in TOOL_CHANGES]
+        added = [block for block in changes if block["type"] == "tool-addition"]
+        if not all(is_name(block.get("toolName")) for block in changes) or any("tool" in block for block in added):
+            self.report("tool-change", seq, "a tool change must name its tool and not define it")
+        elif not added:
+            if header is not UNSET:
+                self.report("tool-change", seq, "headerSeq stands on a message that adds no tool")
+        elif not is_count(header) or header >= seq or self.index.type_of(header) != "request/header":
+            self.report("tool-change", seq, f"headerSeq {header} is no earlier request/header")
+        else:
+            self.need(seq, header)
+            for block in added:
+                if not _defines_once(self.index.payload(header), block["toolName"]):
+                    self.report("tool-change", seq, f"the header at seq {header} does not define {block['toolName']}")
+
+    def _take(self, seq: int, message: Message, role: str) -> None:
+        if message.role != role:
+            self.report("bad-message", seq, f"the message has the role {message.role} instead of {role}")
+        if message.source.kind == "plugin":
+            self.report("retired-source", seq, RETIRED_SOURCE)
+        index, tokens, wide = self.index, OVERHEAD, 0
+        plain = role != "system" and bool(message.content)
+        for block in message.content:
+            kind, text = block.type, block.text
+            if kind == "tool-call" and type(block.name) is str:
+                text = block.arguments
+                tokens += (len(block.name) + 3) // 4
+            elif kind != "text" and kind != "reasoning" and kind != "tool-call":
+                plain = False
+                if kind in FORBIDDEN_BLOCKS and not (role == "developer" and kind in TOOL_CHANGES):
+                    self.report("bad-message", seq, f"a {role} message may not hold a {kind} block")
+                continue
+            if type(text) is not str:
+                self.report("bad-message", seq, f"a {kind} block lacks its text")
+                continue
+            units, block_wide = (len(text), 0) if text.isascii() else measure(text)
+            tokens += (units + 3) // 4 + OVERHEAD
+            wide += block_wide
+            if kind == "reasoning":
+                index.reasoning_bytes[seq] += units + 2 * block_wide
+        # Other blocks are priced by their JSON, which the typed view does not hold.
+        index.tokens[seq], index.wide[seq] = (tokens, wide) if plain else price_message(index.message(seq))
+
+
+def _defines_once(payload: Any, name: str) -> bool:
+    header = payload.get("header") if isinstance(payload, dict) else None
+    tools = header.get("tools") if isinstance(header, dict) else None
+    found = (
+        [tool for tool in tools if isinstance(tool, dict) and tool.get("name") == name]
+        if isinstance(tools, list)
+        else []
+    )
+    return (
+        len(found) == 1
+        and isinstance(found[0].get("description"), str)
+        and isinstance(found[0].get("parameters"), dict)
+    )

@@ -1,0 +1,158 @@
+"""The surface: which messages the model sees, in which order."""
+
+import bisect
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from dshslim.log.jsontext import loads, mask_lone_surrogates
+from dshslim.log.models import Event, Offload, SurfaceEvent
+from dshslim.log.rows import expand_seqs
+from dshslim.session.catalog import BY_NAME, KIND, TABLE
+from dshslim.session.decode import OddEvent
+from dshslim.session.folds.base import Fold, Handler, is_count
+from dshslim.session.index import Index
+from dshslim.session.tokens import Size
+
+_SYSTEM, _RESULT, _REPLY = KIND["system/message"], KIND["tool/result"], KIND["assistant/message"]
+
+
+class SurfaceFold(Fold):
+    def __init__(self, index: Index) -> None:
+        super().__init__(index)
+        self._nodes = index.surface
+        # A replacement sorts where the first node that it replaced did, so a node can be found by bisection.
+        self._places: dict[int, int] = {}
+        self._headless = False
+        self.tools = self._prompt = self._talk = self._wide = 0
+
+    def handlers(self) -> dict[str, Handler]:
+        return {**{row.name: self._message for row in TABLE if row.role}, "image/offload": self._offload}
+
+    def odd_event(self, event: OddEvent) -> None:
+        if event.type in BY_NAME and BY_NAME[event.type].role:
+            self.index.tokens[event.seq] = self.index.sizes[event.seq] // 4
+            self._message(event)
+
+    def size(self) -> Size:
+        return Size(self.tools + self._prompt, self._talk, self._wide)
+
+    def span(self, first: Any, last: Any) -> slice | None:
+        start, end = self._position(first), self._position(last)
+        return None if start is None or end is None or start > end else slice(start, end + 1)
+
+    def _position(self, seq: Any) -> int | None:
+        if not is_count(seq):
+            return None
+        place = self._places.get
+        position = bisect.bisect_left(self._nodes, place(seq, seq), key=lambda node: place(node, node))
+        return position if self._nodes[position : position + 1] == [seq] else None
+
+    def _message(self, event: SurfaceEvent[Any] | OddEvent) -> None:
+        index, seq, listed = self.index, event.seq, event.source_event_seqs
+        kind = index.kinds[seq]
+        if kind == _SYSTEM and self._nodes and not index.heads and not self._headless:
+            self._headless = True
+            self.report("no-system-head", seq, "a system message follows a surface that does not begin with one")
+        if event.surface_op == "append":
+            # A tool result's one source is by far the commonest case.
+            if listed is not UNSET and not (kind == _RESULT and listed == [seq - 1]):
+                self._sources(seq, listed)
+            if kind == _SYSTEM and not self._nodes:
+                index.heads.append(seq)
+            self._nodes.append(seq)
+        elif not self._replace(seq, event.surface_op, listed):
+            return
+        if kind == _SYSTEM:
+            self._prompt += index.tokens[seq]
+        else:
+            self._talk += index.tokens[seq]
+            self._wide += index.wide[seq]
+
+    def _sources(self, seq: int, listed: Any) -> list[int] | None:
+        try:
+            if self.index.kinds[seq] == _REPLY:
+                raise ValueError("may not stand on an assistant message")
+            return expand_seqs(listed, seq)
+        except ValueError as error:
+            self.report("bad-sources", seq, f"sourceEventSeqs {error}")
+            return None
+
+    def _replace(self, seq: int, operation: Any, listed: Any) -> bool:
+        index = self.index
+        if (
+            type(operation) is not dict
+            or operation.keys() != {"op", "startSeq", "endSeq"}
+            or operation["op"] != "replace"
+        ):
+            self.report("bad-replacement", seq, "the message has no valid surfaceOp")
+            return False
+        span = self.span(operation["startSeq"], operation["endSeq"])
+        if span is None:
+            what = f"the replaced range {operation['startSeq']} to {operation['endSeq']} is not on the surface"
+            self.report("bad-replacement", seq, what)
+            return False
+        gone = index.replaced[seq] = self._nodes[span]
+        sources = self._sources(seq, listed)
+        if sources is not None and not set(sources).issuperset(gone):
+            self.report("bad-sources", seq, "sourceEventSeqs leaves out a message that is replaced")
+        if index.heads and gone[0] == index.heads[-1]:
+            if index.kinds[seq] != _SYSTEM or len(gone) > 1:
+                self.report(
+                    "bad-replacement",
+                    seq,
+                    "only a system message may replace the system prompt, and nothing else with it",
+                )
+            index.heads.append(seq)
+        if index.kinds[seq] == _RESULT and (len(gone) > 1 or index.kinds[gone[0]] != _RESULT):
+            self.report("bad-replacement", seq, "a tool result may replace only one other tool result")
+        self._places[seq] = self._places.get(gone[0], gone[0])
+        self._nodes[span] = [seq]
+        for node in gone:
+            self._places.pop(node, None)
+            if index.kinds[node] == _SYSTEM:
+                self._prompt -= index.tokens[node]
+            else:
+                self._talk -= index.tokens[node]
+                self._wide -= index.wide[node]
+        return True
+
+    def _offload(self, event: Event[Offload]) -> None:
+        index, seen = self.index, set()
+        for target in event.data.targets:
+            seq, wanted = target.seq, target.image_indexes
+            if seq in seen or self._position(seq) is None or index.type_of(seq) not in ("user/message", "tool/result"):
+                self.report("image-offload", event.seq, f"seq {seq} is no user message or tool result on the surface")
+                continue
+            seen.add(seq)
+            images = [
+                block
+                for block in index.message(seq)["content"]
+                if isinstance(block, dict) and block.get("type") == "image"
+            ]
+            if wanted != sorted(set(wanted)) or any(
+                at >= len(images) or images[at].get("offloaded") is True for at in wanted
+            ):
+                self.report("image-offload", event.seq, f"seq {seq} has no images {wanted} left to offload")
+            else:
+                index.offloaded.setdefault(seq, set()).update(wanted)
+
+
+def check_result_rewrites(index: Index) -> None:
+    """A pruned tool result may differ from its original only in content. This reads both again, in log order."""
+    pairs = {
+        seq: gone[0] for seq, gone in index.replaced.items() if index.kinds[seq] == _RESULT == index.kinds[gone[0]]
+    }
+    digests = {seq: _digest_without_content(index.line(seq)) for seq in sorted({*pairs, *pairs.values()})}
+    for seq, original in pairs.items():
+        if digests[seq] != digests[original]:
+            index.report("result-rewrite", seq, f"the replacement of seq {original} changes more than its content")
+
+
+def _digest_without_content(line: bytes) -> bytes:
+    data = loads(mask_lone_surrogates(line)).get("data")
+    if isinstance(data, dict) and isinstance(data.get("message"), dict):
+        data["message"].pop("content", None)
+    return hashlib.sha256(msgspec.json.encode(data, order="sorted")).digest()

@@ -1,0 +1,164 @@
+"""Tool calls and PTC dispatches pair up with their results."""
+
+import re
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from dshslim.log.jsontext import loads
+from dshslim.log.models import ContentBlock, Dispatch, Event, Message, Reply, SurfaceEvent, ToolCall, ToolResult
+from dshslim.session.folds.base import Fold, Handler, is_name
+from dshslim.session.folds.turns import TurnFold
+from dshslim.session.index import Index, Question
+
+FORKED_RESULT = "forked-tool-result-"
+# DSH accepts a result for a call that never started only with exactly this text.
+NOT_STARTED_TEXT = (
+    "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
+)
+_ASK = "ask_user_question"
+
+
+class _Dispatched(Struct, gc=False):
+    seq: int
+    root: str
+    start: Dispatch | None  # until it is settled
+
+
+class ToolFold(Fold):
+    def __init__(self, index: Index, turns: TurnFold) -> None:
+        super().__init__(index)
+        self._turns = turns
+        self._advertised: dict[str, ContentBlock] = {}
+        self._started: dict[str, int] = {}
+        self._last_reply = 0
+        self._dispatches: dict[str, _Dispatched] = {}
+        self._questions: dict[str, Question] = {}
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "assistant/message": self._reply,
+            "tool/call": self._call,
+            "tool/result": self._result,
+            "user/message": self._late_answer,
+            "tool/ptc-dispatch-start": self._dispatch_start,
+            "tool/ptc-dispatch": self._dispatch,
+            **dict.fromkeys(("step/end", "turn/end", "turn/start"), self._close),
+        }
+
+    def _close(self, event: Event[Any]) -> None:
+        if self._advertised:
+            for call_id in self._advertised:
+                self.report("unanswered-call", event.seq, f"the step ends while the tool call {call_id} has no result")
+            self._advertised.clear()
+            self._started.clear()
+
+    def _reply(self, event: Event[Reply]) -> None:
+        self._turns.require_step(event)
+        self._last_reply = event.seq
+        for block in event.data.message.content:
+            if block.type == "tool-call":
+                if not is_name(block.id) or block.id in self._advertised:
+                    self.report("tool-pairing", event.seq, f"the tool call id {block.id} is missing or repeated")
+                else:
+                    self._advertised[block.id] = block
+
+    def _call(self, event: Event[ToolCall]) -> None:
+        self._turns.require_step(event)
+        call = event.data
+        block = self._advertised.get(call.call_id)
+        if (
+            block is None
+            or call.call_id in self._started
+            or block.name != call.name
+            or block.arguments != call.arguments
+        ):
+            self.report("tool-pairing", event.seq, f"the call {call.call_id} matches none that the model asked for")
+        self._started[call.call_id] = event.seq
+
+    def _result(self, event: SurfaceEvent[ToolResult]) -> None:
+        message, error = event.data.message, event.data.error
+        code = error.get("code") if type(error) is dict else None
+        if code == "TOOL_NOT_STARTED" and message.id.startswith(FORKED_RESULT) and not _is_fork_result(event):
+            self.report("tool-pairing", event.seq, f"{message.id} is not the result that a fork writes at this seq")
+        if event.surface_op != "append":
+            self._turns.require_turn(event)
+            return
+        self._turns.require_step(event)
+        call_id = str(message.tool_call_id)
+        block, started = self._advertised.pop(call_id, None), self._started.pop(call_id, None)
+        if block is None:
+            self.report("tool-pairing", event.seq, f"the result for {call_id} answers no open tool call")
+        elif started is None:
+            if not _is_not_started_result(event):
+                self.report("tool-pairing", event.seq, f"the result for {call_id} answers a call that never started")
+        elif block.name == _ASK and (code == "TOOL_OUTCOME_UNKNOWN" or self._is_pending(event.seq)):
+            self._ask(call_id, [self._last_reply, started, event.seq])
+
+    def _dispatch_start(self, event: Event[Dispatch]) -> None:
+        self._check_parent(event)
+        if event.data.sub_call_id in self._dispatches:
+            self.report("ptc-pairing", event.seq, f"the dispatch {event.data.sub_call_id} starts twice")
+        self._dispatches[event.data.sub_call_id] = _Dispatched(event.seq, event.data.root_call_id, event.data)
+
+    def _dispatch(self, event: Event[Dispatch]) -> None:
+        self._check_parent(event)
+        call_id = event.data.sub_call_id
+        dispatched = self._dispatches.get(call_id)
+        if dispatched is None or dispatched.start != event.data:
+            self.report("ptc-pairing", event.seq, f"the dispatch {call_id} has no open start that matches it")
+            return
+        dispatched.start = None
+        self.need(event.seq, dispatched.seq)
+        if event.data.name == _ASK and self._is_pending(event.seq):
+            self._ask(call_id, [dispatched.seq, event.seq])
+
+    def _check_parent(self, event: Event[Dispatch]) -> None:
+        self._turns.require_turn(event)
+        if event.data.parent_call_id != event.data.root_call_id:
+            parent = self._dispatches.get(event.data.parent_call_id)
+            if parent is None or parent.root != event.data.root_call_id:
+                self.report("ptc-pairing", event.seq, "the dispatch's parent does not belong to its root call")
+            else:
+                self.index.needs.setdefault(event.seq, []).append(parent.seq)
+
+    def _is_pending(self, seq: int) -> bool:
+        payload = self.index.payload(seq)
+        try:
+            text = next(
+                block["text"] for block in payload.get("message", payload)["content"] if block["type"] == "text"
+            )
+            return loads(text.encode(errors="replace"))["pending"] is True
+        except (StopIteration, ValueError, LookupError, TypeError, AttributeError):
+            return False
+
+    def _ask(self, call_id: str, events: list[int]) -> None:
+        self._questions[call_id] = Question(events)
+        self.index.questions.append(self._questions[call_id])
+
+    def _late_answer(self, event: Event[Message]) -> None:
+        source = event.data.source
+        if source.kind == "user-question-reply" and (question := self._questions.pop(str(source.call_id), None)):
+            question.answered = event.seq
+
+
+def _is_fork_result(event: SurfaceEvent[ToolResult]) -> bool:
+    message, sources = event.data.message, event.source_event_seqs
+    if event.surface_op == "append":
+        seq = event.seq if sources is UNSET else None
+    else:
+        seq = sources[0] if isinstance(sources, list) and len(sources) == 1 else None
+    return (
+        message.id == f"{FORKED_RESULT}{message.tool_call_id}-{seq}"
+        and event.data.error.get("name") == "ToolNotStartedError"
+        and [block.type for block in message.content] == ["text"]
+    )
+
+
+def _is_not_started_result(event: SurfaceEvent[ToolResult]) -> bool:
+    message, error = event.data.message, event.data.error
+    if type(error) is not dict or (error.get("name"), error.get("code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
+        return False
+    interrupted = re.fullmatch(rf"interrupted-tool-result-{re.escape(message.tool_call_id)}-(0|[1-9]\d*)", message.id)
+    has_text = [(block.type, block.text) for block in message.content] == [("text", NOT_STARTED_TEXT)]
+    return event.source_event_seqs is UNSET and (message.id.startswith(FORKED_RESULT) or bool(interrupted and has_text))

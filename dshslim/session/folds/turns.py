@@ -1,0 +1,91 @@
+"""Turns count from 1, and steps from 1 in each turn."""
+
+from typing import Any
+
+from dshslim.log.models import Event, InStep, InTurn, TurnEnd
+from dshslim.session.catalog import TABLE
+from dshslim.session.decode import OddEvent
+from dshslim.session.folds.base import Fold, Handler, is_count
+from dshslim.session.index import Index, Turn
+
+
+class TurnFold(Fold):
+    def __init__(self, index: Index) -> None:
+        super().__init__(index)
+        self.turn: int | None = None
+        self.step: int | None = None
+        self.last_step = 0
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            **{row.name: self._record for row in TABLE if row.payload is InTurn},
+            "llm/retry-started": self._record,
+            "turn/start": self._turn_start,
+            "turn/end": self._turn_end,
+            "step/start": self._step_start,
+            "step/end": self._step_end,
+            **dict.fromkeys(("system/message", "developer/message", "assistant/attempt"), self.require_step),
+            **dict.fromkeys(("request/header", "request/context"), self.require_turn),
+        }
+
+    def odd_event(self, event: OddEvent) -> None:
+        if event.type == "turn/start":
+            self._open(event.seq, self._next_turn())
+
+    def require_turn(self, event: Event[Any]) -> None:
+        if self.turn is None:
+            self.report("outside-turn", event.seq, f"{self.index.type_of(event.seq)} is outside an open turn")
+
+    def require_step(self, event: Event[Any]) -> None:
+        data = event.data
+        if self.step is None or data.turn != self.turn or data.step != self.step:
+            what = f"{self.index.type_of(event.seq)} names turn {data.turn}, step {data.step}, which is not open"
+            self.report("outside-step", event.seq, what)
+
+    def _record(self, event: Event[InTurn]) -> None:
+        if is_count(event.data.turn, 1) and event.data.turn < self._next_turn() - 1:
+            self.index.late[event.seq] = event.data.turn
+
+    def _next_turn(self) -> int:
+        return self.index.all_turns[-1].number + 1 if self.index.all_turns else 1
+
+    def _open(self, seq: int, number: int) -> None:
+        self.index.all_turns.append(Turn(number, seq))
+        self.turn, self.step, self.last_step = number, None, 0
+
+    def _turn_start(self, event: Event[InTurn]) -> None:
+        number, expected = event.data.turn, self._next_turn()
+        if self.turn is not None:
+            self.report("turn-order", event.seq, f"turn {number} starts while turn {self.turn} is open")
+        elif number != expected or number is True:
+            self.report("turn-order", event.seq, f"turn {number} starts where turn {expected} is due")
+        self._open(event.seq, number if is_count(number) else expected)
+
+    def _turn_end(self, event: Event[TurnEnd]) -> None:
+        number, reason = event.data.turn, event.data.reason
+        if self.turn is None:
+            self.report("turn-order", event.seq, f"turn {number} ends, but no turn is open")
+            return
+        if number != self.turn:
+            self.report("turn-order", event.seq, f"turn {number} ends, but turn {self.turn} is open")
+        elif self.step is not None:
+            self.report("step-order", event.seq, f"turn {number} ends while step {self.step} is open")
+        kind = reason.get("kind") if isinstance(reason, dict) else None
+        if not isinstance(kind, str):
+            self.report("null-reason", event.seq, f"turn {number} ends without a reason")
+        turn = self.index.all_turns[-1]
+        turn.end, turn.ending = event.seq, kind if isinstance(kind, str) else "unknown"
+        self.turn = self.step = None
+
+    def _step_start(self, event: Event[InStep]) -> None:
+        data = event.data
+        if self.turn is None or self.step is not None or data.turn != self.turn or data.step != self.last_step + 1:
+            self.report("step-order", event.seq, f"step {data.step} of turn {data.turn} is not the next step")
+            if self.turn is None:
+                return
+        self.step = self.last_step = data.step if type(data.step) is int else self.last_step + 1
+        self.index.all_turns[-1].steps += 1
+
+    def _step_end(self, event: Event[InStep]) -> None:
+        self.require_step(event)
+        self.step = None

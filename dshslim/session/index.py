@@ -1,0 +1,199 @@
+"""The index of a log: a few numbers for each event, and the folds that everything else reads."""
+
+import bisect
+from array import array
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import Json, loads
+from dshslim.log.limits import MAX_FAULTS
+from dshslim.log.reader import LogFile
+from dshslim.session.catalog import KIND, TABLE, UNKNOWN
+from dshslim.session.faults import Fault, fault
+from dshslim.session.tokens import Rates, Sample, Size, calibrate
+from dshslim.session.unknown import Unknown
+
+OPENING_RECORD = "plugin:dshslim/opening"
+OPENING_VERSION = 1
+
+
+class Turn(Struct, gc=False):
+    number: int
+    start: int
+    end: int | None = None
+    steps: int = 0
+    ending: str | None = None
+
+
+class Compaction(Struct, gc=False):
+    """The seqs of one bracket. A crash leaves it without `end`."""
+
+    start: int
+    summary: int | None = None
+    checkpoint: int | None = None
+    end: int | None = None
+    failed: bool = False
+
+
+class QueuedMessage(Struct, frozen=True, gc=False):
+    """Item `position` of the splice at `seq`."""
+
+    seq: int
+    position: int
+    id: str
+
+
+class InboxSplice(Struct, frozen=True, gc=False):
+    seq: int
+    target: str
+    start: int
+    removed: int
+    inserted: tuple[QueuedMessage, ...]
+
+
+class Question(Struct, gc=False):
+    """A question that the agent asked and went on from. `events` hold it; the user's reply is at `answered`."""
+
+    events: list[int]
+    answered: int | None = None
+
+
+class Opening(Struct, frozen=True, rename="camel"):
+    """The record that marks turn 1 as written by dshslim. Usage up to the time `cut_at` is of the longer log."""
+
+    turn: int
+    version: int
+    cut_at: int
+    source_events: int
+    turns_dropped: int  # by this cut and all earlier ones
+    has_digest: bool
+    rates: Rates
+
+
+class Index:
+    """Valid while its `log` is open. Columns are indexed by seq."""
+
+    def __init__(self, log: LogFile) -> None:
+        self.log = log
+        self.header = log.header
+        self.faults: list[Fault] = []
+
+        self.kinds = bytearray()
+        self.times = array("q")
+        self.sizes = array("I")
+        self.tokens = array("I")  # DSH's estimate of a message, or of a request header's tools
+        self.wide = array("I")
+        self.stream_bytes = array("I")
+        self.reasoning_bytes = array("I")
+        self.row_shifts: list[tuple[int, int]] = []  # from this seq on, add this to get the row
+
+        self.all_turns: list[Turn] = []
+        self.opening: Opening | None = None
+        self.unknown: dict[int, Unknown] = {}
+        self.late: dict[int, int] = {}  # record -> the earlier turn that it names
+        self.sources: dict[int, str] = {}  # the source kind of each user/message
+        self.surrogates: set[int] = set()
+
+        self.surface: list[int] = []
+        self.heads: list[int] = []
+        self.replaced: dict[int, list[int]] = {}  # replacement -> the nodes that it took off the surface
+        self.priced: dict[int, list[int]] = {}  # compaction/summary or prune -> the span that it names
+        self.compactions: list[Compaction] = []
+        self.offloaded: dict[int, set[int]] = {}
+        self.samples: list[Sample] = []
+        self.size = Size()  # of the next request, as folded so far
+
+        self.needs: dict[int, list[int]] = {}  # event -> earlier events without which DSH refuses or ignores it
+        self.series: list[int] = []  # the request headers that start a request series
+        self.selections: list[tuple[int, int | None]] = []  # model/selection, and the header that consumed it
+        self.splices: list[InboxSplice] = []
+        self.goal_events: list[tuple[int, str]] = []  # with the operation, "round", or "broken"
+        self.questions: list[Question] = []
+        self.fork_markers: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def turns(self) -> list[Turn]:
+        """The turns of the conversation: the opening turn of an earlier cut is not one."""
+        return self.all_turns[1:] if self.opening else self.all_turns
+
+    @property
+    def errors(self) -> list[Fault]:
+        return [found for found in self.faults if found.is_error]
+
+    @cached_property
+    def rates(self) -> Rates:
+        if self.opening is None:
+            return calibrate(self.samples, Rates())
+        cut_at = self.opening.cut_at
+        return calibrate([sample for sample in self.samples if self.times[sample.seq] > cut_at], self.opening.rates)
+
+    @property
+    def context_tokens(self) -> int:
+        """The calibrated size of the next request."""
+        return self.rates.tokens(self.size)
+
+    def type_of(self, seq: int) -> str:
+        kind = self.kinds[seq]
+        return TABLE[kind].name if kind < UNKNOWN else self.unknown[seq].type if kind == UNKNOWN else "(missing)"
+
+    def seqs_of(self, event_type: str, start: int = 0, stop: int | None = None) -> Iterator[int]:
+        kind, seq = KIND[event_type], start - 1
+        while (seq := self.kinds.find(kind, seq + 1, stop)) >= 0:
+            yield seq
+
+    def last_of(self, event_type: str, before: int | None = None) -> int | None:
+        seq = self.kinds.rfind(KIND[event_type], 0, before)
+        return seq if seq >= 0 else None
+
+    def turn_at(self, seq: int) -> Turn | None:
+        """The last turn that starts at or before the event."""
+        position = bisect.bisect_right(self.all_turns, seq, key=lambda turn: turn.start)
+        return self.all_turns[position - 1] if position else None
+
+    def origin(self, seq: int) -> int:
+        """The appended message that a pruned tool result or a rewritten system message stands for."""
+        while self.kinds[seq] != KIND["user/message"] and seq in self.replaced:
+            seq = self.replaced[seq][0]
+        return seq
+
+    def is_checkpoint(self, seq: int) -> bool:
+        return self.sources.get(seq) == "compact-checkpoint"
+
+    def line(self, seq: int) -> bytes:
+        if self.row_shifts and (position := bisect.bisect_right(self.row_shifts, seq, key=lambda shift: shift[0])):
+            seq += self.row_shifts[position - 1][1]
+        return self.log.line(seq)
+
+    def event(self, seq: int) -> Json:
+        event: Json = loads(self.line(seq))
+        return event
+
+    def payload(self, seq: int) -> Any:
+        return self.event(seq).get("data")
+
+    def message(self, seq: int) -> Json:
+        """The message of a surface event as the model gets it. An unreadable one is empty."""
+        message = self.payload(seq)
+        if isinstance(message, dict) and self.kinds[seq] != KIND["user/message"]:
+            message = message.get("message")
+        if not isinstance(message, dict) or not isinstance(message.get("content"), list):
+            return {"id": f"unreadable-{seq}", "role": TABLE[self.kinds[seq]].role, "source": {}, "content": []}
+        if seq in self.offloaded:
+            images = [block for block in message["content"] if block.get("type") == "image"]
+            for position in self.offloaded[seq]:
+                images[position]["offloaded"] = True
+        return message
+
+    def report(self, code: str, seq: int, message: str) -> None:
+        found = fault(code, message, seq=seq)
+        # Past the cap, one fault of each weight at each end of the log still decides what may be done with it.
+        if len(self.faults) >= MAX_FAULTS and self.faults[-1].weight is found.weight:
+            self.faults[-1] = found
+        else:
+            self.faults.append(found)

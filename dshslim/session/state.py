@@ -1,0 +1,111 @@
+"""The state of a session: which events hold it, and its values free of log positions."""
+
+from typing import Any
+
+from dshslim.log.rows import parse_row
+from dshslim.session.catalog import KIND, TABLE, Carry
+from dshslim.session.folds.inbox import inbox_before
+from dshslim.session.index import Index
+from dshslim.session.positions import remap
+
+
+def in_force(index: Index, event_type: str, before: int) -> list[int]:
+    """The events of a FIRST, LAST or ALL type that make up its value just before the seq `before`."""
+    carry = TABLE[KIND[event_type]].carry
+    if carry is Carry.LAST:
+        last = index.last_of(event_type, before)
+        return [] if last is None else [last]
+    found = list(index.seqs_of(event_type, 0, before))
+    return found[:1] if carry is Carry.FIRST else found
+
+
+def goal_chain(index: Index, before: int) -> list[int]:
+    """The changes and rounds of the goal that exists at `before`. A broken chain is state too."""
+    chain: list[int] = []
+    for seq, operation in index.goal_events:
+        if seq >= before:
+            break
+        if operation in ("create", "clear"):
+            chain = []
+        if operation != "clear":
+            chain.append(seq)
+    return chain
+
+
+def pending_choice(index: Index, before: int) -> int | None:
+    """The model/selection that no request has used yet."""
+    seq, used_at = next((choice for choice in reversed(index.selections) if choice[0] < before), (None, None))
+    return seq if used_at is None or used_at >= before else None
+
+
+def open_questions(index: Index, before: int) -> list[list[int]]:
+    """The events of each question that the user may still answer. A fork does not inherit them."""
+    own_from = index.fork_markers[-1] if index.fork_markers else 0
+    asked = (question for question in index.questions if own_from <= question.events[0] <= question.events[-1] < before)
+    return [question.events for question in asked if question.answered is None or question.answered >= before]
+
+
+def current_todos(index: Index, before: int) -> int | None:
+    """The todo/write in force; every new turn clears it."""
+    seq = index.last_of("todo/write", before)
+    return seq if seq is not None and seq > (index.last_of("turn/start", before) or -1) else None
+
+
+def context_window(index: Index) -> int | None:
+    window = _last_field(index, "request/context", "contextWindow")
+    return window if type(window) is int and window > 0 else None
+
+
+def title(index: Index) -> str | None:
+    text = _last_field(index, "session/title", "title")
+    return text if isinstance(text, str) else None
+
+
+def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> dict[str, Any]:
+    """Everything that a user would notice losing, under the table's labels. Equal for a log and its cut."""
+    end, own_from = len(index), index.fork_markers[-1] if index.fork_markers else 0
+    state: dict[str, Any] = {}
+    for row in TABLE:
+        if row.carry in (Carry.FIRST, Carry.LAST):
+            state[row.label] = _payload(index, next(iter(in_force(index, row.name, end)), None))
+        elif row.carry is Carry.ALL:
+            state[row.label] = [
+                {"own": seq >= own_from, "data": index.payload(seq)} for seq in in_force(index, row.name, end)
+            ]
+    return state | {
+        "title": title(index),
+        "fork marker": bool(index.fork_markers),
+        "goal": [index.payload(seq) if seq not in index.sources else "round" for seq in goal_chain(index, end)],
+        "todos": _payload(index, current_todos(index, end)),
+        "pending model choice": _payload(index, pending_choice(index, end)),
+        "open questions": [index.payload(events[-2]).get("arguments") for events in open_questions(index, end)],
+        "queued input": {
+            target: [index.payload(item.seq)["inserted"][item.position] for item in queue]
+            for target, queue in inbox_before(index, end).items()
+        },
+        "system prompt": [
+            index.message(seq)["content"]
+            for seq in index.surface
+            if index.kinds[seq] == KIND["system/message"] and index.tokens[seq]
+        ],
+        "other state": [
+            _without_positions(index, seq)
+            for seq, unknown in index.unknown.items()
+            if unknown.turn is None and unknown.type not in ignored_types
+        ],
+    }
+
+
+def _payload(index: Index, seq: int | None) -> Any:
+    return None if seq is None else index.payload(seq)
+
+
+def _last_field(index: Index, event_type: str, key: str) -> Any:
+    payload = _payload(index, index.last_of(event_type))
+    return payload.get(key) if isinstance(payload, dict) else None
+
+
+def _without_positions(index: Index, seq: int) -> dict[str, Any]:
+    row = parse_row(index.line(seq))
+    remap(row, lambda _: 0, index.unknown[seq])
+    return {"type": row.type, "data": row.payload()}

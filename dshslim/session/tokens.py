@@ -1,0 +1,118 @@
+"""DSH's own token estimate, and its calibration on the usage that the provider reported."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import Json, dumps
+
+OVERHEAD = 4
+# DeepSeek's published rule of thumb is 0.6 tokens for a Chinese character, of which the estimate counts 0.25.
+_WIDE_EXTRA = 0.35
+_PLAUSIBLE_RATIO = (0.25, 6.0)
+_OUTLIER = 1.6
+_FITTED_SAMPLES = 200
+_PULL_TO_PRIOR = 1e-4
+
+
+class Size(Struct, frozen=True, gc=False):
+    """A request as DSH estimates it: prompt and tools, conversation, and the conversation's wide characters."""
+
+    fixed: int = 0
+    talk: int = 0
+    wide: int = 0
+
+    @property
+    def estimate(self) -> int:
+        return self.fixed + self.talk
+
+
+class Sample(Struct, frozen=True, gc=False):
+    """What the provider counted for the request that the event `seq` answers."""
+
+    seq: int
+    reported: int
+    size: Size
+
+
+class Rates(Struct, frozen=True):
+    """Provider tokens for each unit of a Size."""
+
+    fixed: float = 1.0
+    talk: float = 1.0
+    wide: float = _WIDE_EXTRA
+
+    def tokens(self, size: Size) -> int:
+        return round(self.fixed * size.fixed + self.talk * size.talk + self.wide * size.wide)
+
+    def ceiling(self, text: str) -> int:
+        """The cost of a text for a budget: never below the rule of thumb, whatever the log's usage says."""
+        units, wide = measure(text)
+        return math.ceil(max(self.talk * units / 4 + self.wide * wide, units / 4 + _WIDE_EXTRA * wide))
+
+
+def measure(text: str) -> tuple[int, int]:
+    """The length in UTF-16 units, as JavaScript counts, and about how many of them are CJK."""
+    if text.isascii():
+        return len(text), 0
+    units = len(text.encode("utf-16-le", "surrogatepass")) // 2
+    return units, (len(text.encode("utf-8", "surrogatepass")) - units) // 2
+
+
+def price_message(message: Json) -> tuple[int, int]:
+    """DSH's estimate for a message, and its wide characters."""
+    blocks, role = message["content"], message.get("role")
+    if not blocks:
+        return (OVERHEAD if role in ("user", "tool") else 0), 0
+    if role == "system":
+        units, wide = measure("".join(text for block in blocks for text in _priced_texts(block)))
+        return (units + 3) // 4 + OVERHEAD, wide
+    lengths = [measure(text) for block in blocks for text in _priced_texts(block)]
+    return sum((units + 3) // 4 for units, _ in lengths) + OVERHEAD * (len(blocks) + 1), sum(w for _, w in lengths)
+
+
+def _priced_texts(block: Any) -> list[str]:
+    kind = block.get("type") if isinstance(block, dict) else None
+    if kind in ("text", "reasoning"):
+        return [str(block.get("text", ""))]
+    if kind == "tool-call":
+        return [str(block.get("name", "")), str(block.get("arguments", ""))]
+    if kind == "image":
+        block = {key: value for key, value in block.items() if key != "offloaded"}
+    return [dumps(block).decode()]
+
+
+def calibrate(samples: Sequence[Sample], prior: Rates) -> Rates:
+    """Least squares over the samples, scaled so that the newest one is met exactly."""
+    low, high = _PLAUSIBLE_RATIO
+    usable = [
+        sample for sample in samples if 0 < low * sample.size.estimate <= sample.reported <= high * sample.size.estimate
+    ]
+    if not usable:
+        return prior
+    newest = usable[-1]
+    start = _scaled(prior, newest)
+    spread = usable[:: -max(1, len(usable) // _FITTED_SAMPLES)]
+    # Another model, or another tool's cut, leaves samples that say nothing about the next request.
+    picked = [sample for sample in spread if 1 / _OUTLIER < start.tokens(sample.size) / sample.reported < _OUTLIER]
+    if not picked:
+        return start
+    # Dividing by the count makes the error relative, so that small requests weigh as much as large ones.
+    points = [[unit / s.reported for unit in (s.size.fixed, s.size.talk, s.size.wide)] for s in picked]
+    gram = [[sum(point[i] * point[j] for point in points) for j in range(3)] for i in range(3)]
+    totals = [sum(point[i] for point in points) for i in range(3)]
+    pull = _PULL_TO_PRIOR * (gram[0][0] + gram[1][1])
+    anchor = [start.fixed, start.talk, start.wide]
+    rates = list(anchor)
+    for _ in range(200):  # coordinate descent, which makes it easy to keep each rate in bounds
+        for i, floor in enumerate((low, low, 0.0)):
+            others = sum(gram[i][j] * rates[j] for j in range(3) if j != i)
+            rates[i] = max(floor, (totals[i] + pull * anchor[i] - others) / (gram[i][i] + pull))
+    return _scaled(Rates(*rates), newest)
+
+
+def _scaled(rates: Rates, sample: Sample) -> Rates:
+    factor = sample.reported / max(1, rates.tokens(sample.size))
+    return Rates(*(round(rate * factor, 4) for rate in (rates.fixed, rates.talk, rates.wide)))

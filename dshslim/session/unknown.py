@@ -1,0 +1,60 @@
+"""What can be guessed about an event type that is not in the table."""
+
+import re
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from dshslim.session.decode import OddEvent
+
+KeyPath = tuple[str | int, ...]
+
+_DSH_SEQ_KEY = re.compile(r".+Seqs?")
+_OTHER_SEQ_KEY = re.compile(r"(.+[_-])?seqs?", re.IGNORECASE)
+
+
+class Suspect(Struct, frozen=True):
+    """A number in the payload that seems to be a seq. It `is_sure` if its key is spelled as DSH spells them."""
+
+    path: KeyPath
+    value: int
+    is_sure: bool
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path))
+
+
+class Unknown(Struct, frozen=True):
+    type: str
+    required: bool
+    turn: int | None
+    suspects: tuple[Suspect, ...]
+
+
+def describe(event: OddEvent) -> Unknown:
+    turn = event.data.get("turn") if isinstance(event.data, dict) else None
+    suspects = _suspects(event.data, event.seq)
+    if event.source_event_seqs is not UNSET or isinstance(event.surface_op, dict):
+        suspects.append(Suspect(("sourceEventSeqs",), event.seq, is_sure=False))
+    return Unknown(
+        event.type, event.ignorable is not True, turn if type(turn) is int and turn > 0 else None, tuple(suspects)
+    )
+
+
+def _suspects(payload: Any, own_seq: int) -> list[Suspect]:
+    found = []
+    pending: list[tuple[KeyPath, str, Any]] = [((), "", payload)]
+    while pending:
+        path, key, value = pending.pop()
+        if isinstance(value, dict):
+            # capturedThroughSeq belongs to another session.
+            pending += [((*path, name), name, item) for name, item in value.items() if name != "capturedThroughSeq"]
+        elif isinstance(value, list):
+            pending += [((*path, position), key, item) for position, item in enumerate(value)]
+        elif type(value) is int and value >= 0:
+            if _DSH_SEQ_KEY.fullmatch(key):
+                found.append(Suspect(path, value, is_sure=True))
+            elif value < own_seq and _OTHER_SEQ_KEY.fullmatch(key):
+                found.append(Suspect(path, value, is_sure=False))
+    return found
