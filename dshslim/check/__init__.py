@@ -1,0 +1,1 @@
+"""Would DSH take this log, what would the model see, and is it the same session as another?"""

@@ -1,0 +1,101 @@
+"""Is a cut log the same session as its original? Judged from the two files alone, never from the plan."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from dshslim.check.derive import visible_seqs
+from dshslim.check.difference import Difference, explain
+from dshslim.check.transcript import Alignment, align
+from dshslim.log.jsontext import loads
+from dshslim.session.catalog import KIND
+from dshslim.session.content import checkpoint_parts, text_of
+from dshslim.session.index import Index
+from dshslim.session.state import session_state
+
+_SYSTEM = KIND["system/message"]
+
+
+class Comparison(Struct, frozen=True):
+    ok: bool
+    turns_kept: int
+    turns_dropped: int
+    same_context: bool  # the model sees exactly what it saw in the original
+    differences: list[Difference]
+    streams_emptied: int = 0
+    texts_moved: int = 0
+
+
+def compare(
+    original: Index, cut: Index, *, ignored_types: frozenset[str] = frozenset(), summary_may_go: bool = False
+) -> Comparison:
+    kept, dropped = len(cut.turns), max(0, len(original.turns) - len(cut.turns))
+    if doubts := list(_doubts(original, cut)):
+        return Comparison(False, kept, dropped, False, doubts)
+    differences = list(_state_differences(original, cut, ignored_types))
+    alignment = align(original, cut, ignored_types)
+    if alignment.difference:
+        return Comparison(False, kept, dropped, False, [*differences, alignment.difference])
+    differences += _context_differences(original, cut, alignment)
+    if not summary_may_go:
+        differences += _summary_differences(original, cut)
+    same_context = not differences and _is_same_context(original, cut, alignment)
+    return Comparison(
+        not differences, kept, dropped, same_context, differences, alignment.streams_emptied, len(alignment.texts_moved)
+    )
+
+
+def _doubts(original: Index, cut: Index) -> Iterator[Difference]:
+    kept_from = original.turns[-len(cut.turns)].start if 0 < len(cut.turns) <= len(original.turns) else len(original)
+    for name, index, start in (("the original", original, kept_from), ("the file", cut, 0)):
+        if spoiler := next((found for found in index.faults if found.spoils(start)), None):
+            yield Difference("damage", f"{name} is damaged: {spoiler}")
+
+
+def _state_differences(original: Index, cut: Index, ignored_types: frozenset[str]) -> Iterator[Difference]:
+    if original.header != cut.header:
+        yield Difference(
+            "header", "the header differs", explain(loads(original.log.header_line), loads(cut.log.header_line))
+        )
+    before, after = session_state(original, ignored_types), session_state(cut, ignored_types)
+    for label, value in before.items():
+        if after[label] != value:
+            yield Difference("state", f"{label}: not as in the original", explain(value, after[label]))
+
+
+def _talk(index: Index, start: int) -> list[int]:
+    """The visible messages from `start` on, apart from prompts and checkpoints."""
+    seqs = (seq for seq in visible_seqs(index) if index.kinds[seq] != _SYSTEM and index.origin(seq) >= start)
+    return [seq for seq in seqs if not (index.is_checkpoint(seq) and (seq in index.replaced or seq < start))]
+
+
+def _checkpoints(index: Index) -> list[int]:
+    return [seq for seq in index.surface if index.is_checkpoint(seq)]
+
+
+def _context_differences(original: Index, cut: Index, alignment: Alignment) -> Iterator[Difference]:
+    seen, found = _talk(original, alignment.old_start), _talk(cut, 0)
+    if [alignment.pairs.get(seq) for seq in seen] != found:
+        ids = [[index.message(seq).get("id") for seq in seqs] for index, seqs in ((original, seen), (cut, found))]
+        what = f"the model sees {len(found)} messages of the kept turns, not the same {len(seen)} as before"
+        yield Difference("context", what, explain(*ids))
+    elif any(original.offloaded.get(seq) != cut.offloaded.get(alignment.pairs[seq]) for seq in seen):
+        yield Difference("context", "other images are offloaded than in the original")
+    if len(seen) < len(_talk(original, 0)) and not _checkpoints(cut):
+        yield Difference("context", "messages left the context, and no checkpoint stands for them")
+
+
+def _summary_differences(original: Index, cut: Index) -> Iterator[Difference]:
+    held = "\n".join(text_of(cut.message(seq)["content"]) for seq in _checkpoints(cut))
+    for seq in _checkpoints(original):
+        if text_of(checkpoint_parts(original, seq).summary) not in held:
+            yield Difference("context", f"the summary at seq {seq} of the original is gone")
+
+
+def _is_same_context(original: Index, cut: Index, alignment: Alignment) -> bool:
+    before, after = visible_seqs(original), visible_seqs(cut)
+    return len(before) == len(after) and all(
+        (alignment.pairs.get(old) == new and old not in alignment.texts_moved and not original.is_checkpoint(old))
+        or original.message(old)["content"] == cut.message(new)["content"]
+        for old, new in zip(before, after, strict=True)
+    )

@@ -1,0 +1,131 @@
+"""Are the kept turns of a cut log those of the original, event for event?"""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.check.difference import Difference, explain
+from dshslim.log.jsontext import loads
+from dshslim.log.rows import Row, expand_seqs, parse_row
+from dshslim.session.catalog import BY_NAME, Carry
+from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, usage_in
+from dshslim.session.index import Index
+from dshslim.session.positions import remap
+
+_NARROWED = ("compaction/start", "compaction/summary", "compaction/end", "compaction/prune")
+_FILTERED = ("image/offload", "session/title-llm-request")
+
+
+class Alignment(Struct):
+    """The kept turns start at `old_start` and `new_start`; `pairs` maps an old seq to the new one."""
+
+    old_start: int
+    new_start: int
+    pairs: dict[int, int] = {}
+    difference: Difference | None = None
+    streams_emptied: int = 0
+    texts_moved: set[int] = set()
+
+
+def align(old: Index, new: Index, ignored_types: frozenset[str]) -> Alignment:
+    kept = len(new.turns)
+    if kept > len(old.turns):
+        what = f"it has {kept} turns, the original only {len(old.turns)}"
+        return Alignment(len(old), len(new), difference=Difference("turns", what))
+    alignment = Alignment(old.turns[-kept].start if kept else len(old), new.turns[0].start if kept else len(new))
+    if kept:
+        _Aligner(old, new, alignment, ignored_types).run()
+    return alignment
+
+
+class _Aligner:
+    def __init__(self, old: Index, new: Index, alignment: Alignment, ignored_types: frozenset[str]) -> None:
+        self._old, self._new, self._alignment, self._ignored = old, new, alignment, ignored_types
+        self._first_turn = old.turns[-len(new.turns)].number
+        self._turn_shift = new.turns[0].number - self._first_turn
+        self._last_reply = old.last_of("assistant/message") or 0
+
+    def run(self) -> None:
+        old, new, alignment = self._old, self._new, self._alignment
+        at = alignment.new_start
+        for seq in range(alignment.old_start, len(old)):
+            is_peer = at < len(new) and (old.kinds[seq], old.times[seq]) == (new.kinds[at], new.times[at])
+            unequal = self._unequal(seq, at) if is_peer else None
+            if is_peer and unequal is None:
+                alignment.pairs[seq] = at
+                at += 1
+            elif not self._may_go(seq):
+                what = f"{old.type_of(seq)} at seq {seq} of the original is {'changed' if unequal else 'missing'}"
+                alignment.difference = Difference("turns", what, explain(*unequal) if unequal else [])
+                return
+        if at < len(new):
+            alignment.difference = Difference("turns", f"{new.type_of(at)} at seq {at} is not in the original")
+
+    def _may_go(self, seq: int) -> bool:
+        old, name = self._old, self._old.type_of(seq)
+        if unknown := old.unknown.get(seq):
+            return name in self._ignored or (unknown.turn or self._first_turn) < self._first_turn
+        names_dropped_turn = old.late.get(seq, self._first_turn) < self._first_turn
+        return (
+            name in _NARROWED + _FILTERED
+            or BY_NAME[name].carry is Carry.NEVER
+            or seq in old.replaced
+            or names_dropped_turn
+        )
+
+    def _unequal(self, seq: int, at: int) -> tuple[Any, Any] | None:
+        """None if the new event is the old one in its new place; else both, for an explanation."""
+        old, new = parse_row(self._old.line(seq)), parse_row(self._new.line(at))
+        has_turn = old.type not in BY_NAME or BY_NAME[old.type].has_turn
+        if has_turn and (turn := old.turn()) is not None and turn >= self._first_turn:
+            old.set_turn(turn + self._turn_shift)
+        if self._envelope(old, moved=True) != self._envelope(new, moved=False):
+            return self._envelope(old, moved=True), self._envelope(new, moved=False)
+        if old.data == new.data:
+            return None
+        before, after = self._essence(self._old, old, seq), self._essence(self._new, new, seq)
+        if old.type == "assistant/message" and before["stream"] and not after["stream"]:
+            before["stream"] = []
+            self._alignment.streams_emptied += 1
+        if before != after:
+            if _restored(before) != _restored(after):
+                return before, after
+            self._alignment.texts_moved.add(seq)
+        return None
+
+    def _envelope(self, row: Row, *, moved: bool) -> dict[str, Any]:
+        envelope = {"type": row.type, "ignorable": row.ignorable, "appended": row.surface_op == "append"}
+        if row.type == "tool/result" and isinstance(row.source_event_seqs, list):
+            sources = expand_seqs(row.source_event_seqs, row.seq)
+            envelope["sources"] = [self._alignment.pairs.get(seq) for seq in sources] if moved else sources
+        return envelope
+
+    def _essence(self, index: Index, row: Row, old_seq: int) -> Any:
+        """The payload without what a rewrite may change. The loader's rules and the context check cover the rest."""
+        remap(row, lambda _: None if row.type in BY_NAME else 0, index.unknown.get(row.seq))
+        payload = row.payload()
+        if row.type == "tool/result":
+            payload["message"]["id"] = re.sub(r"^(forked-tool-result-.*-)\w+$", r"\1", payload["message"]["id"])
+        loose: tuple[str, ...] = ()
+        if row.type in ("assistant/message", "assistant/attempt"):
+            payload["stream"] = [record for record in payload["stream"] if not usage_in(record)]
+            loose = ("usage",) if old_seq >= self._last_reply else ()
+        elif row.type in _NARROWED:
+            loose = ("shadowedRange", "shadowedTokenCount", "summary", "rawOutput")
+        elif index.is_checkpoint(row.seq) and row.seq in index.replaced:
+            loose = ("content",)
+        return {key: value for key, value in payload.items() if key not in loose} if loose else payload
+
+
+def _restored(value: Any) -> Any:
+    """The value with everything that was moved to a file read back."""
+    if isinstance(value, str):
+        return restore_moved(value)
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {MOVED_META_KEY} and (text := read_moved(str(value[MOVED_META_KEY]))) is not None:
+        return loads(text.encode())
+    return {key: _restored(item) for key, item in value.items()}
