@@ -1,0 +1,1 @@
+"""Thin click commands and their rendering. Nothing else prints."""

@@ -1,0 +1,122 @@
+import sys
+from pathlib import Path
+
+import click
+
+from dshslim.check import codec, derive, verdict
+from dshslim.check.compare import Comparison
+from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
+from dshslim.session.faults import Fault
+from dshslim.session.scan import open_log
+
+_SCREENFUL = 30
+_OPENING_CHARS = 60
+
+_file = click.argument("file", type=click.Path(path_type=Path))
+_show_all = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
+
+
+@click.command()
+@_file
+@click.option(
+    "--against",
+    metavar="ORIGINAL",
+    type=click.Path(path_type=Path),
+    help="Compare state, turns and context with the log that FILE was cut from.",
+)
+@_show_all
+@json_option
+def check(file: Path, against: Path | None, show_all: bool, as_json: bool) -> None:
+    """Check that DSH would resume FILE: codec-check and derive-check in one."""
+    result = verdict.check(file, against)
+    if as_json:
+        emit_json(result)
+    else:
+        _show_codec(result.codec, show_all)
+        _show_context(result.derive)
+        if result.against:
+            _show_comparison(result.against)
+        say("PASS" if result.ok else "FAIL")
+    sys.exit(not result.ok)
+
+
+@click.command("codec-check")
+@_file
+@_show_all
+@json_option
+def codec_check(file: Path, show_all: bool, as_json: bool) -> None:
+    """Check FILE's frames, rows and header, the rules of DSH's loader, and the inbox and goal replay."""
+    with open_log(file, thorough=True, progress=show_reading) as index:
+        result = codec.codec_check(index)
+    if as_json:
+        emit_json(result)
+    else:
+        _show_codec(result, show_all)
+        say("PASS" if result.ok else "FAIL")
+    sys.exit(not result.ok)
+
+
+@click.command("derive-check")
+@_file
+@click.option("--all", "show_all", is_flag=True, help="List every message; with --json, give each one whole.")
+@json_option
+def derive_check(file: Path, show_all: bool, as_json: bool) -> None:
+    """Fold FILE's surface and show the messages that the model will receive."""
+    with open_log(file, progress=show_reading) as index:
+        result = derive.derive_check(index, whole=show_all and as_json)
+    if as_json:
+        emit_json(result)
+    else:
+        _show_messages(result.messages, show_all)
+        _show_faults(result.faults, show_all)
+        _show_context(result)
+        say("PASS" if result.ok else "FAIL")
+    sys.exit(not result.ok)
+
+
+def _show_codec(report: codec.CodecReport, show_all: bool) -> None:
+    _show_faults(report.faults, show_all)
+    errors = sum(found.is_error for found in report.faults)
+    form = plural(report.frames, "frame") if report.compressed else "plain text"
+    found = f"{plural(errors, 'fault')}, {plural(len(report.faults) - errors, 'warning')}"
+    say(f"Log: {form}, {plural(report.events, 'event')}, {plural(report.turns, 'turn')}; {found}.")
+
+
+def _show_faults(faults: list[Fault], show_all: bool) -> None:
+    shown = faults if show_all else sorted(faults, key=lambda found: not found.is_error)[: _SCREENFUL // 2]
+    for found in shown:
+        say(f"{'fault' if found.is_error else 'warning'} at {found}")
+        say(f"  {found.fix}")
+    if len(shown) < len(faults):
+        say(f"... and {len(faults) - len(shown):,} more; --all lists them.")
+
+
+def _show_context(report: derive.DeriveReport) -> None:
+    roles = ", ".join(f"{count:,} {role}" for role, count in report.by_role.items()) or "none"
+    share = f", {report.tokens / report.window:.0%} of the window" if report.window else ""
+    say(f"Context: {plural(report.count, 'message')} ({roles}), about {report.tokens:,} tokens{share}.")
+
+
+def _show_messages(messages: list[derive.DerivedMessage], show_all: bool) -> None:
+    hidden = range(0) if show_all else range(_SCREENFUL // 3, len(messages) - _SCREENFUL * 2 // 3)
+    say(f"{'seq':>7}  {'role':<10}{'source':<20}{'tokens':>7}  text")
+    for position, message in enumerate(messages):
+        if position not in hidden:
+            opening = " ".join(message.opening.split())[:_OPENING_CHARS]
+            say(f"{message.seq:>7}  {message.role:<10}{message.source:<20}{message.tokens:>7,}  {opening}")
+        elif position == hidden.start:
+            say(f"{'':9}... {len(hidden):,} more; --all lists them.")
+
+
+def _show_comparison(comparison: Comparison) -> None:
+    for difference in comparison.differences:
+        say(f"difference in {difference.area}: {difference.message}")
+        for detail in difference.details:
+            say(f"  {detail}")
+    if comparison.ok:
+        view = "exactly what it saw" if comparison.same_context else "a checkpoint, then what it saw of the kept turns"
+        turns = f"{plural(comparison.turns_kept, 'turn')} kept and {comparison.turns_dropped:,} dropped"
+        say(f"Against the original: same state, {turns}. The model sees {view}.")
+    if comparison.streams_emptied or comparison.texts_moved:
+        moved = plural(comparison.texts_moved, "event")
+        say(f"{plural(comparison.streams_emptied, 'stream')} emptied; text of {moved} moved to files.")

@@ -1,0 +1,84 @@
+"""The options that `rewrite` and `slim` share."""
+
+from collections.abc import Callable
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from dshslim.cli.values import SIZE, TOKENS, moment_option, zone_option
+from dshslim.errors import UsageError
+from dshslim.rewrite.options import DIGEST_TOKENS, Keep, Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+MAX_SUMMARY_CHARS = 1_000_000
+
+_OPTIONS = (
+    click.option("--max-tokens", type=TOKENS, help="Limit the next request: 50k, or 40% of the model's window."),
+    click.option("--max-size", type=SIZE, help="Limit the new log's size, such as 5MB."),
+    click.option("--since", metavar="WHEN", help="Keep the turns since an age (7d) or a date (2026-03-01)."),
+    zone_option,
+    click.option(
+        "--summary-file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Use this UTF-8 text instead of the digest.",
+    ),
+    click.option("--no-summary", is_flag=True, help="Carry no text of the dropped turns, not even DSH's summary."),
+    click.option(
+        "--digest-tokens",
+        type=click.IntRange(min=200),
+        default=DIGEST_TOKENS,
+        show_default=True,
+        help="The digest's budget.",
+    ),
+    click.option("--externalize", type=SIZE, help="Move tool results and inline base64 over this size (16k) to files."),
+    click.option(
+        "--external-dir", type=click.Path(file_okay=False, path_type=Path), help="The folder for those files."
+    ),
+    click.option("--strip-streams", is_flag=True, help="Empty the replay streams; the model sees no change."),
+    click.option(
+        "--drop-type", multiple=True, metavar="TYPE", help="Drop every event of a type that dshslim does not know."
+    ),
+)
+
+
+def cut_options(command: Command) -> Command:
+    """The command takes `zone`, and passes its remaining keywords to `read_options`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) -> Options:
+    limit = given["max_tokens"]
+    return Options(
+        keep=keep,
+        max_tokens=limit if isinstance(limit, int) else None,
+        max_window_share=limit if isinstance(limit, float) else None,
+        max_bytes=given["max_size"],
+        since=moment_option(given["since"], zone, "--since"),
+        summary=_read_summary(given["summary_file"]) if given["summary_file"] else None,
+        no_summary=given["no_summary"],
+        digest_tokens=given["digest_tokens"],
+        drop_types=frozenset(given["drop_type"]),
+        externalize=given["externalize"],
+        external_dir=given["external_dir"],
+        strip_streams=given["strip_streams"],
+    )
+
+
+def _read_summary(path: Path) -> str:
+    not_utf8 = UsageError("not-utf8", f"{path} is not UTF-8 text (UTF-16, ANSI or GBK?)", "Save it as UTF-8.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_SUMMARY_CHARS + 1)
+    except UnicodeDecodeError:
+        raise not_utf8 from None
+    if "\0" in text:
+        raise not_utf8
+    if len(text) > MAX_SUMMARY_CHARS:
+        raise UsageError("summary-too-long", f"{path} has more than {MAX_SUMMARY_CHARS:,} characters", "Shorten it.")
+    if not text.strip():
+        raise UsageError("summary-empty", f"{path} is empty", "Write the summary into it, or give --no-summary.")
+    return text.strip()

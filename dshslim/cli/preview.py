@@ -1,0 +1,83 @@
+"""Show what a cut does."""
+
+from collections.abc import Iterator
+
+from dshslim.cli.output import byte_size, plural, say, warn
+from dshslim.rewrite.preview import DroppedDay, Preview
+
+_MOST_DAYS = 10
+_MOST_FAULTS = 5
+
+
+def show_preview(preview: Preview, *, err: bool = False) -> None:
+    for line in _lines(preview):
+        say(line, err=err)
+
+
+def show_warnings(preview: Preview) -> None:
+    for found in preview.stepped_over[:_MOST_FAULTS]:
+        warn(f"stepped over {found}")
+    if len(preview.stepped_over) > _MOST_FAULTS:
+        warn(f"stepped over {len(preview.stepped_over) - _MOST_FAULTS:,} more faults; `dshslim check` lists them")
+    for warning in preview.warnings:
+        warn(warning)
+
+
+def _lines(preview: Preview) -> Iterator[str]:
+    before, after = preview.before, preview.after
+    yield f"{'':8}{'before':>12}{'after':>12}"
+    yield f"{'bytes':8}{before.bytes:>12,}{after.bytes:>12,}   {byte_size(before.bytes)} -> {byte_size(after.bytes)}"
+    yield f"{'events':8}{before.events:>12,}{after.events:>12,}"
+    yield f"{'turns':8}{before.turns:>12,}{after.turns:>12,}"
+    share = f", {after.tokens / preview.window:.0%} of the window" if preview.window else ""
+    yield f"{'tokens':8}{before.tokens:>12,}{after.tokens:>12,}   estimated{share}"
+    yield ""
+    yield from _dropped(preview)
+    yield from _context(preview)
+    if preview.carried:
+        yield (
+            "Carried: "
+            + ", ".join(label if count == 1 else f"{label} ({count})" for label, count in preview.carried.items())
+            + "."
+        )
+    if preview.title_pinned:
+        yield "The title stays as if you had set it, so DSH will not change it by itself."
+    if preview.events_externalized:
+        events = plural(preview.events_externalized, "event")
+        yield f"Long text from {events} moves to {preview.external_dir}; keep that folder."
+    if preview.streams_stripped:
+        yield "Replay streams are emptied."
+
+
+def _dropped(preview: Preview) -> Iterator[str]:
+    days = preview.dropped_days
+    if not days:
+        yield "No turn is dropped."
+        return
+    yield f"Dropped from the log: {plural(preview.before.turns - preview.after.turns, 'turn')}."
+    if len(days) > _MOST_DAYS:
+        early, days = days[: 1 - _MOST_DAYS], days[1 - _MOST_DAYS :]
+        sums = (sum(getattr(day, field) for day in early) for field in ("turns", "user_messages", "leaving_context"))
+        days = [DroppedDay(f"{early[0].date} to {early[-1].date}", *sums), *days]
+    for day in days:
+        seen = (
+            f"{day.leaving_context:,} of them still in the context"
+            if day.leaving_context
+            else "none still in the context"
+        )
+        yield f"  {day.date}: {plural(day.turns, 'turn')}, {plural(day.user_messages, 'user message')}, {seen}"
+
+
+def _context(preview: Preview) -> Iterator[str]:
+    if not preview.context_changes:
+        yield "The model's view does not change."
+        return
+    yield f"The model's view changes. User messages that leave the context: {preview.user_messages_leaving:,}."
+    if facts := preview.checkpoint:
+        parts = ["the newest summary, whole"] if facts.summaries else []
+        if facts.own_summary:
+            parts.append("the summary that you chose")
+        if facts.requests_digested or facts.requests_left_out:
+            left_out = f" ({facts.requests_left_out:,} older ones do not fit)" if facts.requests_left_out else ""
+            parts.append(f"a digest of {plural(facts.requests_digested, 'request')}{left_out}")
+        yield f"The checkpoint holds {' and '.join(parts) or 'no summary and no request'}."

@@ -1,0 +1,46 @@
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from dshslim.cli.cut_options import cut_options, read_options
+from dshslim.cli.output import emit_json, json_option, say, show_reading
+from dshslim.cli.preview import show_preview, show_warnings
+from dshslim.cli.values import KEEP
+from dshslim.rewrite.execute import finish, prepare
+from dshslim.rewrite.options import Keep
+
+
+@click.command()
+@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
+@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
+@click.argument("keep", type=KEEP, required=False)
+@cut_options
+@click.option("--dry-run", is_flag=True, help="Show the same result, but write nothing.")
+@click.option("--force", is_flag=True, help="Replace OUT if it exists.")
+@json_option
+def rewrite(
+    source: Path,
+    target: Path,
+    keep: Keep | None,
+    zone: tzinfo | None,
+    dry_run: bool,
+    force: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Cut the log IN into the new file OUT.
+
+    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all`. The default is
+    60, or as many as fit when a limit is given. OUT is compressed unless its name ends in .jsonl.
+    """
+    with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (index, plan):
+        preview = finish(index, plan, target, dry_run=dry_run, zone=zone)
+    show_warnings(preview)
+    if as_json:
+        emit_json({"out": target, "written": not dry_run, **msgspec.structs.asdict(preview)})
+        return
+    show_preview(preview)
+    say("Dry run: nothing was written." if dry_run else f"Wrote and checked {target}")

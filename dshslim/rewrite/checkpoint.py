@@ -1,0 +1,69 @@
+"""The text that stands for the dropped turns."""
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import Json, well_formed
+from dshslim.rewrite.digest import Digest, Digester
+from dshslim.rewrite.narrow import SurfaceCut
+from dshslim.rewrite.options import Options
+from dshslim.session.content import CLOSE_TAG, OPEN_TAG, RECALL_LEAD, checkpoint_parts, text_block, text_of
+from dshslim.session.index import Index
+
+_PREAMBLE = (
+    "This checkpoint stands for earlier turns that are no longer in the conversation. Take it as background, do not "
+    f"reply to it, and carry on from the messages after it.\n\n{OPEN_TAG}"
+)
+_NOTHING_KEPT = "Earlier turns were removed, and no summary of them was kept."
+
+
+class Checkpoint(Struct, frozen=True):
+    content: list[Json]
+    summary: list[Json]  # the blocks between the tags, which DSH's chat view shows
+    summaries: int = 0  # how many earlier summaries it holds whole
+    has_digest: bool = False
+    digest: Digest = Digest()
+
+
+def copy_checkpoint(index: Index, seq: int) -> Checkpoint:
+    parts = checkpoint_parts(index, seq)
+    summary = [*parts.summary, text_block(parts.digest)] if parts.digest else parts.summary
+    return Checkpoint(index.message(seq)["content"], summary, 1, has_digest=bool(parts.digest))
+
+
+def new_checkpoint(index: Index, cut: int, leaving: list[int], options: Options, digester: Digester) -> Checkpoint:
+    if options.no_summary:
+        return _wrap([], options.recall)
+    earlier = [checkpoint_parts(index, seq) for seq in leaving if index.is_checkpoint(seq)]
+    summary = [block for parts in earlier for block in parts.summary if block != text_block(_NOTHING_KEPT)]
+    recall = options.recall or next((parts.recall for parts in earlier if parts.recall), None)
+    count = sum(any(block in summary for block in parts.summary) for parts in earlier)
+    if options.summary is not None:
+        return _wrap(_with_own_text(summary, options.summary), recall, count)
+    digest = digester.digest(leaving, "".join(parts.digest for parts in earlier), cut)
+    return _wrap([*summary, text_block(digest.text)] if digest.text else summary, recall, count, digest)
+
+
+def amend_heirs(index: Index, surface: SurfaceCut, options: Options) -> dict[int, Checkpoint]:
+    """New text for kept checkpoints. One that hides ours would also hide what the user asked it to say."""
+    if options.no_summary:
+        return {seq: _wrap([], options.recall) for seq in surface.heirs}
+    if surface.absorber is None or not surface.heirs or (options.summary is None and options.recall is None):
+        return {}
+    seq = surface.heirs[-1]
+    parts = checkpoint_parts(index, seq)
+    summary = parts.summary if options.summary is None else _with_own_text(parts.summary, options.summary)
+    return {seq: _wrap(summary, options.recall or parts.recall, 1)}
+
+
+def _with_own_text(summary: list[Json], text: str) -> list[Json]:
+    text = well_formed(text).strip().replace(CLOSE_TAG, CLOSE_TAG.replace("<", "&lt;"))
+    if any(text_of([block]).strip() == text for block in summary):
+        return summary
+    return [*summary, text_block(f"\n\n{text}" if summary else text)]
+
+
+def _wrap(summary: list[Json], recall: str | None, summaries: int = 0, digest: Digest | None = None) -> Checkpoint:
+    summary, digest = summary or [text_block(_NOTHING_KEPT)], digest or Digest()
+    hint = [text_block(recall if recall.startswith(RECALL_LEAD) else f"{RECALL_LEAD} {recall}\n\n")] if recall else []
+    content = [*hint, text_block(_PREAMBLE), *summary, text_block(CLOSE_TAG)]
+    return Checkpoint(content, summary, summaries, bool(digest.text), digest)

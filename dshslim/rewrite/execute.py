@@ -1,0 +1,92 @@
+"""Write a planned log, read it back, check it against the input, and only then let it appear."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dshslim.check.compare import compare
+from dshslim.errors import RefusedError
+from dshslim.log.durable import publish, staged, synced
+from dshslim.log.writer import wants_compression
+from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.destination import check_destination
+from dshslim.rewrite.emit import planned_size, write_planned
+from dshslim.rewrite.options import Options
+from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.preview import Preview, preview
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+
+_AFTER_FAILED_CHECK = "If `dshslim check` finds faults in the input, try `dshslim repair`; if not, please report this."
+
+
+def rewrite(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    options: Options | None = None,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    zone: tzinfo | None = None,
+    progress: Progress | None = None,
+) -> Preview:
+    """Cut the log `source` into the new file `target`, which is plain if its name ends in .jsonl."""
+    with prepare(Path(source), Path(target), options or Options(), force=force, progress=progress) as (index, plan):
+        return finish(index, plan, Path(target), dry_run=dry_run, zone=zone)
+
+
+@contextmanager
+def prepare(
+    source: Path, target: Path, options: Options, *, force: bool, progress: Progress | None = None
+) -> Iterator[tuple[Index, Plan]]:
+    if options.externalize is not None:
+        folder = options.external_dir or target.with_name(f"{target.name}.files")
+        options = replace(options, external_dir=folder.resolve())
+    with open_log(source, progress=progress) as index:
+        check_destination(source, target, index.header, force=force)
+        yield index, make_plan(index, options, compress=wants_compression(target))
+
+
+def finish(index: Index, plan: Plan, target: Path, *, dry_run: bool = False, zone: tzinfo | None = None) -> Preview:
+    compress = wants_compression(target)
+    if dry_run:
+        return preview(index, plan, planned_size(index, plan, compress=compress), zone)
+    try:
+        with staged(target) as stage:
+            result = preview(index, plan, write_checked(index, plan, stage, compress=compress), zone)
+            publish(stage, target)
+    except OSError as error:
+        raise RefusedError(
+            "cannot-write", f"cannot write {target}: {error.strerror}", "Check the space and the rights there."
+        ) from error
+    return result
+
+
+def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool) -> int:
+    """Write and sync the new log in a staged file, and check it from there. Returns its size."""
+    with synced(stage) as file:
+        size = write_planned(index, plan, file.write, compress=compress)
+    with open_log(stage, thorough=True) as written:
+        if problem := _broken_promise(index, plan, written):
+            raise RefusedError("check-failed", f"the new log failed its check: {problem}", _AFTER_FAILED_CHECK)
+    return size
+
+
+def _broken_promise(index: Index, plan: Plan, written: Index) -> str | None:
+    inherited = {"goal-chain"} & {found.code for found in index.faults}
+    if errors := [found for found in written.errors if found.code not in inherited]:
+        return str(errors[0])
+    options = plan.options
+    comparison = compare(index, written, ignored_types=options.drop_types, summary_may_go=options.no_summary)
+    if comparison.differences:
+        first = comparison.differences[0]
+        return "; ".join([first.message, *first.details[:2]])
+    if (comparison.turns_kept, len(written)) != (plan.turns_kept, plan.seqs.events):
+        return "it does not have the planned number of turns and events"
+    if plan.exact and not plan.externalized and not comparison.same_context:
+        return "the model would not see what it sees now"
+    return None

@@ -1,0 +1,57 @@
+"""The size of the context after a cut, and the usage figure from which DSH's meter will read it."""
+
+from dshslim.rewrite.narrow import CHECKPOINT
+from dshslim.rewrite.plan import Plan
+from dshslim.session.catalog import KIND, TABLE, UNKNOWN
+from dshslim.session.index import Index
+from dshslim.session.tokens import Size
+
+
+def price(index: Index, plan: Plan, node: int) -> tuple[int, int]:
+    return plan.prices.get(node) or (index.tokens[node], index.wide[node])
+
+
+def span_tokens(index: Index, plan: Plan, span: list[int]) -> int:
+    return sum(price(index, plan, node)[0] for node in span)
+
+
+def next_request(index: Index, plan: Plan) -> Size:
+    surface, header = plan.surface, index.last_of("request/header")
+    fixed, talk, wide = 0 if header is None else index.tokens[header], 0, 0
+    is_seen = plan.checkpoint is not None and surface.absorber is None
+    for node in [*surface.prompts, *surface.kept_nodes, *([CHECKPOINT] if is_seen else [])]:
+        node_tokens, node_wide = price(index, plan, node)
+        if node != CHECKPOINT and index.kinds[node] == KIND["system/message"]:
+            fixed += node_tokens
+        else:
+            talk, wide = talk + node_tokens, wide + node_wide
+    return Size(fixed, talk, wide)
+
+
+def corrected_usage(index: Index, plan: Plan, size: Size) -> dict[int, int]:
+    """The meter adds what the surface gained since the last usage to that usage. Make the sum the new size."""
+    samples = [sample for sample in index.samples if sample.seq >= plan.seqs.cut]
+    if not samples:
+        return {}
+    last_reply = index.last_of("assistant/message") or 0
+    reported = {sample.seq: sample.reported for sample in samples if sample.seq >= last_reply}
+    if last_reply >= plan.seqs.cut:
+        # Without a figure of its own here, the gauge would read an older one.
+        reported.setdefault(last_reply, samples[-1].reported)
+    corrected = {}
+    for seq, old_figure in reported.items():
+        gained, gained_before = _gain_since(index, plan, seq)
+        if (size, gained) != (index.size, gained_before):
+            corrected[seq] = min(old_figure, max(0, index.rates.tokens(size) - gained))
+    return corrected
+
+
+def _gain_since(index: Index, plan: Plan, start: int) -> tuple[int, int]:
+    """How much the surface grows from the event at `start` on, in the new log and in the old."""
+    new = old = 0
+    for seq in range(start, len(index)):
+        if index.kinds[seq] < UNKNOWN and TABLE[index.kinds[seq]].role:
+            old += index.tokens[seq] - sum(index.tokens[node] for node in index.replaced.get(seq, ()))
+            if seq not in plan.surface.dropped:
+                new += price(index, plan, seq)[0] - span_tokens(index, plan, plan.surface.spans.get(seq, []))
+    return new, old

@@ -1,0 +1,156 @@
+"""The events that go ahead of the kept turns: carried state, one turn that holds the prompt, and the checkpoint."""
+
+import uuid
+from typing import Any
+
+import msgspec
+
+from dshslim.log.jsontext import Json
+from dshslim.log.rows import Row, make_row
+from dshslim.rewrite.carry import Carried
+from dshslim.rewrite.checkpoint import Checkpoint
+from dshslim.rewrite.narrow import SurfaceCut
+from dshslim.session.content import text_block
+from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
+from dshslim.session.positions import pin_title
+from dshslim.session.tokens import price_message
+
+_STEP = {"turn": 1, "step": 1}
+_PLACEHOLDER = "Earlier turns were removed by dshslim."
+
+
+class OpeningTurn:
+    """`events` holds a Row for each event that is made here, and the old seq of each that is carried as it is."""
+
+    def __init__(self, index: Index, cut: int) -> None:
+        self.events: list[Row | int] = []
+        self.new_seqs: dict[int, int] = {}  # for the old events that kept ones may refer to
+        self.checkpoint_seq: int | None = None
+        self._index, self._cut = index, cut
+        self._time = index.times[cut - 1]
+        self._hidden: list[int] = []
+        self._hidden_tokens = 0
+
+    def build(
+        self, surface: SurfaceCut, carried: Carried, checkpoint: Checkpoint | None, turns_dropped: int, *, exact: bool
+    ) -> None:
+        index = self._index
+        self._carry(carried.before)
+        self._add("turn/start", {"turn": 1})
+        record = Opening(
+            turn=1,
+            version=OPENING_VERSION,
+            cut_at=index.times[-1],
+            source_events=len(index),
+            turns_dropped=turns_dropped + (index.opening.turns_dropped if index.opening else 0),
+            has_digest=checkpoint is not None and checkpoint.has_digest,
+            rates=index.rates,
+        )
+        self._add(OPENING_RECORD, msgspec.to_builtins(record), ignorable=True)
+        self._add("step/start", _STEP)
+        # Where the model's view may not change, prompts that followed the old checkpoint follow the new one.
+        later = (
+            set(index.surface[index.surface.index(surface.leaving[0]) :])
+            if exact and surface.leaving and surface.absorber is None
+            else set()
+        )
+        self._prompts([seq for seq in (surface.head, *surface.prompts) if seq is not None and seq not in later])
+        self._step_body(carried, checkpoint)
+        self._prompts([seq for seq in surface.prompts if seq in later])
+        self._add("step/end", _STEP)
+        self._add("turn/end", {"turn": 1, "reason": {"kind": "completed"}})
+        if checkpoint is not None:
+            self._compaction(checkpoint)
+        self._carry(carried.after)
+        for target, queue in carried.inbox.items():
+            if queue:
+                inserted = [index.payload(item.seq)["inserted"][item.position] for item in queue]
+                self._add("agent/inbox/spliced", {"target": target, "start": 0, "inserted": inserted}, at=queue[-1].seq)
+
+    def _add(self, event_type: str, payload: Json, at: int | None = None, **envelope: Any) -> int:
+        """`at` is the old event whose time this one takes."""
+        row = make_row(event_type, self._time if at is None else self._index.times[at], payload, **envelope)
+        row.seq = len(self.events)
+        self.events.append(row)
+        return row.seq
+
+    def _carry(self, seqs: list[int]) -> None:
+        for seq in seqs:
+            self.new_seqs[seq] = len(self.events)
+            if self._index.type_of(seq) == "session/title":
+                payload = self._index.payload(seq)
+                pin_title(payload)
+                self._add("session/title", payload, at=seq)
+            else:
+                self.events.append(seq)
+
+    def _prompts(self, seqs: list[int]) -> None:
+        for seq in seqs:
+            self.new_seqs[seq] = self._add(
+                "system/message", self._index.payload(seq) | _STEP, at=seq, surface_op="append"
+            )
+
+    def _hide(self, event_type: str, payload: Json, at: int | None = None, **envelope: Any) -> None:
+        self._hidden.append(self._add(event_type, payload, at, surface_op="append", **envelope))
+        self._hidden_tokens += price_message(payload.get("message", payload))[0]
+
+    def _step_body(self, carried: Carried, checkpoint: Checkpoint | None) -> None:
+        index = self._index
+        questions = {events[1]: events for events in carried.questions}
+        for seq in sorted({*carried.inside, *carried.goal, *carried.traces, *questions}):
+            if seq in questions:
+                self._question(*questions[seq])
+            elif index.type_of(seq) == "user/message":
+                self._hide("user/message", index.payload(seq) | {"content": []}, at=seq)
+            elif index.type_of(seq) == "developer/message":
+                payload = index.payload(seq) | _STEP
+                if "headerSeq" in payload:
+                    payload["headerSeq"] = self.new_seqs[payload["headerSeq"]]
+                self._hide("developer/message", payload, at=seq)
+            else:
+                self._carry([seq])
+        if checkpoint is not None:
+            self._hide(
+                "user/message", self._user_message("placeholder", [text_block(_PLACEHOLDER)], {"kind": "dshslim"})
+            )
+
+    def _question(self, reply: int, call: int, result: int) -> None:
+        """A question stays open for the user only while its call and result are in the log."""
+        index = self._index
+        asked, message = index.payload(call), index.message(reply)
+        message["content"] = [block for block in message["content"] if block.get("id") == asked["callId"]]
+        message["source"].pop("replayState", None)
+        message["id"] = self._id(f"question-{call}")
+        self._hide("assistant/message", {**_STEP, "message": message, "stream": []}, at=reply)
+        call_seq = self._add("tool/call", asked | _STEP, at=call)
+        self._hide("tool/result", index.payload(result) | _STEP, at=result, source_event_seqs=[call_seq])
+
+    def _compaction(self, checkpoint: Checkpoint) -> None:
+        bracket, span = {"compactionId": self._id("compaction")}, self._hidden
+        start = self._add("compaction/start", {**bracket, "turn": None})
+        summary = {
+            **bracket,
+            "summary": checkpoint.summary,
+            "shadowedRange": {"start": span[0], "end": span[-1]},
+            "shadowedSeqs": span,
+            "shadowedTokenCount": self._hidden_tokens,
+            "provider": "dshslim",
+            "model": "dshslim",
+        }
+        self.checkpoint_seq = self._add(
+            "user/message",
+            self._user_message("checkpoint", checkpoint.content, {"kind": "compact-checkpoint", **bracket}),
+            source_event_seqs=[start, self._add("compaction/summary", summary), *span],
+            surface_op={"op": "replace", "startSeq": span[0], "endSeq": span[-1]},
+        )
+        self._add("compaction/end", {**bracket, "turn": None})
+
+    def _user_message(self, name: str, content: list[Json], source: Json) -> Json:
+        return {"content": content, "source": source, "role": "user", "id": self._id(name)}
+
+    def _id(self, name: str) -> str:
+        """Fresh for this cut, yet the same in every run."""
+        index = self._index
+        return str(
+            uuid.uuid5(uuid.NAMESPACE_OID, f"dshslim/{index.header.id}/{len(index)}/{self._cut}/{self._time}/{name}")
+        )

@@ -1,0 +1,61 @@
+"""What the user asks of a rewrite."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from dshslim.errors import UsageError
+from dshslim.session.catalog import BY_NAME
+from dshslim.session.index import OPENING_RECORD
+
+Keep = int | Literal["visible", "all"]
+
+DEFAULT_KEEP = 60
+DIGEST_TOKENS = 4000
+SMALLEST_EXTERNALIZE = 2000
+
+
+class Options(Struct, frozen=True):
+    """`keep` defaults to 60 turns, or to as many as fit if there is a limit. The tightest limit wins."""
+
+    keep: Keep | None = None
+    max_tokens: int | None = None
+    max_window_share: float | None = None
+    max_bytes: int | None = None
+    since: int | None = None  # milliseconds since the epoch
+
+    summary: str | None = None  # stands in for the digest
+    no_summary: bool = False
+    digest_tokens: int = DIGEST_TOKENS
+    recall: str | None = None  # tells the agent how to search the dropped turns
+
+    drop_types: frozenset[str] = frozenset()
+    externalize: int | None = None  # bytes
+    external_dir: Path | None = None
+    strip_streams: bool = False
+
+    def __post_init__(self) -> None:
+        if self.keep not in (None, "visible", "all") and not (type(self.keep) is int and self.keep >= 0):
+            raise UsageError("bad-keep", f"KEEP is {self.keep!r}", "Give a number of turns, `visible` or `all`.")
+        if self.summary is not None and self.no_summary:
+            raise UsageError("two-summaries", "a summary and --no-summary exclude each other", "Give one of them.")
+        if self.has_own_summary and self.keep in ("visible", "all") and not self.has_limit:
+            what = f"KEEP {self.keep} leaves the model's context as it is, so there is no summary to choose"
+            raise UsageError("summary-unused", what, "Give a number of turns or a limit such as --max-tokens.")
+        if known := sorted(self.drop_types & {*BY_NAME, OPENING_RECORD}):
+            raise UsageError(
+                "known-type", f"{known[0]} is a type that dshslim knows", "--drop-type is for unknown types only."
+            )
+        if self.externalize is not None and self.externalize < SMALLEST_EXTERNALIZE:
+            raise UsageError(
+                "small-externalize", "texts that small would not get shorter", "Give --externalize 2k or more."
+            )
+
+    @property
+    def has_limit(self) -> bool:
+        return any(limit is not None for limit in (self.max_tokens, self.max_window_share, self.max_bytes, self.since))
+
+    @property
+    def has_own_summary(self) -> bool:
+        return self.no_summary or self.summary is not None

@@ -1,0 +1,180 @@
+"""Turn a number of turns to keep into a plan."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from dshslim.errors import RefusedError, UsageError
+from dshslim.rewrite import carry, meter, shrink
+from dshslim.rewrite.checkpoint import Checkpoint, amend_heirs, copy_checkpoint, new_checkpoint
+from dshslim.rewrite.digest import Digester
+from dshslim.rewrite.narrow import CHECKPOINT, SurfaceCut, cut_surface
+from dshslim.rewrite.opening import OpeningTurn
+from dshslim.rewrite.options import Options
+from dshslim.rewrite.plan import Plan, SeqMap
+from dshslim.session.catalog import BY_NAME, TABLE, Carry, WhenGone
+from dshslim.session.faults import Weight
+from dshslim.session.index import Index
+from dshslim.session.positions import seqs_at
+from dshslim.session.tokens import price_message
+
+_NEED_A_TARGET = ("image/offload", "session/title-llm-request")
+
+
+class Planner:
+    """Plans any number of cuts of one log, reading what they share only once."""
+
+    def __init__(self, index: Index, options: Options) -> None:
+        self.index, self.options = index, options
+        self._digester = Digester(index, options.digest_tokens)
+        self._moved_prices: dict[int, tuple[int, int] | None] = {}
+
+    def plan(self, turns: int, *, exact: bool = False) -> Plan:
+        """Keep the last `turns` turns; `exact` is for a number from `visible_turns`. Raises RefusedError."""
+        index = self.index
+        turns = min(turns, len(index.turns))
+        cut = index.turns[-turns].start if turns else len(index)
+        if turns == len(index.turns) and (exact or not self._renews_checkpoint(cut)):
+            cut = 0
+        self._refuse_faults(cut)
+        surface = cut_surface(index, cut)
+        plan = Plan(
+            options=self.options,
+            seqs=SeqMap(0, len(index), 0, {}, []),
+            turns_kept=turns,
+            turns_dropped=len(index.turns) - turns,
+            exact=exact,
+            surface=surface,
+        )
+        if cut:
+            plan.first_turn = index.turns[-turns].number if turns else index.all_turns[-1].number + 1
+            plan.turn_shift = 2 - plan.first_turn
+            plan.checkpoint = self._checkpoint(cut, surface, exact)
+            plan.amended = {} if exact else amend_heirs(index, surface, self.options)
+        self._place_events(plan, cut)
+        self._price(plan)
+        plan.warnings = [*self._unknown_references(plan), *self._remarks(plan)]
+        return plan
+
+    def _renews_checkpoint(self, cut: int) -> bool:
+        """Whether the chosen summary differs from the one that an earlier cut at the same place wrote."""
+        if self.index.opening is None or not self.options.has_own_summary:
+            return False
+        surface = cut_surface(self.index, cut)
+        renewed = amend_heirs(self.index, surface, self.options)
+        if checkpoint := self._checkpoint(cut, surface, exact=False):
+            if not surface.leaving:
+                return True
+            renewed[surface.leaving[0]] = checkpoint
+        return any(self.index.message(seq)["content"] != new.content for seq, new in renewed.items())
+
+    def _refuse_faults(self, cut: int) -> None:
+        for found in self.index.faults:
+            if found.spoils(cut):
+                where = "" if found.weight is Weight.FATAL else ", in a turn that would be kept"
+                raise RefusedError(found.code, f"{self.index.log.path} is damaged{where}: {found}", found.fix)
+
+    def _checkpoint(self, cut: int, surface: SurfaceCut, exact: bool) -> Checkpoint | None:
+        index = self.index
+        if exact and surface.absorber is None:
+            return copy_checkpoint(index, surface.leaving[0]) if surface.leaving else None
+        # Nothing may stand on the surface ahead of a system prompt that is still to come.
+        has_room = surface.head is not None or not index.heads
+        if surface.leaving or (self.options.summary is not None and has_room):
+            return new_checkpoint(index, cut, surface.leaving, self.options, self._digester)
+        return None
+
+    def _place_events(self, plan: Plan, cut: int) -> None:
+        index, surface = self.index, plan.surface
+        gone_unknown = {
+            seq
+            for seq, unknown in index.unknown.items()
+            if unknown.type in self.options.drop_types or (unknown.turn or plan.first_turn) < plan.first_turn
+        }
+        late = {seq for seq, turn in index.late.items() if turn < plan.first_turn}
+        dropped = {seq for seq in (*surface.dropped, *gone_unknown, *late) if seq >= cut}
+        if not cut and not dropped:
+            return
+        for row in TABLE:
+            if row.carry is Carry.NEVER:
+                dropped.update(index.seqs_of(row.name, cut))
+        for name in _NEED_A_TARGET:
+            dropped.update([seq for seq in index.seqs_of(name, cut) if not self._has_a_target(seq, cut, dropped)])
+        plan.seqs = SeqMap(cut, len(index), 0, {}, sorted(dropped))
+        if cut:
+            carried = carry.select(index, cut, surface, dropped, gone_unknown, exact=plan.exact)
+            if plan.checkpoint is None:
+                carried.questions = []
+            opening = OpeningTurn(index, cut)
+            opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact)
+            plan.opening, plan.checkpoint_seq = opening.events, opening.checkpoint_seq
+            plan.seqs.first_kept, plan.seqs.carried = len(opening.events), opening.new_seqs
+            plan.carried = self._by_label(carried, surface)
+
+    def _has_a_target(self, seq: int, cut: int, dropped: set[int]) -> bool:
+        fields = [field for field in BY_NAME[self.index.type_of(seq)].seq_fields if field.when_gone is WhenGone.FILTER]
+        targets = (target for field in fields for target in seqs_at(self.index.payload(seq), field.path))
+        return any(target >= cut and target not in dropped for target in targets)
+
+    def _by_label(self, carried: carry.Carried, surface: SurfaceCut) -> dict[str, list[int]]:
+        labelled = defaultdict(list)
+        prompts = [seq for seq in (surface.head, *surface.prompts) if seq is not None]
+        queued = [item.seq for queue in carried.inbox.values() for item in queue]
+        for seq in sorted([*carried.before, *carried.inside, *carried.after, *prompts, *queued]):
+            name = self.index.type_of(seq)
+            labelled[BY_NAME[name].label or name if name in BY_NAME else name].append(seq)
+        extras = {"goal": carried.goal, "open questions": [events[1] for events in carried.questions]}
+        return {**labelled, **{label: seqs for label, seqs in extras.items() if seqs}}
+
+    def _price(self, plan: Plan) -> None:
+        index = self.index
+        texts = plan.amended | ({CHECKPOINT: plan.checkpoint} if plan.checkpoint else {})
+        plan.prices = {seq: price_message({"role": "user", "content": text.content}) for seq, text in texts.items()}
+        for seq in self._candidates:
+            if seq >= plan.seqs.cut and plan.seqs.get(seq) is not None and (moved := self._moved_price(seq)):
+                plan.externalized.add(seq)
+                plan.prices[seq] = moved
+        size = meter.next_request(index, plan)
+        plan.tokens = index.rates.tokens(size)
+        plan.usage = meter.corrected_usage(index, plan, size)
+
+    @cached_property
+    def _candidates(self) -> list[int]:
+        return [] if self.options.externalize is None else list(shrink.candidates(self.index, self.options.externalize))
+
+    def _moved_price(self, seq: int) -> tuple[int, int] | None:
+        """What a message costs once its long texts are moved out, or None if it has none."""
+        if seq not in self._moved_prices:
+            folder, payload = self.options.external_dir, self.index.payload(seq)
+            if folder is None or self.options.externalize is None:
+                raise UsageError("no-external-dir", "externalize needs a folder for the files", "Set external_dir.")
+            is_moved = shrink.externalize(
+                self.index.type_of(seq), payload, self.options.externalize, shrink.address_only(folder)
+            )
+            message = payload.get("message", payload) if self.index.tokens[seq] else {"content": []}
+            self._moved_prices[seq] = price_message(message) if is_moved else None
+        return self._moved_prices[seq]
+
+    def _unknown_references(self, plan: Plan) -> list[str]:
+        warnings: dict[str, str] = {}
+        for seq, unknown in self.index.unknown.items() if plan.moves_events else ():
+            if plan.seqs.get(seq) is None:
+                continue
+            for suspect in unknown.suspects:
+                new = plan.seqs.get(suspect.value)
+                if new == suspect.value or (suspect.is_sure and new is not None):
+                    continue
+                what = f"{unknown.type} at seq {seq} seems to hold a seq in {suspect.name}, which cannot be mapped"
+                advice = f"`--drop-type {unknown.type}` drops these events."
+                if unknown.required:
+                    raise RefusedError("unmappable-seq", what, f"Keep more turns, or upgrade dshslim. {advice}")
+                warnings.setdefault(unknown.type, f"{what}; it is left as it is. {advice}")
+        return list(warnings.values())
+
+    def _remarks(self, plan: Plan) -> list[str]:
+        remarks = []
+        if self.options.has_own_summary and not plan.checkpoint and not (self.index.opening and not plan.turns_dropped):
+            remarks.append("no message leaves the context, so the choice of summary has no effect")
+        present = {unknown.type for unknown in self.index.unknown.values()}
+        return remarks + [
+            f"the log has no event of the type {name}" for name in sorted(self.options.drop_types - present)
+        ]

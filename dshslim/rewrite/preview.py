@@ -1,0 +1,126 @@
+"""What a plan means to the user."""
+
+from collections import Counter
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from dshslim.rewrite.plan import Plan
+from dshslim.session.clock import day_of
+from dshslim.session.faults import Fault
+from dshslim.session.index import Index
+from dshslim.session.state import context_window
+
+
+class Figures(Struct, frozen=True):
+    bytes: int
+    events: int
+    turns: int
+    tokens: int
+
+
+class DroppedDay(Struct, frozen=True):
+    date: str
+    turns: int
+    user_messages: int
+    leaving_context: int  # of those user messages; a compaction had hidden the others already
+
+
+class CheckpointFacts(Struct, frozen=True):
+    summaries: int  # earlier summaries that the model still sees, whole
+    own_summary: bool
+    requests_digested: int
+    requests_left_out: int
+
+
+class Preview(Struct, frozen=True):
+    session: str
+    before: Figures
+    after: Figures
+    window: int | None
+    context_changes: bool
+    user_messages_leaving: int
+    dropped_days: list[DroppedDay]
+    carried: dict[str, int]
+    title_pinned: bool
+    checkpoint: CheckpointFacts | None
+    events_externalized: int
+    external_dir: str | None
+    streams_stripped: bool
+    stepped_over: list[Fault]  # faults of the input that the output does not have
+    warnings: list[str]
+
+
+def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> Preview:
+    """`size` is that of the new log; dates are in `zone`, or local."""
+    days, options = _dropped_days(index, plan, zone), plan.options
+    title = index.last_of("session/title")
+    return Preview(
+        session=index.header.id,
+        before=Figures(index.log.size, len(index), len(index.turns), index.context_tokens),
+        after=Figures(size, plan.seqs.events, plan.turns_kept, plan.tokens),
+        window=context_window(index),
+        context_changes=_changes_context(index, plan),
+        user_messages_leaving=sum(day.leaving_context for day in days),
+        dropped_days=days,
+        carried={label: len(seqs) for label, seqs in plan.carried.items()},
+        title_pinned=title is not None and 0 <= max(_cited(index, title), default=-1) < plan.seqs.cut,
+        checkpoint=_checkpoint_facts(plan),
+        events_externalized=len(plan.externalized),
+        external_dir=str(options.external_dir) if plan.externalized else None,
+        streams_stripped=options.strip_streams,
+        stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
+        warnings=[*_kept_warnings(index, plan), *plan.warnings],
+    )
+
+
+def _cited(index: Index, title: int) -> list[int]:
+    payload = index.payload(title)
+    cited = payload.get("messageSeqs") if isinstance(payload, dict) else None
+    return [seq for seq in cited if type(seq) is int] if isinstance(cited, list) else []
+
+
+def _changes_context(index: Index, plan: Plan) -> bool:
+    is_new = plan.checkpoint is not None and not plan.exact and plan.surface.absorber is None
+    is_edited = any(
+        seq in plan.amended or plan.prices.get(seq, (index.tokens[seq],))[0] != index.tokens[seq]
+        for seq in index.surface
+    )
+    return is_new or is_edited
+
+
+def _dropped_days(index: Index, plan: Plan, zone: tzinfo | None) -> list[DroppedDay]:
+    cut, leaving = plan.seqs.cut, set(plan.leaving)
+    asked = {
+        seq: day_of(index.times[seq], zone) for seq, source in index.sources.items() if source == "user" and seq < cut
+    }
+    turns = Counter(day_of(index.times[turn.start], zone) for turn in index.turns[: plan.turns_dropped])
+    messages, visible = Counter(asked.values()), Counter(day for seq, day in asked.items() if seq in leaving)
+    return [DroppedDay(day, turns[day], messages[day], visible[day]) for day in sorted({*turns, *messages})]
+
+
+def _checkpoint_facts(plan: Plan) -> CheckpointFacts | None:
+    checkpoint, own = plan.checkpoint, plan.options.summary is not None and not plan.exact
+    if checkpoint is None:
+        return None
+    if plan.surface.absorber is not None:
+        return CheckpointFacts(int(plan.exact or not plan.options.no_summary), own, 0, 0)
+    return CheckpointFacts(checkpoint.summaries, own, checkpoint.digest.requests, checkpoint.digest.requests_left_out)
+
+
+def _is_left_behind(found: Fault, plan: Plan) -> bool:
+    if found.code in ("newer-dsh", "goal-chain"):
+        return False
+    return found.seq is None or (found.is_error and found.seq < plan.seqs.cut)
+
+
+def _kept_warnings(index: Index, plan: Plan) -> list[str]:
+    """One for each kind of fault that the new log will still have, and for one that may have spoiled the chat view."""
+    still = (found for found in index.faults if not _is_left_behind(found, plan))
+    firsts: dict[str, str] = {}
+    for found in still:
+        if found.code in ("newer-dsh", "goal-chain") or (found.seq or 0) >= plan.seqs.cut:
+            firsts.setdefault(found.code, f"{found} {found.fix}")
+        elif found.code == "null-reason":
+            firsts.setdefault("dropped " + found.code, f"{found} That turn is dropped.")
+    return list(firsts.values())

@@ -1,0 +1,77 @@
+"""Make kept events smaller, on request: move long texts to files, and empty replay streams."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dshslim.log.durable import make_private_folder, write_whole
+from dshslim.log.jsontext import Json, dumps
+from dshslim.log.rows import Row
+from dshslim.session.content import MOVED_END_CHARS, MOVED_META_KEY, moved_stub, read_moved, stored_form, usage_in
+from dshslim.session.folds.inbox import inbox_before
+from dshslim.session.index import Index
+
+Store = Callable[[str], Path]
+StoreFactory = Callable[[Path], Store]
+_HOLDERS = ("tool/result", "tool/ptc-dispatch", "user/message", "agent/inbox/spliced")
+_SHORTEST_GAIN = 4 * MOVED_END_CHARS
+
+
+def address_only(folder: Path) -> Store:
+    return lambda text: folder / stored_form(text)[0]
+
+
+def file_store(folder: Path) -> Store:
+    def store(text: str) -> Path:
+        name, data = stored_form(text)
+        if read_moved(str(folder / name)) is None:
+            make_private_folder(folder)
+            write_whole(folder / name, data)
+        return folder / name
+
+    return store
+
+
+def candidates(index: Index, threshold: int) -> Iterator[int]:
+    """The events that may hold a text to move. Input that is still queued stays as the user sent it."""
+    queued = {item.seq for queue in inbox_before(index, len(index)).values() for item in queue}
+    for seq, size in enumerate(index.sizes):
+        if size > threshold and index.type_of(seq) in _HOLDERS and seq not in queued and not index.is_checkpoint(seq):
+            yield seq
+
+
+def externalize(event_type: str, payload: Json, threshold: int, store: Store) -> bool:
+    """Move what is longer than `threshold` bytes out of the payload, and say whether there was any."""
+    moved = []
+
+    def move(text: str) -> str:
+        if len(text) < _SHORTEST_GAIN or len(text.encode(errors="surrogatepass")) <= threshold:
+            return text
+        moved.append(store(text))
+        return moved_stub(text, moved[-1])
+
+    def move_base64(text: str) -> str:
+        # The lookbehind keeps the search linear.
+        return re.sub(
+            rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{threshold},}}={{0,2}}|(?<=base64,)[A-Za-z0-9+/\r\n]{{{threshold},}}={{0,2}}",
+            lambda run: move(run[0]),
+            text,
+        )
+
+    is_tool_output = event_type.startswith("tool/")
+    for message in payload.get("inserted") or [payload.get("message", payload)]:
+        for block in message.get("content") or []:
+            if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str):
+                block["text"] = (move if is_tool_output else move_base64)(block["text"])
+    # A tool's `meta` is a second copy of its output, for the chat view's card.
+    if is_tool_output and len(meta := dumps(payload.get("meta"))) > threshold:
+        moved.append(store(meta.decode()))
+        payload["meta"] = {MOVED_META_KEY: str(moved[-1])}
+    return bool(moved)
+
+
+def strip_stream(row: Row) -> None:
+    """Empty an assistant message's stream, apart from usage that is recorded nowhere else."""
+    payload = row.payload()
+    payload["stream"] = [] if "usage" in payload else [record for record in payload["stream"] if usage_in(record)]
+    row.set_payload(payload)
