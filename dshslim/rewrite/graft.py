@@ -1,0 +1,164 @@
+"""Undo a cut without losing what was said since: move the newer events onto the end of the restored log."""
+
+import bisect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from dshslim.check.transcript import align
+from dshslim.errors import RefusedError
+from dshslim.log.durable import synced
+from dshslim.log.rows import Row, parse_row
+from dshslim.log.writer import write_log
+from dshslim.rewrite.closers import closers
+from dshslim.session.catalog import BY_NAME, KIND, Carry
+from dshslim.session.index import Index
+from dshslim.session.positions import remap
+from dshslim.session.scan import open_log
+
+SeqRuns = list[tuple[int, int, int]]  # first seq in the installed log, its seq in the original, length
+_HINT = "`--discard-newer` restores the backup without the newer turns; they stay in the log that it displaces."
+
+
+def seq_runs(original: Index, installed: Index) -> SeqRuns:
+    """Which event of the original each one of the installed log is, for those that later events can refer to."""
+    if any(found.spoils(0) for index in (original, installed) for found in index.faults):
+        return []
+    present = {unknown.type for unknown in installed.unknown.values()}
+    absent = frozenset(unknown.type for unknown in original.unknown.values()) - present
+    alignment = align(original, installed, absent)
+    if alignment.difference:
+        return []
+    pairs = {new: old for old, new in alignment.pairs.items()}
+    prompts = _prompts_by_id(original)
+    pairs |= {seq: prompts[name] for name, seq in _prompts_by_id(installed).items() if name in prompts}
+    carried = [
+        [seq for seq, unknown in index.unknown.items() if unknown.turn is None and unknown.type not in absent]
+        for index in (installed, original)
+    ]
+    pairs |= dict(zip(*carried, strict=False))
+    runs: SeqRuns = []
+    for new, old in sorted(pairs.items()):
+        if runs and (new, old) == (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]):
+            runs[-1] = (*runs[-1][:2], runs[-1][2] + 1)
+        else:
+            runs.append((new, old, 1))
+    return runs
+
+
+def _prompts_by_id(index: Index) -> dict[str, int]:
+    return {index.message(seq)["id"]: seq for seq in index.surface if index.kinds[seq] == KIND["system/message"]}
+
+
+def write_grafted(
+    restored: Index, live: Index, runs: SeqRuns, installed_events: int, stage: Path, *, compress: bool
+) -> int:
+    """Write `restored`, then the events of `live` from `installed_events` on. Returns how many turns those hold."""
+    for name, index in (("the backup", restored), ("the live log", live)):
+        if damage := [found for found in index.errors if found.code != "goal-chain"]:
+            raise _impossible(f"{name} is damaged: {damage[0]}")
+    graft = _Graft(restored, live, runs, installed_events)
+    with synced(stage) as file:
+        # The backup's own bytes come first, so that an earlier swap can still be recognised and undone.
+        copied = _copy_whole_frames(restored, file) if restored.log.compressed == compress else None
+        lines = graft.lines(copied or 0)
+        first = restored.log.header_line if copied is None else next(lines, b"")
+        if first:
+            write_log(file.write, first, lines, compress=compress)
+    turns = sum(turn.start >= installed_events for turn in live.all_turns)
+    with open_log(stage, thorough=True) as written:
+        broken_before = {found.code for index in (restored, live) for found in index.errors}
+        if errors := [found for found in written.errors if found.code not in broken_before]:
+            raise _impossible(f"DSH would refuse the result: {errors[0]}")
+        if len(written.all_turns) != len(restored.all_turns) + turns:
+            raise _impossible("the result does not hold every turn")
+    return turns
+
+
+def _impossible(why: str) -> RefusedError:
+    return RefusedError("cannot-graft", f"the turns since the swap cannot be moved onto the backup: {why}", _HINT)
+
+
+def _copy_whole_frames(index: Index, file: BinaryIO) -> int:
+    """Copy the log up to any torn tail, and return how many events that is."""
+    log = index.log
+    left = end = next((flaw.offset for flaw in log.flaws), log.size)
+    lines = 0
+    with log.path.open("rb") as source:
+        while left and (piece := source.read(min(left, 1 << 20))):
+            file.write(piece)
+            left, lines = left - len(piece), lines + piece.count(b"\n")
+    return bisect.bisect_left(range(log.rows), end, key=log.offset) if log.compressed else lines - 1
+
+
+class _Graft:
+    def __init__(self, restored: Index, live: Index, runs: SeqRuns, start: int) -> None:
+        self._restored, self._live = restored, live
+        self._seqs = {new + step: old + step for new, old, length in runs for step in range(length)}
+        self._newer = [seq for seq in range(start, len(live)) if not self._is_upload_marker(seq)]
+        installed_turns = [turn for turn in live.all_turns if turn.start < start]
+        self._turn_shift = len(restored.all_turns) - len(installed_turns)
+        # A turn that was open and stayed in the installed log has been closed by DSH, among the newer events.
+        was_kept = bool(installed_turns) and (installed_turns[-1].end or start) >= start
+        self._closers = closers(restored) if self._newer and not was_kept else []
+        first = len(restored) + len(self._closers)
+        self._seqs |= {seq: first + position for position, seq in enumerate(self._newer)}
+        self._live_seqs = {new: seq for seq, new in self._seqs.items()}
+        self._surface = [*restored.surface, *(row.seq for row in self._closers if row.surface_op == "append")]
+        self._tokens = {self._seqs[seq]: live.tokens[seq] for seq in self._newer}
+
+    def _is_upload_marker(self, seq: int) -> bool:
+        name = self._live.type_of(seq)
+        return name in BY_NAME and BY_NAME[name].carry is Carry.NEVER
+
+    def lines(self, copied: int) -> Iterator[bytes]:
+        yield from map(self._restored.line, range(copied, len(self._restored)))
+        yield from (row.line() for row in self._closers)
+        for seq in self._newer:
+            yield self._moved(parse_row(self._live.line(seq))).line()
+
+    def _moved(self, row: Row) -> Row:
+        live, seq = self._live, row.seq
+        unknown = live.unknown.get(seq)
+        if unknown and unknown.required and any(not s.is_sure or s.value not in self._seqs for s in unknown.suspects):
+            raise _impossible(f"{row.type} at seq {seq} seems to hold a seq that cannot be mapped")
+        remap(row, self._seqs.get, unknown)
+        if (unknown or BY_NAME[row.type].has_turn) and (turn := row.turn()):
+            row.set_turn(turn + self._turn_shift)
+        row.seq = self._seqs[seq]
+        if seq in live.priced:
+            span = self._surface[self._span(live.priced[seq])]
+            tokens = sum(self._tokens.get(node) or self._restored_tokens(node) for node in span)
+            named = {"shadowedRange": {"start": span[0], "end": span[-1]}, "shadowedSeqs": span}
+            row.set_payload(row.payload() | named | {"shadowedTokenCount": tokens})
+        elif seq in live.replaced:
+            self._replace(row, self._span(live.replaced[seq]))
+        elif row.surface_op == "append" and not unknown:
+            self._surface.append(row.seq)
+        return row
+
+    def _restored_tokens(self, node: int) -> int:
+        return self._restored.tokens[node] if node < len(self._restored) else 0
+
+    def _span(self, nodes: list[int]) -> slice:
+        """Where these nodes of the live log stand now. The cut's checkpoint stands for all that the cut dropped."""
+        wanted = {self._seqs[node] for node in nodes if node in self._seqs}
+        if len(wanted) < len(nodes):
+            wanted.update(node for node in self._surface if node not in self._live_seqs)
+        places = [place for place, node in enumerate(self._surface) if node in wanted]
+        span = slice(places[0], places[-1] + 1) if places else slice(0)
+        if not places or any(node in self._live_seqs and node not in wanted for node in self._surface[span]):
+            raise _impossible(f"what replaces seq {nodes[0]} of the live log has no counterpart in the backup")
+        return span
+
+    def _replace(self, row: Row, span: slice) -> None:
+        gone = self._surface[span]
+        self._surface[span] = [row.seq]
+        sources = row.source_event_seqs if isinstance(row.source_event_seqs, list) else []
+        row.source_event_seqs = list(dict.fromkeys([*sources, *gone]))
+        row.surface_op = {"op": "replace", "startSeq": gone[0], "endSeq": gone[-1]}
+        if row.type == "tool/result" and gone[0] < len(self._restored):
+            # It must repeat the original in all but content, and the cut may have moved the original's meta out.
+            payload = self._restored.payload(gone[0])
+            payload["message"]["content"] = row.payload()["message"]["content"]
+            row.set_payload(payload)
