@@ -25,6 +25,15 @@ def session_folder(session_id: str) -> str:
     return "~002E" * len(session_id) if session_id in (".", "..") else _escape(session_id)
 
 
+def session_id(folder: str) -> str:
+    """The inverse of `session_folder`."""
+
+    def text(match: re.Match[str]) -> str:
+        return bytes.fromhex(match[0].replace("~", "")).decode("utf-16-be", "surrogatepass")
+
+    return re.sub(r"(?:~[0-9A-F]{4})+", text, folder)
+
+
 def project_folder(cwd: str | None) -> str:
     if cwd is None:
         return "_no-cwd"

@@ -1,0 +1,1 @@
+"""The only code that changes a DSH home: lookup, lease, backups, swap, cache and rollback."""

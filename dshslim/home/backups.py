@@ -1,0 +1,71 @@
+"""Read the backups in `<home>/dshslim/backups/<session>/<number>-<time>/`."""
+
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
+from dshslim.home.locate import OnProblem, Session
+from dshslim.home.manifest import Digest, Manifest, read_manifest
+from dshslim.log import layout
+
+_FOLDER = re.compile(r"(\d+)-\d{8}T\d{6}Z")
+
+
+class Backup(Struct, frozen=True):
+    """Numbers count up within a session, so that the order survives a clock that was set back."""
+
+    number: int
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def log(self) -> Path:
+        return self.folder / self.manifest.log
+
+    @property
+    def digest(self) -> Digest:
+        return self.manifest.files[self.manifest.log]
+
+
+def backups_root(home: Path) -> Path:
+    return home / "dshslim" / "backups"
+
+
+def shelf_of(session: Session) -> Path:
+    """The folder that holds all backups of one session."""
+    return backups_root(session.require_home()) / layout.session_folder(session.id)
+
+
+def numbered_folders(shelf: Path) -> list[tuple[int, Path]]:
+    folders = shelf.iterdir() if shelf.is_dir() else ()
+    return sorted((int(match[1]), folder) for folder in folders if (match := _FOLDER.fullmatch(folder.name)))
+
+
+def list_backups(session: Session, on_problem: OnProblem | None = None) -> list[Backup]:
+    """Oldest first; none outside a home. An unreadable backup raises, unless `on_problem` takes the error."""
+    return _read_shelf(shelf_of(session), on_problem) if session.home else []
+
+
+def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session, list[Backup]]:
+    """By session, at the place where it was when last backed up. DSH may have deleted it since."""
+    root, found = backups_root(home), {}
+    for shelf in sorted(root.iterdir()) if root.is_dir() else ():
+        if backups := _read_shelf(shelf, on_problem):
+            newest = backups[-1].manifest
+            log = home / "sessions" / Path(newest.project).name / shelf.name / newest.log
+            found[Session(layout.session_id(shelf.name), log, home)] = backups
+    return found
+
+
+def _read_shelf(shelf: Path, on_problem: OnProblem | None) -> list[Backup]:
+    backups = []
+    for number, folder in numbered_folders(shelf):
+        try:
+            backups.append(Backup(number, folder, read_manifest(folder)))
+        except RefusedError as error:
+            if on_problem is None:
+                raise
+            on_problem(error)
+    return backups

@@ -1,0 +1,163 @@
+"""Find the home as DSH does, and a session in it by path, id or prefix."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshslim.errors import DshslimError, LogError, RefusedError, UsageError
+from dshslim.log import layout
+from dshslim.log.reader import LogFile
+
+OnProblem = Callable[[DshslimError], None]
+
+_MOST_NAMED = 5
+_LIST_THEM = "`dshslim ls` lists the sessions; --home or DSH_HOME names another home."
+
+
+class Session(Struct, frozen=True):
+    """`home` is None for a file that is not the live log of a home. Such a session can only be read."""
+
+    id: str
+    log: Path
+    home: Path | None
+
+    @property
+    def compressed(self) -> bool:
+        """What DSH expects here: it goes by the name."""
+        return self.log.suffix == ".zstd"
+
+    def require_home(self) -> Path:
+        if self.home is None:
+            hint = "Name a session from `dshslim ls`. `dshslim rewrite IN OUT` works on any log file."
+            raise RefusedError("not-in-home", f"{self.log} is not the live log of a session in a DSH home", hint)
+        return self.home
+
+
+class StoredLog(Struct, frozen=True):
+    session: Session
+    stat: os.stat_result
+
+
+def resolve_home(given: str | os.PathLike[str] | None = None) -> Path:
+    """`given`, else DSH_HOME, else ~/.dsh. Links stay unresolved: on Windows the lease is named after this path."""
+    from_environment = os.environ.get("DSH_HOME", "")
+    return _absolute(os.fspath(given or "") or (from_environment if from_environment.strip() else "~/.dsh"))
+
+
+def require_sessions(home: Path) -> None:
+    if not (home / "sessions").is_dir():
+        what = "has no sessions folder" if home.is_dir() else "does not exist"
+        hint = "Name the folder that holds `sessions` with --home or DSH_HOME. DSH's SQLite backend is not supported."
+        raise RefusedError("no-home", f"the DSH home {home} {what}", hint)
+
+
+def list_logs(home: Path, on_problem: OnProblem | None = None) -> list[StoredLog]:
+    """Every session's live log, in path order. No log is opened. A folder that cannot be read is passed over."""
+    found = []
+    for project in _subfolders(home / "sessions", None):
+        for folder in _subfolders(project, on_problem):
+            try:
+                if log := live_log(folder):
+                    found.append(StoredLog(Session(layout.session_id(folder.name), log, home), log.stat()))
+            except OSError as error:
+                _pass_over(folder, error, on_problem)
+    return found
+
+
+def live_log(folder: Path) -> Path | None:
+    """The highest generation in a session's folder, which is the only one that DSH reads."""
+    logs = [(number, name) for name in os.listdir(folder) if (number := layout.generation(name)) is not None]
+    return folder / max(logs)[1] if logs else None
+
+
+def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> Session:
+    """`name` is a log file, its folder, a session id or a unique prefix of one. A path finds its home by itself."""
+    root, text = resolve_home(home), os.fspath(name).strip().strip('"')
+    if not text:
+        raise UsageError("no-session", "SESSION is empty", _LIST_THEM)
+    path = _absolute(text)
+    is_there = os.path.exists(path)
+    if is_there and (isinstance(name, os.PathLike) or re.search(r"[/\\]|^\.\.?$|\.jsonl", text)):
+        return _session_at(path, root)
+    sessions = [stored.session for stored in list_logs(root)]
+    if found := match_session(text, sessions):
+        return found
+    if is_there:
+        return _session_at(path, root)
+    if re.search(r"[/\\]|\.jsonl", text):
+        raise RefusedError("no-session", f"there is no file or folder {path}", f"Check the path. {_LIST_THEM}")
+    require_sessions(root)
+    raise RefusedError("no-session", f"no session in {root} has an id that starts with {text}", _LIST_THEM)
+
+
+def match_session(text: str, sessions: Iterable[Session]) -> Session | None:
+    """The session with that id or folder name, else the only one whose id starts so."""
+    sessions, loose = list(sessions), unicodedata.normalize("NFKC", text).casefold()
+    tests: tuple[Callable[[str], bool], ...] = (
+        lambda id: text in (id, layout.session_folder(id)),
+        lambda id: id.startswith(text) or layout.session_folder(id).startswith(text),
+        lambda id: id.casefold().startswith((loose, f"session-{loose}")),
+    )
+    for fits in tests:
+        found = [session for session in sessions if fits(session.id)]
+        if len(found) > 1:
+            raise _ambiguous(text, found)
+        if found:
+            return found[0]
+    return None
+
+
+def _ambiguous(text: str, found: list[Session]) -> RefusedError:
+    is_copied = len({session.id for session in found}) == 1
+    names = [str(session.log.parent) if is_copied else session.id for session in found]
+    listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+    hint = "Give the path. DSH lists nothing while an id is there twice." if is_copied else "Give more of the id."
+    return RefusedError("ambiguous-session", f"{text} fits {len(found)} sessions: {listed}", hint)
+
+
+def _session_at(path: Path, usual_home: Path) -> Session:
+    log = live_log(path) if path.is_dir() else path
+    if log is None:
+        raise RefusedError("no-session", f"the folder {path} holds no session log", _LIST_THEM)
+    for spelling in (log, log.resolve()):
+        if (home := _home_of(spelling, usual_home)) and (live := live_log(spelling.parent)) and live.samefile(log):
+            folder = spelling.parent
+            place = home / "sessions" / folder.parent.name / folder.name / live.name
+            return Session(layout.session_id(folder.name), place, home)
+    with LogFile(log) as file:
+        return Session(file.header.id, log, None)
+
+
+def _home_of(log: Path, usual_home: Path) -> Path | None:
+    root, usual_root = log.parent.parent.parent, usual_home / "sessions"
+    if os.path.isdir(usual_root) and root.samefile(usual_root):
+        return usual_home
+    return root.parent if root.name == "sessions" and layout.is_project_folder(log.parent.parent.name) else None
+
+
+def _absolute(text: str) -> Path:
+    if text == "~" or text.startswith(("~/", "~\\")):  # DSH leaves ~user alone
+        text = os.path.join(Path.home(), text[2:])
+    return Path(os.path.abspath(text))
+
+
+def _subfolders(folder: Path, on_problem: OnProblem | None) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        if folder.name == "sessions":
+            raise
+        _pass_over(folder, error, on_problem)
+        return []
+
+
+def _pass_over(folder: Path, error: OSError, on_problem: OnProblem | None) -> None:
+    if on_problem:
+        on_problem(LogError("unreadable", f"cannot read {folder}: {error.strerror}", "Check its rights."))
