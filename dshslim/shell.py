@@ -1,0 +1,31 @@
+"""Command lines that mean the same when pasted into a POSIX shell or into PowerShell."""
+
+import re
+from collections.abc import Iterable
+
+_BARE = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./:+-]*|--?[a-z][a-z-]*")
+# PowerShell takes typographic quotes for plain ones.
+_SINGLE_QUOTES = re.compile("(['\u2018-\u201b]+)")
+_ACTIVE_IN_DOUBLE_QUOTES = re.compile('[$`"!%\u201c-\u201e]|\\\\(?:[\\\\\n]|\\Z)')
+
+
+def quote(word: str) -> str:
+    """One argument. Neither shell expands or runs any part of it.
+
+    PowerShell joins quoted pieces only after a bare start, so it splits a word that needs pieces and starts with an odd
+    character. An absolute path never does.
+    """
+    if _BARE.fullmatch(word):
+        return word
+    if not _ACTIVE_IN_DOUBLE_QUOTES.search(word):
+        return f'"{word}"'  # which cmd.exe reads too
+    if not _SINGLE_QUOTES.search(word):
+        return f"'{word}'"
+    start = word[0] if re.match("[A-Za-z/]", word) else ""
+    pieces = filter(None, _SINGLE_QUOTES.split(word[len(start) :]))
+    return start + "".join(f'"{piece}"' if _SINGLE_QUOTES.match(piece) else f"'{piece}'" for piece in pieces)
+
+
+def join(words: Iterable[object]) -> str:
+    """A word that starts with `-` is still an option to the program, so give paths as absolute ones."""
+    return " ".join(quote(str(word)) for word in words)
