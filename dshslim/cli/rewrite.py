@@ -8,7 +8,9 @@ import msgspec
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.preview import show_preview, show_warnings
+from dshslim.cli.summarize import summarize_options, summarized
 from dshslim.cli.values import KEEP
+from dshslim.log.writer import wants_compression
 from dshslim.rewrite.execute import finish, prepare
 from dshslim.rewrite.options import Keep
 
@@ -18,7 +20,9 @@ from dshslim.rewrite.options import Keep
 @click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
 @click.argument("keep", type=KEEP, required=False)
 @cut_options
-@click.option("--dry-run", is_flag=True, help="Show the same result, but write nothing.")
+@summarize_options
+@click.option("--yes", "-y", is_flag=True, help="Let --summarize send without asking.")
+@click.option("--dry-run", is_flag=True, help="Show the same result, but write and send nothing.")
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
 @json_option
 def rewrite(
@@ -26,6 +30,7 @@ def rewrite(
     target: Path,
     keep: Keep | None,
     zone: tzinfo | None,
+    yes: bool,
     dry_run: bool,
     force: bool,
     as_json: bool,
@@ -37,6 +42,7 @@ def rewrite(
     60, or as many as fit when a limit is given. OUT is compressed unless its name ends in .jsonl.
     """
     with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (index, plan):
+        plan = summarized(index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
         preview = finish(index, plan, target, dry_run=dry_run, zone=zone)
     show_warnings(preview)
     if as_json:

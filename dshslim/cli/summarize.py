@@ -1,0 +1,80 @@
+"""`--summarize`, as `rewrite` and `slim` share it."""
+
+from typing import Any
+
+import click
+
+from dshslim.cli.cut_options import Command
+from dshslim.cli.output import confirm, plural, say, warn
+from dshslim.cli.values import DURATION
+from dshslim.errors import UsageError
+from dshslim.rewrite.plan import Plan
+from dshslim.session.index import Index
+
+_TIMEOUT_SECONDS = 120
+_LONGEST_TIMEOUT = 86_400
+
+_OPTIONS = (
+    click.option(
+        "--summarize",
+        is_flag=True,
+        help="Send what leaves the context to a model, and use its summary instead of the digest. Asks first. "
+        "Reads DEEPSEEK_API_KEY and DEEPSEEK_BASE_URL.",
+    ),
+    click.option("--summary-model", metavar="NAME", help="The model for --summarize. Default: the session's own."),
+    click.option("--summary-timeout", type=DURATION, help="How long that model may stay silent. Default: 2m."),
+)
+
+
+def summarize_options(command: Command) -> Command:
+    """The command passes its remaining keywords to `summarized`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def summarized(index: Index, plan: Plan, given: dict[str, Any], *, yes: bool, dry_run: bool, compress: bool) -> Plan:
+    """The plan with a model's summary if --summarize was given, else the same plan.
+
+    To leave room for the summary under a limit, it may keep fewer turns. The plan of a dry run must not be written.
+    """
+    _check_options(given)
+    if not given["summarize"]:
+        return plan
+    from dshslim.rewrite.summarize.client import Client
+    from dshslim.rewrite.summarize.endpoint import KEY_VARIABLE, find_endpoint, read_key
+    from dshslim.rewrite.summarize.job import plan_summary, run_summary
+
+    job = plan_summary(index, plan, compress=compress)
+    if job is None:
+        advice = "; give a number of turns to make the context smaller" if plan.exact else ""
+        warn(f"nothing that needs a summary leaves the model's context, so nothing is sent{advice}")
+        return plan
+    endpoint = find_endpoint(index, given["summary_model"])
+    merging = ", and then the notes on them to be merged" if job.parts > 1 else ""
+    for line in (
+        f"--summarize sends the {plural(len(job.records), 'message')} leaving the context: requests, answers, tool "
+        "calls and tool output, with any secrets in them.",
+        f"  Size:  about {job.tokens:,} tokens in {plural(job.parts, 'part')}{merging}",
+        f"  To:    {endpoint.url}{' (not encrypted)' if endpoint.url.lower().startswith('http:') else ''}",
+        f"  Model: {endpoint.model}, with the key in {KEY_VARIABLE}",
+    ):
+        say(line, err=True)
+    if dry_run:
+        say(f"Dry run: nothing was sent. The figures allow {job.budget:,} tokens for the summary.", err=True)
+        return job.reserved
+    with Client(endpoint, read_key(), given["summary_timeout"] or _TIMEOUT_SECONDS) as client:
+        confirm("Send them?", yes=yes)
+        return run_summary(index, job, client, lambda number: say(f"Sending request {number} ...", err=True))
+
+
+def _check_options(given: dict[str, Any]) -> None:
+    timeout = given["summary_timeout"]
+    if given["summarize"] and (given["summary_file"] or given["no_summary"]):
+        what = "--summarize, --summary-file and --no-summary exclude each other"
+        raise UsageError("two-summaries", what, "Give one of them.")
+    if not given["summarize"] and (given["summary_model"] or timeout is not None):
+        what = "--summary-model and --summary-timeout have no effect without --summarize"
+        raise UsageError("summary-unused", what, "Add --summarize, or leave them out.")
+    if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise UsageError("bad-timeout", "--summary-timeout must be above 0 and at most a day", "Try 5m.")

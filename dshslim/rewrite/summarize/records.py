@@ -1,0 +1,54 @@
+"""What the model is shown: one JSON object a line, in which no text can pose as a tag or as another speaker."""
+
+from collections.abc import Iterator
+from datetime import UTC
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import dumps, well_formed
+from dshslim.session.clock import format_time
+from dshslim.session.content import checkpoint_parts
+from dshslim.session.index import Index
+
+# DSH injects these again by itself.
+_RENEWED_SOURCES = ("runtime-context", "agent-instructions", "skill-catalog", "time-context")
+# Short enough for the smallest request, so that requests can be filled with whole lines.
+_PIECE_CHARS = 1500
+
+
+class Record(Struct, frozen=True):
+    speaker: str
+    text: str
+    time: str = ""
+
+    def lines(self) -> Iterator[str]:
+        for start in range(0, len(self.text), _PIECE_CHARS):
+            fields = {"time": self.time} if self.time and not start else {}
+            fields |= {"from": self.speaker, "continued" if start else "text": self.text[start : start + _PIECE_CHARS]}
+            yield well_formed(dumps(fields).decode()).replace("<", "\\u003c")
+
+
+def leaving_records(index: Index, leaving: list[int]) -> list[Record]:
+    """One for each message, without reasoning. Of a checkpoint only the digest: its summary stays whole anyway."""
+    records = []
+    for seq in leaving:
+        source = index.sources.get(seq)
+        if index.is_checkpoint(seq):
+            records.append(Record("digest of earlier turns", checkpoint_parts(index, seq).digest.strip()))
+        elif source not in _RENEWED_SOURCES:
+            message = index.message(seq)
+            speaker = str(message.get("role")) if source in (None, "user") else f"notice ({source})"
+            text = "\n".join(filter(None, map(_block_text, message["content"])))
+            records.append(Record(speaker, well_formed(text), format_time(index.times[index.origin(seq)], UTC)))
+    return [record for record in records if record.text]
+
+
+def _block_text(block: object) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "tool-call", "name": name, "arguments": arguments}:
+            return f"[calls {name} with {arguments}]"
+        case {"type": "image" | "file" as kind}:
+            return f"[{kind}]"
+    return ""
