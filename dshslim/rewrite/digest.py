@@ -224,4 +224,4 @@ def _render(chosen: list[Entry], offered: Counter[str], earlier: str) -> Digest:
     if not chosen and not any(left_out):
         return Digest()
     lines = "".join(entry.line() for entry in sorted(chosen, key=lambda entry: entry.order))
-    return Digest(_HEADING + _LEFT_OUT.format(*left_out) + lines, taken[REQUEST], left_out[0])
+    return Digest(_HEADING + _LEFT_OUT.format(*left_out) + lines + "\n", taken[REQUEST], left_out[0])

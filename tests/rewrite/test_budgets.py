@@ -1,0 +1,121 @@
+"""Token, size and date limits, and shrinking inside kept turns."""
+
+import json
+import shutil
+import stat
+import sys
+
+import pytest
+
+from dshslim.check.verdict import check
+from dshslim.errors import RefusedError
+from tests.rewrite.builder import Log
+from tests.rig import install, plaintext, recording, rows
+from tests.rig.model import tokens
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "limit"),
+    [("chat-bot", 1, 15_000), ("never-compacted", 1, 11_000), ("auto-compacted", 1, 15_000), ("usage-3x", 3, 30_000)],
+)
+def test_the_most_turns_that_fit_are_kept_and_the_estimate_is_within_a_tenth(cut, judge, name, factor, limit):
+    made = cut(recording(name), max_tokens=limit)
+    after = made.preview.after
+    assert 0 < after.turns < made.preview.before.turns
+    assert after.tokens <= limit < cut(recording(name), after.turns + 1).preview.after.tokens
+    assert after.tokens == pytest.approx(factor * tokens(judge.next_request(made.out)), rel=0.1)
+
+
+def test_a_slimmed_log_is_not_calibrated_on_the_usage_of_the_longer_one(cut):
+    made = cut(recording("usage-3x"), 5)
+    assert cut(made.out, 5).preview.before.tokens == made.preview.after.tokens
+
+
+def test_a_share_is_of_the_window_and_the_tightest_limit_wins(cut):
+    log = recording("auto-compacted")
+    by_count = cut(log, max_tokens=16_000).preview.after
+    assert cut(log, max_window_share=0.4).preview.after == by_count
+    assert cut(log, max_window_share=0.9, max_tokens=16_000, max_bytes=10**7).preview.after == by_count
+    assert cut(log, 1, max_tokens=16_000).preview.after.turns == 1
+    assert cut(log, "visible", max_tokens=16_000).preview.after == by_count
+
+
+def test_a_limit_that_everything_fits_keeps_more_than_sixty_turns(cut):
+    assert cut(recording("chat-bot"), max_tokens=10**6).preview.after.turns == 100
+    assert cut(recording("chat-bot")).preview.after.turns == 60
+
+
+def test_a_size_limit_is_on_the_bytes_written(cut):
+    made = cut(recording("auto-compacted"), max_bytes=100_000)
+    assert made.out.stat().st_size <= 100_000 < cut(made.source, made.preview.after.turns + 1).out.stat().st_size
+
+
+def test_since_keeps_a_turn_that_was_running_then(cut):
+    log = Log()
+    log.chat(2)
+    with log.exchange():
+        midway = log.time
+    log.chat(2)
+    assert cut(log, since=midway).preview.after.turns == 3
+    with pytest.raises(RefusedError, match="no turn is as recent"):
+        cut(log, since=log.time + 1)
+
+
+def heavy_last_turn():
+    log = Log()
+    log.chat(2)
+    with log.exchange("see data:image/png;base64," + "iVBORw0K" * 3000 + " please"):
+        output = "HEAD 开头" + "line\r\n" * 9000 + "TAIL \ud83d"
+        log.prune(log.tool(output, meta={"lines": ["x" * 20_000]}))
+        log.tool(output)
+        log.tool(output)
+    return log, output
+
+
+def test_a_last_turn_that_is_too_large_names_the_ways_out(cut):
+    log, _ = heavy_last_turn()
+    with pytest.raises(RefusedError, match="the last turn alone") as refusal:
+        cut(log, max_tokens=5000)
+    assert "--externalize" in refusal.value.hint
+    assert "KEEP 0" in refusal.value.hint
+    assert cut(log, max_tokens=5000, externalize=16_000).preview.after.turns == 3
+
+
+def test_externalize_stores_equal_content_once_and_leaves_both_ends_and_the_path(cut, judge):
+    log, output = heavy_last_turn()
+    made = cut(log, "all", externalize=16_000)
+    folder = made.out.with_name(made.out.name + ".files")
+    stored = {file.read_bytes().decode(errors="surrogatepass"): file for file in folder.iterdir()}
+    assert stored.keys() == {output, "iVBORw0K" * 3000, json.dumps({"lines": ["x" * 20_000]}, separators=(",", ":"))}
+    if sys.platform != "win32":
+        assert {stat.S_IMODE(path.stat().st_mode) for path in [folder, *stored.values()]} == {0o700, 0o600}
+    left = made.of("tool/result")[-1]["data"]["message"]["content"][0]["text"]
+    assert left.startswith("HEAD 开头")
+    assert left.endswith("TAIL \ud83d")
+    assert str(stored[output]) in left
+    assert made.preview.context_changes
+    assert len(json.dumps(judge.next_request(made.out)["messages"])) < 10_000
+    assert cut(made.out, "all", externalize=16_000).out.read_bytes() == made.out.read_bytes()
+
+    assert check(made.out, against=made.source).ok
+    stored[output].write_text("tampered")
+    assert not check(made.out, against=made.source).ok
+
+
+def test_externalize_on_a_recording_resumes_and_lowers_the_meter(cut, dsh):
+    made = cut(recording("auto-compacted"), 8, externalize=4000)
+    shutil.rmtree(dsh.home / "sessions", ignore_errors=True)
+    assert dsh.load(made.out)["meter"] == pytest.approx(made.preview.after.tokens, rel=0.05)
+    assert made.preview.after.tokens < 0.8 * made.preview.before.tokens
+    live = install(dsh.home, made.out)
+    dsh.next_turn("auto-compacted")
+    assert rows(live)[-1]["data"]["reason"] == {"kind": "completed"}
+
+
+@pytest.mark.parametrize("name", ["chat-bot", "retries", "odd-content"])
+def test_strip_streams_changes_nothing_for_the_model(cut, judge, name):
+    made = cut(recording(name), "all", strip_streams=True)
+    assert {len(event["data"]["stream"]) for event in made.of("assistant/message")} == {0}
+    assert len(plaintext(made.out)) < len(plaintext(made.source))
+    assert not made.preview.context_changes
+    assert judge.next_request(made.out) == judge.original(made.source).request
