@@ -1,7 +1,10 @@
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from msgspec.structs import asdict
 
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
@@ -9,11 +12,34 @@ from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
 
+if TYPE_CHECKING:
+    from dshslim.home.trial import Trial
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
 _SCREENFUL = 30
 _OPENING_CHARS = 60
 
 _file = click.argument("file", type=click.Path(path_type=Path))
 _show_all = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
+
+
+def dsh_options(command: Command) -> Command:
+    with_dsh = click.option(
+        "--with-dsh",
+        is_flag=True,
+        help="Also have DSH itself resume a copy, in a scratch home. No model is asked and nothing is sent.",
+    )
+    help = "The DSH executable for that. Default: the one from the dshslim[dsh] extra."
+    return with_dsh(click.option("--dsh", metavar="PATH", help=help)(command))
+
+
+def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
+    if not with_dsh and not executable:
+        return None
+    from dshslim.home.trial import find_dsh
+
+    return find_dsh(executable)
 
 
 @click.command()
@@ -24,20 +50,32 @@ _show_all = click.option("--all", "show_all", is_flag=True, help="List everythin
     type=click.Path(path_type=Path),
     help="Compare state, turns and context with the log that FILE was cut from.",
 )
+@dsh_options
 @_show_all
 @json_option
-def check(file: Path, against: Path | None, show_all: bool, as_json: bool) -> None:
+def check(file: Path, against: Path | None, with_dsh: bool, dsh: str | None, show_all: bool, as_json: bool) -> None:
     """Check that DSH would resume FILE: codec-check and derive-check in one."""
+    command = read_dsh(with_dsh, dsh)
     result = verdict.check(file, against)
+    trial = _try(file, command) if command else None
+    ok = result.ok and (trial is None or trial.ok)
     if as_json:
-        emit_json(result)
+        emit_json(asdict(result) | {"ok": ok, "dsh": trial})
     else:
         _show_codec(result.codec, show_all)
         _show_context(result.derive)
         if result.against:
             _show_comparison(result.against)
-        say("PASS" if result.ok else "FAIL")
-    sys.exit(not result.ok)
+        if trial:
+            say("DSH: resumed a copy." if trial.ok else f"DSH: refused a copy: {trial.refusal}")
+        say("PASS" if ok else "FAIL")
+    sys.exit(not ok)
+
+
+def _try(file: Path, command: list[str]) -> "Trial":
+    from dshslim.home.trial import try_with_dsh
+
+    return try_with_dsh(file, command)
 
 
 @click.command("codec-check")

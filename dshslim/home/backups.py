@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshslim.errors import RefusedError
-from dshslim.home.locate import OnProblem, Session
+from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home
 from dshslim.home.manifest import Digest, Manifest, read_manifest
 from dshslim.log import layout
 
@@ -57,6 +57,20 @@ def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session
             log = home / "sessions" / Path(newest.project).name / shelf.name / newest.log
             found[Session(layout.session_id(shelf.name), log, home)] = backups
     return found
+
+
+def find_backed_up(name: str, home: str | None = None) -> Session:
+    """Like `find_session`, but also finds a deleted session by its backups. Its log is then where it would belong."""
+    try:
+        return find_session(name, home)
+    except RefusedError as error:
+        root = resolve_home(home)
+        gone = match_session(name, all_backups(root, lambda _: None)) if error.code == "no-session" else None
+        if gone is None:
+            raise
+    # One log in the other encoding would stop DSH from opening any session.
+    usual = next((stored.session for stored in list_logs(root)), gone)
+    return Session(gone.id, gone.log.with_name(layout.log_name(compressed=usual.compressed)), root)
 
 
 def _read_shelf(shelf: Path, on_problem: OnProblem | None) -> list[Backup]:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -36,19 +37,49 @@ def publish(stage: Path, target: Path) -> None:
     sync_folder(target.parent)
 
 
-def write_whole(target: Path, content: bytes) -> None:
+def write_whole(target: Path, content: bytes, *, like: os.stat_result | None = None) -> None:
+    """The file is owner-only, or has the owner and mode of `like`."""
     with staged(target) as stage:
         with synced(stage) as file:
             file.write(content)
+        if like:
+            copy_access(stage, like)
         publish(stage, target)
 
 
-def make_private_folder(folder: Path) -> None:
+def make_private_folder(folder: Path, *, owner: os.stat_result | None = None) -> None:
     """Like `mkdir -p`, except that every new level is owner-only and synced."""
     if not folder.is_dir():
-        make_private_folder(folder.parent)
+        make_private_folder(folder.parent, owner=owner)
         folder.mkdir(mode=0o700, exist_ok=True)
+        if owner:
+            hand_over(folder, owner)
         sync_folder(folder.parent)
+
+
+def hand_over(path: Path, owner: os.stat_result) -> None:
+    """What root makes in a user's home must belong to that user, who could not open it otherwise."""
+    if sys.platform != "win32" and os.geteuid() == 0 and owner.st_uid != 0:
+        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def copy_access(stage: Path, like: os.stat_result) -> None:
+    """Give a staged file the owner and mode of the one that it will replace. On Windows it has its folder's ACL."""
+    if sys.platform != "win32":
+        descriptor = os.open(stage, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            own, mode = os.fstat(descriptor), stat.S_IMODE(like.st_mode)
+            if (own.st_uid, own.st_gid) != (like.st_uid, like.st_gid):
+                try:
+                    os.fchown(descriptor, like.st_uid, like.st_gid)
+                except PermissionError:
+                    if own.st_uid != like.st_uid:
+                        raise
+                    mode &= ~stat.S_IRWXG  # not a member of that group, and no other group may get its rights
+            os.fchmod(descriptor, mode)
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,0 +1,57 @@
+import tempfile
+from pathlib import Path
+
+import click
+
+from dshslim.cli.output import emit_json, json_option, say
+from dshslim.cli.preview import show_preview
+from dshslim.cli.surgery import show_verification
+from dshslim.cli.values import KEEP
+from dshslim.errors import RefusedError
+from dshslim.home.files import digest_of
+from dshslim.home.rollback import prepare_rollback
+from dshslim.home.slim import prepare_slim
+from dshslim.rewrite.options import Keep, Options
+from dshslim.sample import install_sample
+from dshslim.shell import join
+
+
+@click.command()
+@click.argument("keep", type=KEEP, default="10", required=False)
+@click.option(
+    "--keep-home", type=click.Path(path_type=Path), metavar="DIR", help="Use this new folder as the home, and leave it."
+)
+@json_option
+def demo(keep: Keep, keep_home: Path | None, as_json: bool) -> None:
+    """Slim a bundled sample session in a scratch home, then roll it back. Your own sessions are not touched.
+
+    KEEP is as for `slim`; the default is 10.
+    """
+    if keep_home and keep_home.exists() and (not keep_home.is_dir() or any(keep_home.iterdir())):
+        raise RefusedError("out-exists", f"{keep_home} is not an empty folder", "Name a new one.")
+    with tempfile.TemporaryDirectory(prefix="dshslim-demo-") as scratch:
+        home = (keep_home or Path(scratch)).absolute()
+        session = install_sample(home)
+        original = digest_of(session.log)
+        with prepare_slim(session, Options(keep=keep)) as job:
+            result = job.apply(reason="demo")
+        with prepare_rollback(session) as undo:
+            undo.apply()
+        is_restored = digest_of(session.log) == original
+    if as_json:
+        emit_json({"preview": result.preview, "verification": result.verification, "restored": is_restored})
+    else:
+        say("A sample session that DSH recorded, in a scratch home. Your own sessions are not touched.")
+        say()
+        say(f"$ dshslim slim {session.id} {keep}")
+        show_preview(result.preview)
+        say("Backed up, swapped and verified:")
+        show_verification(result.verification)
+        say()
+        say("$ dshslim rollback")
+        say("The original is back, byte for byte." if is_restored else "FAIL: the restored log is not the original.")
+        say()
+        if keep_home:
+            say(f"Try any command on the sample: {join(['dshslim', 'ls', '--home', home])}")
+        say("Next: `dshslim ls` lists your sessions, and `dshslim slim SESSION --dry-run` previews one.")
+    raise SystemExit(not (result.verification.ok and is_restored))

@@ -1,0 +1,89 @@
+"""Hash, copy and clear away files."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.home.manifest import Digest
+from dshslim.log.durable import synced
+from dshslim.log.writer import write_log
+from dshslim.session.index import Index
+
+_PIECE = 1 << 20
+
+
+def digest_of(path: Path, limit: int | None = None, tee: Callable[[bytes], object] = len) -> Digest:
+    """Of the file's first `limit` bytes, which `tee` gets too."""
+    hasher, size = hashlib.sha256(), 0
+    with path.open("rb") as file:
+        while piece := file.read(_PIECE if limit is None else min(_PIECE, limit - size)):
+            hasher.update(piece)
+            tee(piece)
+            size += len(piece)
+    return Digest(size, hasher.hexdigest())
+
+
+def starts_with(path: Path, digest: Digest) -> bool:
+    return path.stat().st_size >= digest.bytes and digest_of(path, digest.bytes) == digest
+
+
+def copy_verified(source: Path, target: Path) -> Digest:
+    """Copy, sync and read back. `target` exists already, with its mode."""
+    with synced(target) as file:
+        digest = digest_of(source, tee=file.write)
+    if digest_of(target) != digest:
+        raise RefusedError("bad-copy", f"the copy of {source} does not read back as written", "Check the disk.")
+    return digest
+
+
+def convert(index: Index, target: Path, *, compress: bool) -> None:
+    """The same lines in the other encoding."""
+    with synced(target) as file:
+        write_log(file.write, index.log.header_line, map(index.log.line, range(index.log.rows)), compress=compress)
+
+
+def is_unchanged(path: Path, seen: os.stat_result | None) -> bool:
+    """Whether the file is as it was when `seen`, or still missing."""
+    return _fingerprint(stat_of(path)) == _fingerprint(seen)
+
+
+def stat_of(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        return None
+
+
+def _fingerprint(found: os.stat_result | None) -> tuple[int, ...] | None:
+    return None if found is None else (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def discard_folder(folder: Path) -> None:
+    """Renamed first, so that it is never seen half deleted."""
+    doomed = folder.with_name(f".dshslim-{os.urandom(6).hex()}.tmp")
+    os.rename(folder, doomed)
+    shutil.rmtree(doomed)
+
+
+def clear_leftovers(folder: Path, *, older_than: float = 0) -> None:
+    """Remove what a killed run had staged. None of it is the only copy of anything."""
+    for leftover in list(folder.glob(".dshslim-*.tmp")):
+        with contextlib.suppress(OSError):
+            if not older_than or time.time() - leftover.lstat().st_ctime > older_than:
+                (discard_folder if leftover.is_dir() else os.unlink)(leftover)
+
+
+@contextlib.contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turn a failed file operation into a refusal."""
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        hint = "Check the free space and the rights there, then run it again."
+        raise RefusedError("file-error", f"cannot {action}: {error.strerror or error}{where}", hint) from error

@@ -1,0 +1,137 @@
+"""Put a staged file in the place of a live log. Every swap, slim and rollback ends here.
+
+The order: back up, take the lease, recheck the log, announce the swap, evict the cache, replace, sync, confirm. An
+evicted cache suits both logs, so no crash leaves a stale one beside the new log.
+"""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from dshslim.errors import DshslimError, InUseError, RefusedError
+from dshslim.home import cache, ledger
+from dshslim.home.backups import Backup, shelf_of
+from dshslim.home.files import clear_leftovers, digest_of, discard_folder, explained, is_unchanged
+from dshslim.home.lease import lease
+from dshslim.home.locate import Session, live_log
+from dshslim.home.manifest import Swap
+from dshslim.home.promise import promise_of
+from dshslim.home.store import ABANDONED_SECONDS, Draft, drafted
+from dshslim.log.durable import copy_access, staged, sync_folder
+from dshslim.rewrite.graft import SeqRuns, seq_runs
+from dshslim.session.index import Index
+from dshslim.session.state import context_window
+
+Step = Literal["wait", "analyze", "rewrite", "dsh", "backup", "swap", "verify"]
+OnStep = Callable[[Step], object]
+
+READER_PATIENCE_SECONDS = 3.0
+
+
+def quietly(_: Step) -> None:
+    pass
+
+
+@contextlib.contextmanager
+def staged_log(session: Session) -> Iterator[Path]:
+    clear_leftovers(session.log.parent, older_than=ABANDONED_SECONDS)
+    with staged(session.log) as stage:
+        yield stage
+
+
+def describe(new: Index, old: Index | None) -> Swap:
+    """What rollback and verify must know about the staged log `new`."""
+    whole = digest_of(new.log.path)
+    torn_at = next((flaw.offset for flaw in new.log.flaws if flaw.code == "torn-tail"), None)
+    return Swap(
+        installed=whole,
+        stable=whole if torn_at is None else digest_of(new.log.path, torn_at),
+        events=len(new),
+        promise=promise_of(new, len(new)),
+        tokens=max(0, new.context_tokens),
+        window=context_window(new),
+        seq_runs=_runs(old, new) if old else [],
+    )
+
+
+def _runs(old: Index, new: Index) -> SeqRuns:
+    """Either log may be the cut one."""
+    forward = seq_runs(old, new) if len(new.turns) <= len(old.turns) else []
+    if forward or len(new.turns) < len(old.turns):
+        return forward
+    return sorted((there, here, length) for here, there, length in seq_runs(new, old))
+
+
+def install(
+    session: Session,
+    stage: Path,
+    seen: os.stat_result,
+    swap: Swap,
+    *,
+    reason: str,
+    wait: bool = False,
+    on_step: OnStep = quietly,
+) -> Backup:
+    """`seen` is the live log's stat from before it was read. Windows needs both files to be closed by now."""
+    with explained(f"swap the log of {session.id}"), drafted(session) as draft:
+        on_step("backup")
+        draft.copy_log()
+        os.utime(stage, ns=(seen.st_atime_ns, seen.st_mtime_ns))  # a swap is not activity
+        copy_access(stage, seen)
+        on_step("swap")
+        with lease(session, wait=wait):
+            backup = _announce_and_replace(session, stage, seen, swap, draft, reason)
+            return _conclude(session, backup)
+
+
+def _announce_and_replace(
+    session: Session, stage: Path, seen: os.stat_result, swap: Swap, draft: Draft, reason: str
+) -> Backup:
+    if live_log(session.log.parent) != session.log or not is_unchanged(session.log, seen):
+        raise RefusedError("log-changed", f"the log of {session.id} changed while dshslim worked", "Run it again.")
+    previous = ledger.next_undo(ledger.settle(session))
+    try:
+        backup = draft.publish(reason, previous, swap)
+        cache.evict(session)
+        replace_log(stage, session.log)
+    except BaseException:
+        # Ask the disk: an interrupt can arrive just after the replace. Before it, the new backup is a mere duplicate.
+        with contextlib.suppress(OSError):
+            if draft.place and stage.exists() and is_unchanged(session.log, seen):
+                discard_folder(draft.place)
+        raise
+    return backup
+
+
+def replace_log(stage: Path, log: Path) -> None:
+    """Windows refuses while anyone reads the file: DSH listing its sessions, a virus scanner, an editor."""
+    deadline = time.monotonic() + READER_PATIENCE_SECONDS
+    while True:
+        try:
+            return os.replace(stage, log)
+        except PermissionError as error:
+            if sys.platform != "win32" or not os.access(log, os.W_OK):
+                raise
+            if time.monotonic() > deadline:
+                hint = "Close the program that reads it, such as an editor or a sync client, and run it again."
+                raise InUseError("file-open", f"another program has {log} open", hint) from error
+            time.sleep(0.05)
+
+
+def _conclude(session: Session, backup: Backup) -> Backup:
+    try:
+        sync_folder(session.log.parent)
+        cache.evict(session)  # DSH writes its last record a moment after it lets go of a session
+        backup = ledger.confirm(backup)
+    except (OSError, DshslimError) as error:
+        why = error.strerror if isinstance(error, OSError) else error
+        hint = f"The new log is in place and the old one is in {backup.folder}. Check the disk; run `dshslim verify`."
+        raise DshslimError("unconfirmed", f"swapped, durability unconfirmed: {why}", hint, changed=True) from error
+    with contextlib.suppress(OSError):
+        clear_leftovers(session.log.parent)
+        clear_leftovers(shelf_of(session))
+    return backup

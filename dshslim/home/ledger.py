@@ -1,0 +1,69 @@
+"""Which swaps took place, and which one a rollback undoes next.
+
+A manifest announces a swap before the log is replaced and confirms it afterwards. After a crash in between, the live
+log itself says which of the two happened. Every swap settles that first, so at most one is ever in doubt.
+"""
+
+from msgspec.structs import replace
+
+from dshslim.errors import DshslimError
+from dshslim.home.backups import Backup, list_backups
+from dshslim.home.files import starts_with
+from dshslim.home.locate import OnProblem, Session
+from dshslim.home.manifest import MANIFEST_NAME, Swap, encode_manifest
+from dshslim.log.durable import write_whole
+
+
+def pass_over(_: DshslimError) -> None:
+    """For work that an unreadable backup must not hold up."""
+
+
+def judged_backups(session: Session, on_problem: OnProblem | None = None) -> list[Backup]:
+    """Like `list_backups`, but a swap that never took place is left out of its manifest."""
+    return [_judged(session, backup) for backup in list_backups(session, on_problem)]
+
+
+def settle(session: Session) -> list[Backup]:
+    """Write that judgement down. Only for the holder of the lease."""
+    backups = list_backups(session, pass_over)
+    return [backup if (judged := _judged(session, backup)) is backup else _save(judged) for backup in backups]
+
+
+def confirm(backup: Backup) -> Backup:
+    return _save(_decided(backup, took_place=True))
+
+
+def latest_swap(backups: list[Backup]) -> tuple[Backup, Swap] | None:
+    """The swap or rollback that installed the live log."""
+    return next(((backup, backup.manifest.swap) for backup in reversed(backups) if backup.manifest.swap), None)
+
+
+def next_undo(backups: list[Backup]) -> int | None:
+    """The number of the backup that a rollback puts back. That backup may have been pruned."""
+    if latest := latest_swap(backups):
+        backup, swap = latest
+        return backup.number if swap.restores is None else swap.next_undo
+    return None
+
+
+def _judged(session: Session, backup: Backup) -> Backup:
+    swap = backup.manifest.swap
+    if swap is None or swap.confirmed:
+        return backup
+    is_new = session.log.exists() and starts_with(session.log, swap.stable)
+    # One of the two logs can be the start of the other; then the longer match tells.
+    is_old = is_new and backup.digest.bytes > swap.stable.bytes and starts_with(session.log, backup.digest)
+    return _decided(backup, took_place=is_new and not is_old)
+
+
+def _decided(backup: Backup, *, took_place: bool) -> Backup:
+    manifest = backup.manifest
+    if took_place and manifest.swap:
+        return replace(backup, manifest=replace(manifest, swap=replace(manifest.swap, confirmed=True)))
+    return replace(backup, manifest=replace(manifest, swap=None, reason=f"{manifest.reason} (interrupted)"))
+
+
+def _save(backup: Backup) -> Backup:
+    path = backup.folder / MANIFEST_NAME
+    write_whole(path, encode_manifest(backup.manifest), like=path.stat())
+    return backup

@@ -1,0 +1,95 @@
+"""List a home's sessions from their headers and DSH's cache, without reading whole logs."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.errors import DshslimError, LogError
+from dshslim.home import cache
+from dshslim.home.backups import list_backups
+from dshslim.home.lease import in_use
+from dshslim.home.ledger import latest_swap, pass_over
+from dshslim.home.locate import StoredLog, list_logs, require_sessions
+from dshslim.log.jsontext import Json
+from dshslim.log.reader import LogFile
+
+
+class Listed(Struct, frozen=True):
+    id: str
+    title: str | None
+    workspace: str | None
+    bytes: int
+    last_activity: int  # milliseconds since the epoch
+    context_tokens: int | None  # None if DSH has cached no figure
+    window: int | None
+    parent: str | None
+    in_use: bool
+    log: Path
+
+
+class Problem(Struct, frozen=True):
+    code: str
+    message: str
+    hint: str
+
+
+class Listing(Struct, frozen=True):
+    home: Path
+    sessions: list[Listed]  # largest first
+    problems: list[Problem]
+
+
+def list_sessions(home: Path) -> Listing:
+    require_sessions(home)
+    errors: list[DshslimError] = []
+    sessions, legacy = [], cache.legacy_records(home)
+    for stored in list_logs(home, errors.append):
+        try:
+            sessions.append(_listed(stored, legacy))
+        except DshslimError as error:
+            errors.append(error)
+        except OSError as error:
+            errors.append(
+                LogError("unreadable", f"cannot read {error.filename or stored.session.log}: {error.strerror}")
+            )
+    sessions.sort(key=lambda listed: (-listed.bytes, listed.id))
+    return Listing(home, sessions, [Problem(error.code, error.message, error.hint) for error in errors])
+
+
+def _listed(stored: StoredLog, legacy: Json) -> Listed:
+    session = stored.session
+    with LogFile(session.log) as log:
+        header = log.header
+    if header.id != session.id:
+        what = f"{session.log} is the session {header.id} in a folder of another name, so DSH lists no session at all"
+        raise LogError("stray-copy", what, "Move that folder out of the sessions folder.")
+    record = cache.cached_record(session, legacy)
+    rows = cache.dig(record, "rows") if cache.dig(record, "identity", "createdAt") == header.created_at else None
+    title = cache.dig(rows, "title", "val")
+    tokens, window = _context(cache.dig(rows, "contextPressure", "val"))
+    if tokens is None and (latest := latest_swap(list_backups(session, pass_over))):
+        swap = latest[1]
+        if swap.promise and swap.installed.bytes == stored.stat.st_size:
+            tokens, window = swap.tokens, swap.window
+    return Listed(
+        id=session.id,
+        title=title if isinstance(title, str) else None,
+        workspace=header.cwd,
+        bytes=stored.stat.st_size,
+        last_activity=stored.stat.st_mtime_ns // 1_000_000,
+        context_tokens=tokens,
+        window=window,
+        parent=header.parent_session,
+        in_use=in_use(session),
+        log=session.log,
+    )
+
+
+def _context(gauge: Any) -> tuple[int | None, int | None]:
+    """DSH's gauge: the last request's usage, plus what the surface has gained since."""
+    fields = ("pressureTokens", "surfaceTokens", "sampledSurfaceTokens", "contextWindow")
+    used, now, then, window = (value if type(value := cache.dig(gauge, key)) is int else None for key in fields)
+    if used is not None and now is not None and then is not None:
+        used = max(0, used + now - then)
+    return used, window or None

@@ -1,0 +1,32 @@
+"""The OneBot plugin's list of sessions that it will never resume. One failed resume puts an id there."""
+
+import codecs
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.home.locate import Session
+from dshslim.log.durable import write_whole
+from dshslim.log.jsontext import dumps, loads
+
+
+def retired_path(home: Path) -> Path:
+    return home / "media" / "onebot" / "retired-sessions.json"
+
+
+def retired_ids(home: Path) -> list[object]:
+    path = retired_path(home)
+    try:
+        ids = loads(path.read_bytes().removeprefix(codecs.BOM_UTF8).strip() or b"[]")
+    except FileNotFoundError:
+        return []
+    except ValueError:
+        ids = None
+    if not isinstance(ids, list):
+        raise RefusedError("bad-retired-list", f"{path} is not a JSON array in UTF-8", "Mend that file by hand.")
+    return ids
+
+
+def remove_from_retired(session: Session) -> None:
+    home = session.require_home()
+    others = [id for id in retired_ids(home) if id != session.id]
+    write_whole(retired_path(home), dumps(others), like=retired_path(home).stat())

@@ -1,0 +1,163 @@
+"""All six steps on one session. `prepare_slim` only reads; `Slim.apply` does the rest.
+
+    with prepare_slim(session, Options(keep=60)) as job:
+        if job.has_gain:
+            result = job.apply(reason="watch")
+
+An exception of any kind, at any point, leaves the whole old log or the whole new one, and releases the lease.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import tzinfo
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.errors import DshslimError, RefusedError
+from dshslim.home.files import explained
+from dshslim.home.install import OnStep, describe, install, quietly, staged_log
+from dshslim.home.lease import await_release
+from dshslim.home.locate import Session
+from dshslim.home.manifest import Swap
+from dshslim.home.promise import promise_of
+from dshslim.home.trial import Trial, try_with_dsh
+from dshslim.home.verify import Verification, verify
+from dshslim.log import layout
+from dshslim.log.durable import hand_over, make_private_folder
+from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.emit import planned_size
+from dshslim.rewrite.execute import write_checked
+from dshslim.rewrite.options import Options
+from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.preview import Preview, preview
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+
+NEAR_WINDOW = 0.6
+SUGGESTED_SHARE = 0.3
+
+
+class Slimmed(Struct, frozen=True):
+    preview: Preview
+    backup: int
+    backup_folder: Path
+    verification: Verification  # the log is swapped even if this fails
+    dsh: Trial | None
+
+
+class Slim:
+    """A planned cut. `plan` may be replaced by another one for the same `index`."""
+
+    def __init__(
+        self, session: Session, seen: os.stat_result, index: Index, plan: Plan, zone: tzinfo | None, on_step: OnStep
+    ) -> None:
+        self.session, self.index, self.plan = session, index, plan
+        self._seen, self._zone, self._on_step = seen, zone, on_step
+        self._previewed: tuple[Plan, Preview] | None = None
+
+    @property
+    def preview(self) -> Preview:
+        if self._previewed is None or self._previewed[0] is not self.plan:
+            size = planned_size(self.index, self.plan, compress=self.session.compressed)
+            self._previewed = self.plan, preview(self.index, self.plan, size, self._zone)
+        return self._previewed[1]
+
+    @property
+    def has_gain(self) -> bool:
+        """Whether a swap is worth its backup. Merely packing the same events tighter is not."""
+        plan, shown, options = self.plan, self.preview, self.plan.options
+        if options.has_own_summary and shown.context_changes:
+            return True
+        if any(unknown.type in options.drop_types for unknown in self.index.unknown.values()):
+            return True
+        is_smaller = shown.after.bytes < shown.before.bytes or shown.after.tokens < shown.before.tokens
+        return is_smaller and bool(plan.turns_dropped or plan.externalized or options.strip_streams)
+
+    def suggested_keep(self) -> int | None:
+        """A KEEP that leaves room to talk, if the context would still be near the model's window."""
+        window, plan = self.preview.window, self.plan
+        if not window or plan.tokens < NEAR_WINDOW * window or not plan.turns_kept:
+            return None
+        options = replace(plan.options, keep=plan.turns_kept, max_window_share=SUGGESTED_SHARE, max_bytes=None)
+        try:
+            return make_plan(self.index, options).turns_kept
+        except RefusedError:  # the last turn alone is too large
+            return 0
+
+    def apply(self, *, reason: str = "slim", wait: bool = False, dsh: list[str] | None = None) -> Slimmed:
+        """`reason` goes into the backup's manifest. `dsh`, from `find_dsh`, must resume the new log first."""
+        session, on_step = self.session, self._on_step
+        with explained(f"write the new log of {session.id}"), staged_log(session) as stage:
+            on_step("rewrite")
+            record = self._write(stage)
+            shown = preview(self.index, self.plan, record.installed.bytes, self._zone)
+            self.index.log.close()
+            trial = self._try(stage, dsh) if dsh else None
+            backup = install(session, stage, self._seen, record, reason=reason, wait=wait, on_step=on_step)
+        on_step("verify")
+        try:
+            return Slimmed(shown, backup.number, backup.folder, verify(session), trial)
+        except OSError as error:
+            what, hint = f"swapped, but not verified: {error.strerror}", "Run `dshslim verify`."
+            raise DshslimError("unverified", what, hint, changed=True) from error
+
+    def _write(self, stage: Path) -> Swap:
+        index, plan, owner = self.index, self.plan, self.session.require_home().stat()
+        folder = plan.options.external_dir if plan.externalized else None
+        earlier = set()
+        if folder:
+            make_private_folder(folder, owner=owner)
+            earlier = set(folder.iterdir())
+        try:
+            write_checked(index, plan, stage, compress=self.session.compressed)
+        finally:
+            for file in set(folder.iterdir()) - earlier if folder else ():
+                hand_over(file, owner)
+        with open_log(stage) as new:
+            # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
+            return replace(describe(new, index), promise=replace(promise_of(index, len(index)), turns=plan.turns_kept))
+
+    def _try(self, stage: Path, dsh: list[str]) -> Trial:
+        self._on_step("dsh")
+        trial = try_with_dsh(stage, dsh)
+        if not trial.ok:
+            hint = "See whether it resumes the present log (`dshslim check --with-dsh`); if so, please report this."
+            raise RefusedError("dsh-refused", f"DSH refuses the new log: {trial.refusal}", hint)
+        return trial
+
+
+@contextlib.contextmanager
+def prepare_slim(
+    session: Session,
+    options: Options | None = None,
+    *,
+    dry_run: bool = False,
+    wait: bool = False,
+    zone: tzinfo | None = None,
+    progress: Progress | None = None,
+    on_step: OnStep = quietly,
+) -> Iterator[Slim]:
+    """Index the live log once and plan the cut. Unless `dry_run`, a session in use is refused or waited for."""
+    options = with_defaults(session, options or Options())
+    if not dry_run:
+        await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
+    on_step("analyze")
+    with explained(f"read {session.log}"):
+        seen = session.log.stat()
+    with open_log(session.log, progress=progress) as index:
+        yield Slim(session, seen, index, make_plan(index, options, compress=session.compressed), zone, on_step)
+
+
+def with_defaults(session: Session, options: Options) -> Options:
+    """KEEP is `visible` unless there is a limit, and externalized text goes into the home."""
+    home = session.require_home()
+    if options.keep is None and not options.has_limit:
+        options = replace(options, keep="visible")
+        options.__post_init__()
+    if options.externalize is not None:
+        folder = (options.external_dir or home / "dshslim" / "external" / layout.session_folder(session.id)).resolve()
+        options = replace(options, external_dir=folder)
+    return options

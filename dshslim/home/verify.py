@@ -1,0 +1,115 @@
+"""Is a session sound after a swap? The answer stays the same when the user talks on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshslim.check.derive import derive_check
+from dshslim.errors import LogError, RefusedError
+from dshslim.home import cache
+from dshslim.home.backups import Backup
+from dshslim.home.files import explained, starts_with
+from dshslim.home.lease import lease
+from dshslim.home.ledger import judged_backups, latest_swap, pass_over
+from dshslim.home.locate import Session
+from dshslim.home.manifest import Swap
+from dshslim.home.promise import promise_of
+from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
+from dshslim.home.store import back_up
+from dshslim.log.jsontext import dumps
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+
+
+class Finding(Struct, frozen=True):
+    check: str  # log, installed, turns, permissions, inbox, cache or retired
+    ok: bool
+    message: str
+    hint: str = ""
+
+
+class Verification(Struct, frozen=True):
+    ok: bool
+    session: str
+    swap: int | None  # the number of the backup from the latest swap
+    findings: list[Finding]
+
+
+def verify(session: Session, *, progress: Progress | None = None) -> Verification:
+    # The cache is read first: DSH writes it after the log, so it cannot be ahead of the log that is read next.
+    record = cache.cached_record(session, cache.legacy_records(session.require_home()))
+    latest = latest_swap(judged_backups(session, pass_over))
+    try:
+        with open_log(session.log, thorough=True, progress=progress) as index:
+            findings = [_log(index, session), *(_promises(index, latest[1]) if latest else ()), _cache(record, index)]
+    except LogError as error:
+        findings = [Finding("log", False, error.message, error.hint)]
+    findings.append(_retired(session))
+    return Verification(all(found.ok for found in findings), session.id, latest[0].number if latest else None, findings)
+
+
+def evict(session: Session, *, wait: bool = False) -> list[Path]:
+    """Reset the cache, and return the files that changed. A DSH that had the session open would write it again."""
+    session.require_home()
+    with explained(f"evict the cache of {session.id}"), lease(session, wait=wait):
+        return cache.evict(session)
+
+
+def unretire(session: Session) -> Backup | None:
+    """Take the id off the chat plugin's retired list, after a backup. None if it was not there."""
+    if session.id not in retired_ids(session.require_home()):
+        return None
+    backup = back_up(session, "unretire")
+    with explained(f"unretire {session.id}"):
+        remove_from_retired(session)
+    return backup
+
+
+def _log(index: Index, session: Session) -> Finding:
+    if errors := index.errors or [found for found in derive_check(index, listed=False).faults if found.is_error]:
+        return Finding("log", False, f"it fails its check at {errors[0]}", errors[0].fix)
+    if (index.header.id, index.log.compressed) != (session.id, session.compressed):
+        what = "its id or its encoding is not the one that its path names"
+        return Finding("log", False, what, "Install the right file with `dshslim swap`.")
+    return Finding("log", True, f"passes its check ({len(index):,} events)")
+
+
+def _promises(index: Index, swap: Swap) -> Iterator[Finding]:
+    hint = "Something other than DSH or dshslim has changed the log. `dshslim backups` lists what can be restored."
+    if starts_with(index.log.path, swap.stable):
+        since = len(index) - swap.events
+        yield Finding("installed", True, "as installed" + (f", plus {since:,} newer events" if since else ""))
+    else:
+        yield Finding("installed", False, "the log does not start with what was installed", hint)
+    if swap.promise is None:
+        return
+    promised, found = swap.promise, promise_of(index, swap.events)
+    recorded = {label: value for label, value in found.permissions.items() if isinstance(value, dict) and value}
+    settings = [f"{label} {next(iter(value.values()))}" for label, value in recorded.items() if label != "permissions"]
+    for check, expected, actual, summary in (
+        ("turns", promised.turns, found.turns, f"{found.turns:,}"),
+        ("permissions", promised.permissions, found.permissions, ", ".join(settings) or "none recorded"),
+        ("inbox", promised.queued, found.queued, f"{sum(map(len, found.queued.values())):,} queued"),
+    ):
+        if expected == actual:
+            yield Finding(check, True, f"{summary}, as planned")
+        else:
+            yield Finding(check, False, f"{dumps(actual).decode()}, but the plan had {dumps(expected).decode()}", hint)
+
+
+def _cache(record: object, index: Index) -> Finding:
+    if why := cache.disagreement(record, index):
+        return Finding("cache", False, f"it is of another log: {why}", "Quit DSH and run `dshslim evict`.")
+    return Finding("cache", True, "agrees with the log" if cache.folded_rows(record) else "evicted")
+
+
+def _retired(session: Session) -> Finding:
+    home = session.require_home()
+    try:
+        if session.id not in retired_ids(home):
+            return Finding("retired", True, "no")
+    except RefusedError as error:
+        return Finding("retired", False, error.message, error.hint)
+    hint = "The chat plugin will not resume it. Quit DSH and run `dshslim verify` with --unretire."
+    return Finding("retired", False, f"the id is in {retired_path(home)}", hint)
