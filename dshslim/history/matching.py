@@ -1,0 +1,95 @@
+"""Find words or regular expressions in a text, ignoring case."""
+
+import bisect
+import math
+import re
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from dshslim.errors import UsageError
+
+if TYPE_CHECKING:
+    import regex
+
+Span = tuple[int, int]
+
+# Patterns earn time by the text that they get through, and may save up this much.
+REGEX_SECONDS = 3.0
+_SECONDS_A_CHARACTER = 5e-7
+_SECONDS_A_TEXT = 2e-4
+_MOST_REPEATS = 20_000
+
+
+class Matcher(Protocol):
+    def find(self, text: str) -> list[Span] | None:
+        """Where each term first occurs, or None unless all of them do."""
+
+
+class Words:
+    def __init__(self, words: Sequence[str]) -> None:
+        # No shell splits at the full-width space that a Chinese input method types.
+        self._words = [word.casefold() for given in words for word in map(str.strip, given.split("\u3000")) if word]
+        if not self._words:
+            raise UsageError("no-words", "there are no words to search for", "Give some, or --turn N.")
+        self._has_case = any(word != word.upper() for word in self._words)
+
+    def find(self, text: str) -> list[Span] | None:
+        folded = text.casefold() if self._has_case else text
+        spans = []
+        for word in self._words:
+            if (start := folded.find(word)) < 0:
+                return None
+            spans.append((start, start + len(word)))
+        if len(folded) == len(text):
+            return spans
+        return [(_unfolded(text, start), _unfolded(text, end)) for start, end in spans]
+
+
+def _unfolded(text: str, position: int) -> int:
+    """Folding makes some letters longer, such as ß."""
+    return bisect.bisect_left(range(len(text)), position, key=lambda length: len(text[:length].casefold()))
+
+
+class Patterns:
+    """On the `regex` library, since nothing portable can interrupt Python's own engine."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = [_compile(pattern) for pattern in patterns]
+        self._seconds = REGEX_SECONDS
+
+    def find(self, text: str) -> list[Span] | None:
+        earned = _SECONDS_A_TEXT + len(text) * _SECONDS_A_CHARACTER
+        self._seconds = min(self._seconds, REGEX_SECONDS)
+        spans = []
+        for pattern in self._patterns:
+            self._seconds += earned
+            started = time.process_time()
+            try:
+                match = pattern.search(text, timeout=max(self._seconds, earned))
+            except (TimeoutError, MemoryError):
+                raise _runaway(pattern.pattern) from None
+            self._seconds -= time.process_time() - started
+            if match is None:
+                return None
+            spans.append(match.span())
+        return spans
+
+
+def _compile(pattern: str) -> "regex.Pattern[str]":
+    import regex
+
+    # The library writes counted repeats out in memory, before any time limit applies.
+    of_groups = math.prod(max(1, int(count)) for count in re.findall(r"\)\s*\{0*(\d{1,9})", pattern))
+    if of_groups * max(map(int, re.findall(r"(?<!\))\{0*(\d{1,9})", pattern) or [1])) > _MOST_REPEATS:
+        raise _runaway(pattern)
+    try:
+        return regex.compile(pattern, regex.IGNORECASE | regex.MULTILINE)
+    except (regex.error, ValueError, LookupError, OverflowError, RecursionError) as error:
+        hint = "Correct it, or leave out --regex to search for the text as it is."
+        raise UsageError("bad-regex", f"`{pattern}` is not a regular expression: {error}", hint) from None
+
+
+def _runaway(pattern: str) -> UsageError:
+    hint = "Avoid a leading .*, huge counts, and repeats within repeats such as (a|aa)+."
+    return UsageError("runaway-regex", f"the regular expression `{pattern}` takes too long", hint)

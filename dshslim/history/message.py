@@ -1,0 +1,26 @@
+"""One entry of a history."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+# In the order in which search prefers them.
+Role = Literal["user", "assistant", "summary", "notice", "call", "tool", "reasoning"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+class Message(Struct, gc=False):
+    """A reply of the model is up to three kinds of these: its reasoning, its text and each tool call."""
+
+    turn: int  # counted over the whole history; 0 is before the first turn
+    time: int
+    role: Role
+    id: str
+    text: str
+    name: str = ""  # of the tool, or of the source of a notice
+    is_recall: bool = False  # the agent's own search or export, or what that printed
+    undone: bool = False  # in a turn that a rollback discarded
+
+
+def speaker(role: Role, name: str, undone: bool) -> str:
+    return f"{role} {name}".strip() + (" (undone)" if undone else "")

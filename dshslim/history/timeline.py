@@ -1,0 +1,153 @@
+"""All logs of a session as one run of messages: turn by turn, each message once, in its oldest form."""
+
+import os
+from collections.abc import Collection, Generator, Iterator
+
+from msgspec import Struct
+
+from dshslim.errors import LogError, RefusedError, UsageError
+from dshslim.history.events import MessageReader, TurnStart, turns_dropped
+from dshslim.history.message import ROLES, Message
+from dshslim.history.sources import Report, Source, find_sources
+from dshslim.home.backups import all_backups, shelf_of
+from dshslim.home.locate import Session, find_session, match_session, resolve_home
+from dshslim.log.reader import LogFile
+from dshslim.session.content import restore_moved
+
+_STUB_MARK = "\n[dshslim: "
+
+
+class Selection(Struct, frozen=True):
+    """Times are milliseconds since the epoch; both ends count."""
+
+    since: int | None = None
+    until: int | None = None
+    roles: Collection[str] = ROLES
+    turn: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.since is not None and self.until is not None and self.since > self.until:
+            raise UsageError("bad-range", "--since is later than --until", "Swap them.")
+
+    def admits(self, message: Message) -> bool:
+        return (
+            message.role in self.roles
+            and self.turn in (None, message.turn)
+            and (self.since is None or message.time >= self.since)
+            and (self.until is None or message.time <= self.until)
+        )
+
+
+EVERYTHING = Selection()
+
+
+class History:
+    """Reads without a lock and writes nothing. `problems` and `last_turn` are complete once the messages are read."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.problems: list[str] = []
+        self.last_turn = 0
+        self._sources = find_sources(session, self._report)
+        self.header, self.newest_log = self._sources[-1].header, self._sources[-1].path
+
+    def messages(self, selection: Selection = EVERYTHING) -> Iterator[Message]:
+        seen: set[int] = set()
+        for message in self._all_copies(selection.turn):
+            # Not by seq, which cuts and rollbacks change, nor by text: the same words may be sent twice.
+            if selection.admits(message) and (key := hash((message.id, message.role, message.time))) not in seen:
+                seen.add(key)
+                if _STUB_MARK in message.text:
+                    message.text = restore_moved(message.text)
+                yield message
+
+    def _all_copies(self, last: int | None) -> Iterator[Message]:
+        cursors = [_Cursor(source, self._report) for source in self._sources]
+        # A displaced log may hold shortened copies of what the restored one holds whole.
+        originals_first = sorted(cursors, key=lambda cursor: cursor.source.displaced)
+        self.last_turn = 0
+        try:
+            while turns := [cursor.next.turn for cursor in cursors if cursor.next]:
+                turn = min(turns)
+                here = [(cursor, cursor.next) for cursor in originals_first if cursor.next and cursor.next.turn == turn]
+                self._reach(turn, is_held=any(cursor.is_open for cursor, _ in here))
+                if last is not None and turn > last:
+                    return
+                # The newest log that was not cut after this turn knows whether the turn still stands.
+                standing = next((c.next for c in reversed(cursors) if (c.source.dropped or 0) < turn), None)
+                for cursor, start in here:
+                    undone = cursor.is_open and cursor.source.precedes_rollback and start != standing
+                    yield from cursor.take_turn(undone)
+        finally:
+            for cursor in cursors:
+                cursor.close()
+
+    def _reach(self, turn: int, *, is_held: bool) -> None:
+        first, last = self.last_turn + 1, turn - is_held
+        if first <= last:
+            turns = f"turn {first} is" if first == last else f"turns {first} to {last} are"
+            self._report(f"{turns} in no log that can be read; {self._where_to_look()}")
+        self.last_turn = turn
+
+    def _where_to_look(self) -> str:
+        if self.session.home is None:
+            return "this file is not a session's live log, so no backups were read"
+        places = f"a backup in {shelf_of(self.session)} is missing, pruned or damaged"
+        parent = self.header.parent_session
+        return (
+            f"{places}, or they belong to the parent session {parent}" if parent and self.header.is_seeded else places
+        )
+
+    def _report(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+
+def open_history(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> History:
+    """`name` is what `find_session` takes, or the id of a session that DSH has deleted and that has backups."""
+    try:
+        return History(find_session(name, home))
+    except RefusedError as error:
+        if error.code != "no-session":
+            raise
+        deleted = match_session(os.fspath(name), all_backups(resolve_home(home), lambda _: None))
+        if deleted is None:
+            raise
+    return History(deleted)
+
+
+class _Cursor:
+    """A place in one log. The file is opened only when the history gets to where the log was cut."""
+
+    def __init__(self, source: Source, report: Report) -> None:
+        self.source, self._report = source, report
+        self.next: TurnStart | None = TurnStart(source.dropped or 0)
+        self.is_open = False
+        self._items = self._read()
+
+    def take_turn(self, undone: bool) -> Iterator[Message]:
+        self.is_open, self.next = True, None
+        for item in self._items:
+            if isinstance(item, TurnStart):
+                self.next = item
+                return
+            item.undone = undone
+            yield item
+
+    def close(self) -> None:
+        self._items.close()
+
+    def _read(self) -> Generator[TurnStart | Message, None, None]:
+        source = self.source
+        try:
+            with LogFile(source.path) as log:
+                if turns_dropped(log) != source.dropped:
+                    raise LogError("changed", "it was replaced while the history was being read; run this again")
+                reader = MessageReader(log, source.dropped)
+                yield from reader
+                lost = reader.bad_rows + sum(flaw.code == "damaged-frame" for flaw in log.flaws)
+        except LogError as error:
+            self._report(f"{source.label} cannot be read to its end: {error}")
+            return
+        if lost:
+            self._report(f"{source.label} is damaged, so messages may be missing: {source.path}")
