@@ -4,7 +4,8 @@ from collections import Counter
 
 from msgspec import Struct
 
-from dshslim.log.jsontext import Json
+from dshslim.check.torn import as_dsh_reads
+from dshslim.log.jsontext import Json, well_formed
 from dshslim.session.catalog import TABLE
 from dshslim.session.content import text_of
 from dshslim.session.faults import Fault, Weight
@@ -41,6 +42,7 @@ def visible_seqs(index: Index) -> list[int]:
 
 def derive_check(index: Index, *, listed: bool = True, whole: bool = False) -> DeriveReport:
     """`listed` gives each message's first words, and `whole` its content too."""
+    index = as_dsh_reads(index)
     seqs = visible_seqs(index)
     faults = [found for found in index.faults if found.weight is Weight.FATAL or found.code in _CONTEXT_CODES]
     described = {seq: _describe(index, seq, whole) for seq in sorted(seqs)} if listed else {}
@@ -63,7 +65,7 @@ def _describe(index: Index, seq: int, whole: bool) -> DerivedMessage:
         for block in content
         if isinstance(block, dict) and block.get("type") != "text"
     ]
-    opening = " ".join([*others, text_of(content)[:_OPENING_CHARS]]).strip()
+    opening = well_formed(" ".join([*others, text_of(content)[:_OPENING_CHARS]]).strip())
     kind = str(source.get("kind", "")) if isinstance(source, dict) else ""
     return DerivedMessage(
         seq, str(TABLE[index.kinds[seq]].role), kind, index.tokens[seq], opening, content if whole else None

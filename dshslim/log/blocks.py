@@ -7,9 +7,10 @@ from typing import BinaryIO
 import zstandard
 from msgspec import Struct
 
+from dshslim.errors import LogError
 from dshslim.log.frames import PIECE_BYTES, TORN, Frames
 from dshslim.log.jsontext import loads
-from dshslim.log.limits import MAX_LINE_BYTES, line_too_long
+from dshslim.log.limits import MAX_FRAMES, MAX_LINE_BYTES, line_too_long, over_limit
 
 _RUN_BYTES = 128 << 10
 _MOST_PIECES = 8
@@ -50,6 +51,8 @@ class PlainBlocks:
             if len(rest) + len(text) - text.rfind(b"\n") - 1 > MAX_LINE_BYTES:
                 raise line_too_long(start)
             text += rest
+            if not text:
+                raise LogError("changed", "the log was cut short while it was being read", "Run it again.")
             whole = text.rfind(b"\n") + 1
             if whole < len(text) and not _is_whole(text[whole:]):
                 yield Block(start, start + whole), text[:whole]
@@ -57,7 +60,10 @@ class PlainBlocks:
                 return
             yield Block(start, start + len(text)), text
             if not text.endswith(b"\n"):
-                yield Flaw("torn-tail", "the last line has no line end, so DSH would drop it", start + whole)
+                if start + whole:
+                    yield Flaw("torn-tail", "the last line has no line end, so DSH would drop it", start + whole)
+                else:
+                    yield Flaw("partial-line", "the header has no line end", 0)
                 return
             start += len(text)
 
@@ -98,6 +104,8 @@ class ZstdBlocks:
                 end = self._frames.next_after(start)
                 yield Flaw("damaged-frame", f"a frame cannot be decompressed ({str(error).split(': ')[-1]})", start)
             self.frames += count
+            if self.frames > MAX_FRAMES:
+                raise over_limit("too-many-frames", f"the log has more than {MAX_FRAMES:,} frames before byte {end:,}")
             start = end
         if self._partial:
             yield from self._last_line()
@@ -135,7 +143,9 @@ class ZstdBlocks:
     def _no_frame(self, start: int, end: int) -> Iterator[Piece]:
         if self._frames.skippable_end(start):
             yield Flaw("stray-bytes", "a skippable frame stands among the log's frames", start)
-        elif end == self._size and self._frames.end_of(start) == TORN:
+        elif (is_torn := self._frames.end_of(start) == TORN) and end == self._size:
+            if self._partial:
+                yield Flaw("partial-line", "the last whole frame ends in the middle of a line", start)
             try:
                 yield from self._repacked(Block(start, end), self._frames.text(start, end))
                 yield Flaw("torn-tail", "the last frame is cut short; its complete lines count", start)
@@ -146,7 +156,12 @@ class ZstdBlocks:
             yield Flaw("stray-bytes", f"{end - start:,} zero bytes stand where a frame should start", start)
         else:
             self._partial.clear()
-            yield Flaw("damaged-frame", f"{end - start:,} bytes are no zstd frame", start)
+            what = f"{end - start:,} bytes are no zstd frame"
+            if is_torn:
+                what += (
+                    f"; DSH would take them for a torn tail and delete the {self._size - end:,} bytes after them too"
+                )
+            yield Flaw("damaged-frame", what, start)
 
 
 def _is_whole(line: bytes) -> bool:

@@ -1,11 +1,13 @@
 """Find zstd frames without decompressing them (RFC 8878, section 3.1)."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import BinaryIO
 
 import zstandard
 
-from dshslim.log.limits import MAX_FRAME_BYTES, frame_too_large
+from dshslim.errors import LogError
+from dshslim.log.limits import MAX_FRAME_BYTES, frame_too_large, too_damaged
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 PIECE_BYTES = 1 << 20
@@ -13,6 +15,7 @@ TORN = -1
 INVALID = -2
 
 _LONGEST_HEADER = 18
+_MOST_WASTED_BLOCKS = 1_000_000
 _RESERVED_BITS, _SINGLE_SEGMENT, _CHECKSUM = 0x18, 0x20, 0x04
 _RLE_BLOCK, _RESERVED_BLOCK = 2, 6
 _HEADER_BYTES = [
@@ -28,12 +31,15 @@ class Frames:
         self._file = file
         self._size = size
         self._decompressor = zstandard.ZstdDecompressor()
+        self._wasted_blocks = 0
 
     def end_of(self, start: int) -> int:
         """Where the frame at `start` ends, or TORN or INVALID."""
         file, size = self._file, self._size
         file.seek(start)
         head = file.read(_LONGEST_HEADER + 3)
+        if len(head) < min(size - start, _LONGEST_HEADER + 3):
+            raise LogError("changed", "the log was cut short while it was being read", "Run it again.")
         if size - start < 4 or head == MAGIC:
             return TORN
         if head[:4] != MAGIC or head[4] & _RESERVED_BITS:
@@ -41,16 +47,36 @@ class Frames:
         at = _HEADER_BYTES[head[4]]
         block = int.from_bytes(head[at : at + 3], "little")
         at += start
+        blocks, verdict = 0, TORN
         while at + 3 <= size:
             if block & 6 == _RESERVED_BLOCK or (not block and self.is_zero(at, min(at + 64, size))):
-                return INVALID
+                # Zeros up to the end, as a power cut leaves, are empty blocks of a frame that never ends.
+                verdict = TORN if at >= self._zeros_from else INVALID
+                break
             at += 4 if block & 6 == _RLE_BLOCK else 3 + (block >> 3)
             if block & 1:
                 at += head[4] & _CHECKSUM
-                return at if at <= size else TORN
+                if at <= size:
+                    return at
+                break
+            blocks += 1
             file.seek(at)
             block = int.from_bytes(file.read(3), "little")
-        return TORN
+        self._dead_end(start, blocks)
+        return verdict
+
+    def _dead_end(self, start: int, blocks: int) -> None:
+        """Each search for the next frame may walk the same blocks again, so that work is bounded."""
+        self._wasted_blocks += blocks
+        if self._wasted_blocks > _MOST_WASTED_BLOCKS:
+            raise too_damaged(f"the data from byte {start:,} on is a maze of unfinished zstd frames")
+
+    @cached_property
+    def _zeros_from(self) -> int:
+        for at in reversed(range(0, self._size, PIECE_BYTES)):
+            if kept := len(self.read(at, at + PIECE_BYTES).rstrip(b"\0")):
+                return at + kept
+        return 0
 
     def run_from(self, start: int, at_least: int) -> tuple[int, int]:
         """The end and number of the whole frames that follow `start`, stopping once they span `at_least` bytes."""
@@ -73,6 +99,7 @@ class Frames:
             while (found := window.find(MAGIC, found + 1)) >= 0:
                 if self.end_of(at + found) >= 0:
                     return at + found
+                self._dead_end(at + found, 1)
         return self._size
 
     def is_zero(self, start: int, end: int) -> bool:

@@ -12,6 +12,7 @@ from dshslim.log.frames import MAGIC
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 
 VERSION = 4
+_Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 _NAME_A_LOG = "Name a session log, such as session.v4.jsonl.zstd; `dshslim ls` lists them."
 _UTF16 = "is UTF-16 text, as a PowerShell `>` redirect writes it"
 _UTF16_HINT = "Use the compressed log itself, or decompress it with `zstd -d -o FILE`."
@@ -19,6 +20,7 @@ _OTHER_FORMATS = (
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{"), _UTF16, _UTF16_HINT),
     ((b"PK\x03\x04", b"PK\x05\x06"), "is a zip archive", "Unpack it and name the session log inside."),
     ((b"\x1f\x8b",), "is gzip data", "Unpack it and name the session log inside."),
+    ((b"7z\xbc\xaf", b"Rar!"), "is a 7z or RAR archive", "Unpack it and name the session log inside."),
     ((b"SQLite format",), "is an SQLite database", "dshslim reads only DSH's JSONL session logs."),
 )
 
@@ -26,10 +28,10 @@ _OTHER_FORMATS = (
 class Header(Struct, frozen=True, rename="camel"):
     type: Literal["session"]
     version: int
-    id: str
-    created_at: Annotated[int, Meta(ge=0)]
+    id: Annotated[str, Meta(min_length=1)]
+    created_at: _Count
     is_seeded: bool
-    delegation_depth: Annotated[int, Meta(ge=0)]
+    delegation_depth: _Count
     cwd: str | None = None
     parent_session: str | None = None
     origin: str | None = None
@@ -40,9 +42,7 @@ def is_compressed(path: Path, start: bytes) -> bool:
     """Tell the two encodings apart by content, since people rename files."""
     if not start:
         raise LogError("empty-file", f"{path} is empty", "Restore it from a backup; `dshslim backups` lists them.")
-    for marks, what, hint in _OTHER_FORMATS:
-        if start.startswith(marks):
-            raise LogError("not-a-log", f"{path} {what}, not a session log", hint)
+    _refuse_other_formats(path, start)
     if start.startswith(MAGIC) or start[1:4] == b"\x2a\x4d\x18":
         return True
     if start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
@@ -50,7 +50,16 @@ def is_compressed(path: Path, start: bytes) -> bool:
     return False
 
 
+def _refuse_other_formats(path: Path, start: bytes) -> None:
+    for marks, what, hint in _OTHER_FORMATS:
+        if start.startswith(marks):
+            raise LogError("not-a-log", f"{path} {what}, not a session log", hint)
+
+
 def parse_header(path: Path, line: bytes) -> Header:
+    _refuse_other_formats(path, line)  # again, for what was compressed afterwards
+    if b"}\r{" in line:
+        raise LogError("not-a-log", f"{path} ends its lines with CR alone", "Save it with LF or CRLF line ends.")
     try:
         row = loads(mask_lone_surrogates(line))
     except UnicodeDecodeError:
@@ -63,7 +72,7 @@ def parse_header(path: Path, line: bytes) -> Header:
     if not isinstance(row, dict) or row.get("type") != "session":
         raise LogError("not-a-log", f"{path} is JSON, but not a session log: it has no session header", _NAME_A_LOG)
     version = row.get("version")
-    if isinstance(version, int) and version != VERSION:
+    if type(version) is int and version != VERSION:
         hint = "Open the session once in DSH to migrate it." if version < VERSION else "Upgrade dshslim."
         raise LogError("other-version", f"{path} has format version {version}; dshslim reads version {VERSION}", hint)
     try:

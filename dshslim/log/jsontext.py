@@ -11,7 +11,8 @@ from dshslim.log.limits import too_deep
 Json = dict[str, Any]
 
 # Whole pairs and escaped backslashes are matched only to be stepped over.
-_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
+_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 def loads(text: bytes | msgspec.Raw) -> Any:
@@ -30,10 +31,14 @@ def dumps(value: Any) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
         return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    except RecursionError:
+        raise too_deep() from None
 
 
 def mask_lone_surrogates(line: bytes) -> bytes:
     """The line with U+FFFD for each lone surrogate, which msgspec can decode."""
+    if not _SURROGATE.search(line):
+        return line
     return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], line)
 
 

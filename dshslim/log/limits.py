@@ -5,6 +5,10 @@ from dshslim.errors import LimitError
 MAX_LINE_BYTES = 128 << 20
 MAX_FRAME_BYTES = 1 << 30
 MAX_ROWS = 10_000_000
+MAX_FRAMES = 2_000_000
+MAX_MISSING_EVENTS = 1_000_000
+MAX_CITED_SEQS = 10_000_000
+# Always read. Where refusal starts above it is set by the JSON parser's recursion guard, which varies with Python.
 MAX_NESTING = 400
 MAX_FAULTS = 10_000
 
@@ -21,6 +25,10 @@ def line_too_long(offset: int) -> LimitError:
 
 def frame_too_large(offset: int) -> LimitError:
     return over_limit("frame-too-large", f"the frame at byte {offset:,} holds more than {MAX_FRAME_BYTES >> 20} MiB")
+
+
+def too_damaged(what: str) -> LimitError:
+    return LimitError("too-damaged", what, "Restore the file from a backup.")
 
 
 def too_deep() -> LimitError:

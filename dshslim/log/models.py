@@ -79,6 +79,7 @@ class Usage(Payload):
     output_tokens: Count
     cache_read_tokens: Count | None = None
     cache_write_tokens: Count | None = None
+    is_odd: bool = False  # set by session/tolerance.py: the log holds something else than these counts
 
     @property
     def prompt_tokens(self) -> int:
@@ -94,16 +95,25 @@ class Reply(Attempt, kw_only=True):
     usage: Usage | UnsetType = UNSET
 
 
+class StreamBlock(Payload):
+    type: Any = None
+
+
 class StreamChunk(Payload):
     type: Any = None
     block_type: Any = None
-    block: Any = None
-    usage: Usage | None = None
+    block: StreamBlock | None = None
+    usage: Usage | UnsetType = UNSET
 
 
 class StreamRecord(Payload):
+    """One chunk, or a run of fragments that starts at `time0`."""
+
     type: Any = None
     chunk: StreamChunk | None = None
+    time0: Any = None
+    name: Any = UNSET
+    texts: Raw = Raw()
 
 
 class ToolCall(InStep, kw_only=True):
@@ -121,8 +131,8 @@ class Dispatch(Payload):
     root_call_id: Name
     parent_call_id: Name
     sub_call_id: Name
-    name: Any = None
-    arguments: Any = None
+    name: Any = UNSET
+    arguments: Any = UNSET
 
 
 class CallConfig(Payload):
@@ -148,8 +158,8 @@ class RequestHeader(Payload):
 class Retry(InStep, kw_only=True):
     retry_id: Name
     retry: Count
-    provider: Any = None
-    policy_key: Any = None
+    provider: Any = UNSET
+    policy_key: Any = UNSET
 
 
 class Splice(Payload):
@@ -178,9 +188,12 @@ class SeqRange(Payload):
 class Prune(Payload):
     shadowed_range: SeqRange
     shadowed_seqs: list[int]
+    shadowed_token_count: Any = UNSET
 
 
 class Summary(Prune):
+    summary: Any = None
+    raw_output: Any = None
     compaction_id: Any = None
     source_command_id: Any = UNSET
 
@@ -211,6 +224,7 @@ class TitleRequest(Payload):
 class Command(Payload):
     command_id: Name
     name: Any = None
+    args: Any = ""
     kind: Any = None
     source_event_seq: Any = UNSET
 

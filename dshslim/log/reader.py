@@ -6,7 +6,7 @@ import io
 import os
 import stat
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Self
 
@@ -17,11 +17,15 @@ from dshslim.errors import LogError
 from dshslim.log.blocks import Block, Flaw, PlainBlocks, ZstdBlocks
 from dshslim.log.header import is_compressed, missing_header, parse_header
 from dshslim.log.jsontext import dumps, loads
-from dshslim.log.limits import MAX_FAULTS, MAX_ROWS, over_limit
+from dshslim.log.limits import MAX_FAULTS, MAX_ROWS, over_limit, too_damaged
 
 _AS_DSH_STARTS = b'{"type":"'
 _ENVELOPE_FIRST = dict.fromkeys(("type", "seq", "time", "data"))
 _CACHED_BLOCKS = 3
+_HEADER_WITHIN_PIECES = 16
+_JSON_SPACE = b" \t\r\n"
+# No event fits in a line this short, even with a blank line after it.
+_TOO_SHORT = 16
 
 
 class LogFile:
@@ -73,15 +77,15 @@ class LogFile:
                 continue
             block, text = piece
             self.plain_bytes += len(text)
-            if not self._blocks and text.startswith(codecs.BOM_UTF8):
-                self._note(Flaw("edited", "the file starts with a byte-order mark", 0))
             lines = io.BytesIO(text).readlines()
             all_lines += len(lines)
             if all_lines > MAX_ROWS:
                 raise over_limit("too-many-rows", f"{self.path} has more than {MAX_ROWS:,} lines")
-            if any(map(bytes.isspace, lines)) and not any(flaw.code == "blank-line" for flaw in self.flaws):
-                self._note(Flaw("blank-line", "the file has blank lines", block.start))
-            lines = _tidy(lines)
+            if len(lines) > MAX_FAULTS and len(text) < _TOO_SHORT * len(lines):
+                raise too_damaged(f"{self.path} has more than {MAX_FAULTS:,} lines that are too short to be events")
+            if not _is_tidy(lines):
+                self._note_edits(block, lines)
+                lines = _tidy(lines)
             if not lines:
                 continue
             if not self._blocks:
@@ -115,27 +119,50 @@ class LogFile:
         return self._cache[number]
 
     def _first_line(self) -> bytes:
-        for piece in self._source:
+        for piece in islice(self._source, _HEADER_WITHIN_PIECES):
             if isinstance(piece, Flaw):
                 if piece.code in ("damaged-frame", "torn-tail") and self.compressed:
                     raise missing_header(self.path, piece.message)
-            elif line := piece[1].removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]:
-                return _tidy([line + b"\n"])[0]
+            elif line := piece[1].removeprefix(codecs.BOM_UTF8).lstrip(_JSON_SPACE).partition(b"\n")[0]:
+                return b"".join(_tidy([line + b"\n"]))
+        if self.compressed:
+            raise missing_header(self.path, "its frames hold no line")
         self._file.seek(0)
         return self._file.read(64)  # no whole line: parse_header says what it is instead
 
-    def _note(self, flaw: Flaw) -> None:
-        self.flaws.append(replace(flaw, row=self.rows))
+    def _note_edits(self, block: Block, lines: list[bytes]) -> None:
+        """The first blank line and the first byte-order mark, neither of which DSH can parse."""
+        noted, row, offset = {flaw.code for flaw in self.flaws}, self.rows - (not self._blocks), block.start
+        for line in lines:
+            is_blank = not _stripped(line)
+            code = "edited" if line.startswith(codecs.BOM_UTF8) else "blank-line" if is_blank else None
+            if code and code not in noted:
+                noted.add(code)
+                marked = f"{'the file' if row < 0 else 'a line'} starts with a byte-order mark"
+                self._note(Flaw(code, marked if code == "edited" else "the file has blank lines", offset), max(row, 0))
+            row += not is_blank
+            offset += 0 if self.compressed else len(line)
+
+    def _note(self, flaw: Flaw, row: int | None = None) -> None:
+        self.flaws.append(replace(flaw, row=self.rows if row is None else row))
         if len(self.flaws) > MAX_FAULTS:
-            raise over_limit("too-damaged", f"{self.path} has more than {MAX_FAULTS:,} damaged places")
+            raise too_damaged(f"{self.path} has more than {MAX_FAULTS:,} damaged places")
+
+
+def _is_tidy(lines: list[bytes]) -> bool:
+    return all(map(bytes.startswith, lines, repeat(_AS_DSH_STARTS))) and all(map(bytes.endswith, lines, repeat(b"}\n")))
 
 
 def _tidy(lines: list[bytes]) -> list[bytes]:
     """Lines as DSH would have written them, whatever an editor did to them."""
-    if all(map(bytes.startswith, lines, repeat(_AS_DSH_STARTS))) and all(map(bytes.endswith, lines, repeat(b"}\n"))):
+    if _is_tidy(lines):
         return lines
-    stripped = (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines if not line.isspace())
-    return [(line if line.startswith(_AS_DSH_STARTS) else _compact(line)) + b"\n" for line in stripped if line]
+    stripped = filter(None, map(_stripped, lines))
+    return [(line if line.startswith(_AS_DSH_STARTS) else _compact(line)) + b"\n" for line in stripped]
+
+
+def _stripped(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip(_JSON_SPACE)
 
 
 def _compact(line: bytes) -> bytes:

@@ -21,7 +21,12 @@ class Row(Struct, forbid_unknown_fields=True, rename="camel"):
     ignorable: Any = UNSET
 
     def line(self) -> bytes:
-        return msgspec.json.encode(self) + b"\n"
+        try:
+            return msgspec.json.encode(self) + b"\n"
+        except UnicodeEncodeError:  # a lone surrogate in the envelope
+            fields = {field.encode_name: getattr(self, field.name) for field in msgspec.structs.fields(self)}
+            given = {key: value for key, value in fields.items() if value is not UNSET}
+            return dumps(given | {"data": self.payload()}) + b"\n"
 
     def payload(self) -> Any:
         return loads(self.data)
@@ -51,13 +56,13 @@ def parse_row(line: bytes) -> Row:
     """Raises ValueError unless the line has a sound envelope."""
     try:
         return _decode(line)
-    except msgspec.DecodeError:  # msgspec refuses a lone surrogate even where it only skips
+    except (msgspec.DecodeError, RecursionError):  # msgspec refuses a lone surrogate even where it only skips
         fields = loads(line)
         if not isinstance(fields, dict) or "data" not in fields:
             raise ValueError("the row is no event") from None
         try:
-            row = _decode(dumps(fields | {"data": None}))
-        except msgspec.DecodeError as error:
+            row = msgspec.convert(fields | {"data": Raw(b"null")}, Row)
+        except msgspec.ValidationError as error:
             raise ValueError(str(error)) from None
         row.set_payload(fields["data"])
         return row

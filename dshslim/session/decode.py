@@ -8,6 +8,9 @@ from msgspec import Struct
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 from dshslim.log.models import Event, SafeInteger, SurfaceEvent
 from dshslim.session.catalog import BY_NAME, TABLE, EventType
+from dshslim.session.tolerance import tolerated_view
+
+NOT_JSON = "a row is not JSON"
 
 
 def _event_class(row: EventType) -> type[Any]:
@@ -49,6 +52,7 @@ class _Envelope(Struct, forbid_unknown_fields=True, rename="camel"):
 def decode_carefully(line: bytes) -> tuple[Event[Any] | OddEvent | BadRow, bool]:
     """What a line holds, whatever is wrong with it, and whether it has a lone surrogate."""
     try:
+        line.decode()  # the decoder does not look at the text that it skips
         return decode_event(line), False
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         masked = mask_lone_surrogates(line)
@@ -57,7 +61,7 @@ def decode_carefully(line: bytes) -> tuple[Event[Any] | OddEvent | BadRow, bool]
     except UnicodeDecodeError:
         return BadRow("not-utf8", "a row is not UTF-8 text"), False
     except ValueError:
-        return BadRow("bad-row", "a row is not JSON"), False
+        return BadRow("bad-row", NOT_JSON), False
 
 
 def _inspect(row: Any) -> Event[Any] | OddEvent | BadRow:
@@ -74,6 +78,7 @@ def _inspect(row: Any) -> Event[Any] | OddEvent | BadRow:
         odd.problem = "bad-envelope", f"{odd.type}: {error}"
         return odd
     if odd.type in BY_NAME:
+        row["data"] = tolerated_view(odd.type, row["data"])
         try:
             event: Event[Any] = decode_event(dumps(row))
         except msgspec.DecodeError as error:

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from dshslim.log.jsontext import well_formed
+
 
 class Weight(StrEnum):
     WARNING = "warning"  # DSH resumes the log
@@ -12,6 +14,7 @@ class Weight(StrEnum):
     FATAL = "fatal"  # state or context is in doubt
 
 
+_LONGEST_MESSAGE = 400
 _REPAIR = "`dshslim repair IN OUT` mends it."
 _REPAIR_OR_CUT = "Try `dshslim repair IN OUT`, or a `dshslim rewrite` that drops this turn."
 _TRY_REPAIR = "Try `dshslim repair IN OUT`, or restore a backup."
@@ -19,6 +22,7 @@ _SALVAGE = "Restore a backup, or keep the whole turns on both sides with `dshsli
 
 CODES: dict[str, tuple[Weight, str]] = {
     "torn-tail": (Weight.WARNING, "DSH mends it when it next writes."),
+    "torn-rows": (Weight.WARNING, f"Do not open the session before it is mended. {_TRY_REPAIR}"),
     "null-reason": (Weight.WARNING, f"It can blank the chat view. {_REPAIR}"),
     "lone-surrogate": (Weight.WARNING, f"The provider may answer 400 to every request. {_REPAIR}"),
     "newer-dsh": (Weight.WARNING, "Open the session with the DSH release that wrote it, or a later one."),
@@ -91,4 +95,6 @@ class Fault(Struct, frozen=True):
 
 
 def fault(code: str, message: str, *, seq: int | None = None, offset: int | None = None) -> Fault:
-    return Fault(code, message, *CODES[code], seq, offset)
+    if len(message) > _LONGEST_MESSAGE:  # it may quote any value of the log
+        message = f"{message[: _LONGEST_MESSAGE // 2]}...{message[-_LONGEST_MESSAGE // 2 :]}"
+    return Fault(code, well_formed(message), *CODES[code], seq, offset)

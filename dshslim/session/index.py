@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.log.jsontext import Json, loads
+from dshslim.errors import LogError
+from dshslim.log.jsontext import Json, loads, mask_lone_surrogates
 from dshslim.log.limits import MAX_FAULTS
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, TABLE, UNKNOWN
@@ -80,6 +81,9 @@ class Index:
         self.log = log
         self.header = log.header
         self.faults: list[Fault] = []
+        self._past_cap: dict[str, int] = {}
+        self.malformed: set[int] = set()  # events of a known type that the folds could not take
+        self.first_rejected_row: int | None = None  # the first that DSH's row decoder would not take
 
         self.kinds = bytearray()
         self.times = array("q")
@@ -165,14 +169,30 @@ class Index:
     def is_checkpoint(self, seq: int) -> bool:
         return self.sources.get(seq) == "compact-checkpoint"
 
+    def seq_at_row(self, row: int) -> int:
+        """The seq of a row that was folded; of any other row, a seq nearby."""
+        position = bisect.bisect_right(self.row_shifts, row, key=sum)
+        return row - (self.row_shifts[position - 1][1] if position else 0)
+
     def line(self, seq: int) -> bytes:
         if self.row_shifts and (position := bisect.bisect_right(self.row_shifts, seq, key=lambda shift: shift[0])):
             seq += self.row_shifts[position - 1][1]
         return self.log.line(seq)
 
     def event(self, seq: int) -> Json:
-        event: Json = loads(self.line(seq))
+        return self._parse(seq, self.line(seq))
+
+    def _parse(self, seq: int, line: bytes) -> Json:
+        try:
+            event: Json = loads(line)
+        except UnicodeDecodeError:
+            found = fault("not-utf8", "a row is not UTF-8 text", seq=seq)
+            raise LogError(found.code, f"{self.log.path} is damaged: {found}", found.fix) from None
         return event
+
+    def readable_payload(self, seq: int) -> Any:
+        """The payload with U+FFFD for each lone surrogate, as msgspec needs it."""
+        return self._parse(seq, mask_lone_surrogates(self.line(seq))).get("data")
 
     def payload(self, seq: int) -> Any:
         return self.event(seq).get("data")
@@ -184,6 +204,7 @@ class Index:
             message = message.get("message")
         if not isinstance(message, dict) or not isinstance(message.get("content"), list):
             return {"id": f"unreadable-{seq}", "role": TABLE[self.kinds[seq]].role, "source": {}, "content": []}
+        message["content"] = [block if isinstance(block, dict) else {"value": block} for block in message["content"]]
         if seq in self.offloaded:
             images = [block for block in message["content"] if block.get("type") == "image"]
             for position in self.offloaded[seq]:
@@ -192,8 +213,10 @@ class Index:
 
     def report(self, code: str, seq: int, message: str) -> None:
         found = fault(code, message, seq=seq)
-        # Past the cap, one fault of each weight at each end of the log still decides what may be done with it.
-        if len(self.faults) >= MAX_FAULTS and self.faults[-1].weight is found.weight:
-            self.faults[-1] = found
-        else:
-            self.faults.append(found)
+        # Past the cap, the last fault of each code still decides what may be done with the log.
+        if code in self._past_cap:
+            self.faults[self._past_cap[code]] = found
+            return
+        if len(self.faults) >= MAX_FAULTS:
+            self._past_cap[code] = len(self.faults)
+        self.faults.append(found)

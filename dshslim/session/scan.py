@@ -4,22 +4,25 @@ import contextlib
 import os
 from array import array
 from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from dshslim.log.limits import MAX_FAULTS, MAX_ROWS, over_limit
+from dshslim.errors import LogError
+from dshslim.log.limits import MAX_FAULTS, MAX_MISSING_EVENTS, too_damaged, too_deep
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, MISSING, UNKNOWN
-from dshslim.session.decode import EVENT_CLASSES, BadRow, OddEvent, decode_carefully, decode_event
-from dshslim.session.faults import fault
+from dshslim.session.decode import EVENT_CLASSES, NOT_JSON, BadRow, OddEvent, decode_carefully, decode_event
+from dshslim.session.faults import CODES, fault
 from dshslim.session.folds import Folds
 from dshslim.session.index import Index
 
 Progress = Callable[[int, int], None]
 
 _KIND_OF_CLASS = {event_class: kind for kind, event_class in enumerate(EVENT_CLASSES)}
+_END_OF_BATCH = BadRow("", "")
 _seq, _time = attrgetter("seq"), attrgetter("time")
 
 
@@ -32,16 +35,21 @@ def open_log(
         yield build_index(log, thorough=thorough, progress=progress)
 
 
-def build_index(log: LogFile, *, thorough: bool = False, progress: Progress | None = None) -> Index:
-    """`progress` is called with the bytes read and the file's size."""
+def build_index(
+    log: LogFile, *, thorough: bool = False, progress: Progress | None = None, rows: int | None = None
+) -> Index:
+    """`progress` is called with the bytes read and the file's size. With `rows`, only so many are folded."""
     scan = _Scan(log, thorough)
-    for lines in log.batches():
-        scan.take(lines)
+    try:
+        for lines in log.batches():
+            scan.take(lines if rows is None else lines[: max(0, rows - log.rows + len(lines))])
+            if progress:
+                progress(log.offset(log.rows), log.size)
         if progress:
-            progress(log.offset(log.rows), log.size)
-    if progress:
-        progress(log.size, log.size)
-    return scan.finish()
+            progress(log.size, log.size)
+        return scan.finish()
+    except RecursionError:
+        raise too_deep() from None
 
 
 class _Scan:
@@ -50,28 +58,43 @@ class _Scan:
         self._folds = Folds(self._index, thorough)
         self._handlers = {cls: self._folds.handlers(cls.__name__) for cls in EVENT_CLASSES}
         self._handlers[OddEvent] = (self._folds.odd_event,)
-        self._rows = self._bad_rows = 0
+        self._rows = self._bad_rows = self._garbled = self._missing = 0
         self._repeating = False
+        self._held: list[bytes] = []
 
     def take(self, lines: list[bytes]) -> None:
+        if self._held:
+            lines, self._held = self._held + lines, []
         first = len(self._index)
         try:
+            if not self._index.log.compressed:  # an editor may have saved it in another encoding
+                b"".join(lines).decode()
             events = list(map(decode_event, lines))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            self._take_carefully(lines)
-            return
-        if list(map(_seq, events)) != list(range(first, first + len(events))):
+            events = []
+        if list(map(_seq, events)) != list(range(first, first + len(lines))):
             self._take_carefully(lines)
             return
         self._fold(events, lines, bytes(map(_KIND_OF_CLASS.__getitem__, map(type, events))))
         self._rows += len(lines)
+        self._repeating = False
 
     def finish(self) -> Index:
         index = self._index
+        self._take_carefully(self._held, is_last=True)
+        if self._ends_in_a_torn_line():
+            index.faults[-1] = fault("torn-tail", "the last line is not JSON, so DSH would drop it", seq=len(index))
+            index.first_rejected_row = None
         self._folds.finish()
         index.faults.sort(key=lambda found: found.seq or 0)
         index.faults[:0] = [fault(flaw.code, flaw.message, offset=flaw.offset) for flaw in index.log.flaws]
         return index
+
+    def _ends_in_a_torn_line(self) -> bool:
+        """An editor gives a torn line its line end."""
+        index = self._index
+        is_last_row = index.first_rejected_row == self._rows - 1 == index.log.rows - 1
+        return is_last_row and not index.log.compressed and index.faults[-1].message.startswith(NOT_JSON)
 
     def _fold(self, events: list[Any], lines: list[bytes], kinds: bytes) -> None:
         index, handlers = self._index, self._handlers
@@ -89,14 +112,18 @@ class _Scan:
         for column in (index.tokens, index.wide, index.stream_bytes, index.reasoning_bytes):
             column += zeros
 
-    def _take_carefully(self, lines: list[bytes]) -> None:
+    def _take_carefully(self, lines: list[bytes], *, is_last: bool = False) -> None:
         index = self._index
-        decoded = [decode_carefully(line) for line in lines]
-        following = [getattr(event, "seq", None) for event, _ in decoded[1:]] + [None]
-        for line, (event, has_surrogate), next_seq in zip(lines, decoded, following, strict=True):
+        decoded = pairwise(chain(map(decode_carefully, lines), [(_END_OF_BATCH, False)]))
+        for line, ((event, has_surrogate), (following, _)) in zip(lines, decoded, strict=True):
             if isinstance(event, BadRow):
-                self._skip_row(event.code, f"{event.message} (line {self._rows + 2:,})")
-            elif self._place(event, next_seq):
+                self._skip_row(event)
+            elif following is _END_OF_BATCH and event.seq > len(index) and not is_last:
+                self._held = [line]  # only the next row tells a gap from a wrong number
+                return
+            elif self._place(event, getattr(following, "seq", None)):
+                if isinstance(event, OddEvent) and event.problem and event.problem[0] == "bad-envelope":
+                    self._reject_row()
                 if has_surrogate:
                     index.surrogates.add(event.seq)
                 kind = KIND.get(event.type, UNKNOWN) if isinstance(event, OddEvent) else _KIND_OF_CLASS[type(event)]
@@ -107,7 +134,13 @@ class _Scan:
         """Make the event's seq the next one, and say whether it is to be folded."""
         index, expected = self._index, len(self._index)
         was_repeating, self._repeating = self._repeating, False
-        if event.seq < 0 or event.seq > MAX_ROWS or (event.seq > expected and next_seq == expected + 1):
+        if event.seq != expected:
+            self._reject_row()
+        is_far = event.seq - expected > MAX_MISSING_EVENTS - self._missing
+        if is_far and next_seq == event.seq + 1:
+            what = f"its seqs jump from {expected - 1} to {event.seq}"
+            raise too_damaged(f"{index.log.path} lacks more than {MAX_MISSING_EVENTS:,} events: {what}")
+        if event.seq < 0 or is_far or (event.seq > expected and next_seq == expected + 1):
             index.report("seq-gap", expected, f"the event here says that it is seq {event.seq}")
             event.seq = expected
         elif event.seq < expected:
@@ -117,14 +150,26 @@ class _Scan:
             return False
         elif missing := event.seq - expected:
             index.report("seq-gap", expected, f"the seqs jump from {expected - 1} to {event.seq}")
+            self._missing += missing
             self._grow(bytes([MISSING]) * missing, array("q", [event.time]) * missing, array("I", [0]) * missing)
         shift = self._rows - event.seq
         if shift != (index.row_shifts[-1][1] if index.row_shifts else 0):
             index.row_shifts.append((event.seq, shift))
         return True
 
-    def _skip_row(self, code: str, message: str) -> None:
-        self._index.report(code, len(self._index), message)
+    def _reject_row(self) -> None:
+        if self._index.first_rejected_row is None:
+            self._index.first_rejected_row = self._rows
+
+    def _skip_row(self, row: BadRow) -> None:
+        index = self._index
+        index.report(row.code, len(index), f"{row.message} (line {self._rows + 2:,})")
+        if row.code == "not-utf8":
+            self._garbled += 1
+            if self._garbled > MAX_FAULTS:
+                raise LogError(row.code, f"{index.log.path} is not UTF-8 text", CODES[row.code][1])
+            return
+        self._reject_row()
         self._bad_rows += 1
         if self._bad_rows > MAX_FAULTS:
-            raise over_limit("too-damaged", f"{self._index.log.path} has more than {MAX_FAULTS:,} unreadable rows")
+            raise too_damaged(f"{index.log.path} has more than {MAX_FAULTS:,} unreadable rows")

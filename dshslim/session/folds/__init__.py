@@ -9,6 +9,7 @@ from dshslim.session.folds.inbox import InboxFold
 from dshslim.session.folds.links import LinkFold
 from dshslim.session.folds.messages import MessageFold
 from dshslim.session.folds.requests import RequestFold
+from dshslim.session.folds.settings import SettingsFold
 from dshslim.session.folds.surface import SurfaceFold
 from dshslim.session.folds.tools import ToolFold
 from dshslim.session.folds.turns import TurnFold
@@ -24,7 +25,7 @@ class Folds:
         # In this order: a message is priced, then sampled against the surface before it, then placed on it.
         self._folds: list[Fold] = [
             turns,
-            MessageFold(index),
+            MessageFold(index, thorough),
             ToolFold(index, turns),
             RequestFold(index, turns, self._surface, thorough),
             CompactionFold(index, turns, self._surface),
@@ -33,6 +34,7 @@ class Folds:
             InboxFold(index),
             GoalFold(index),
             IdentityFold(index),
+            SettingsFold(index),
         ]
         self._tables = [fold.handlers() for fold in self._folds]
 
@@ -41,6 +43,7 @@ class Folds:
 
     def odd_event(self, event: OddEvent) -> None:
         if event.problem:
+            self._index.malformed.add(event.seq)
             self._index.report(event.problem[0], event.seq, event.problem[1])
         for fold in self._folds:
             fold.odd_event(event)

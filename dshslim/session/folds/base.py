@@ -35,3 +35,8 @@ def is_count(value: Any, least: int = 0) -> bool:
 
 def is_name(value: Any) -> bool:
     return type(value) is str and value != ""
+
+
+def is_same(value: Any, other: Any) -> bool:
+    """Equal as in JavaScript, where true is not 1."""
+    return bool(value == other) and isinstance(value, bool) == isinstance(other, bool)

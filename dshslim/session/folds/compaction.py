@@ -6,10 +6,12 @@ from msgspec import UNSET
 
 from dshslim.log.models import Bracket, Event, Message, Prune, Summary, SurfaceEvent
 from dshslim.session.catalog import KIND
-from dshslim.session.folds.base import Fold, Handler
+from dshslim.session.folds.base import Fold, Handler, is_same
+from dshslim.session.folds.messages import FORBIDDEN_BLOCKS, holds_block
 from dshslim.session.folds.surface import SurfaceFold
 from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Compaction, Index
+from dshslim.session.tolerance import as_number
 
 
 class CompactionFold(Fold):
@@ -18,6 +20,7 @@ class CompactionFold(Fold):
         self._turns, self._surface = turns, surface
         self._open: Bracket | None = None
         self._crossed_at: int | None = None
+        self._unpriced: set[int] = set()
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -42,6 +45,8 @@ class CompactionFold(Fold):
                 self.report("compaction-span", seq + 1, f"the replacement covers another span than seq {seq} names")
             elif index.kinds[seq + 1] == KIND["system/message"]:
                 self.report("compaction-span", seq + 1, "a system message replaces a compacted span")
+            elif seq in self._unpriced:
+                self.report("bad-payload", seq, f"{index.type_of(seq)}: shadowedTokenCount is not a whole number")
             else:
                 index.priced[seq] = replaced  # one list serves both
 
@@ -65,7 +70,7 @@ class CompactionFold(Fold):
         self._report_crossing()
         if self._open:
             self.report("compaction-bracket", event.seq, "a compaction starts while another is open")
-        if event.data.turn != self._turns.turn:
+        if not is_same(event.data.turn, self._turns.turn):
             self.report("compaction-bracket", event.seq, "the compaction does not name the open turn")
         self._open = event.data
         self.index.compactions.append(Compaction(event.seq))
@@ -78,8 +83,10 @@ class CompactionFold(Fold):
 
     def _summary(self, event: Event[Summary]) -> None:
         self._span(event)
+        if holds_block(event.data.summary, FORBIDDEN_BLOCKS) or holds_block(event.data.raw_output, FORBIDDEN_BLOCKS):
+            self.report("bad-payload", event.seq, "a summary may not change tools or hold a tool result")
         if compaction := self._owner(event.seq, event.data.compaction_id, event.data.source_command_id):
-            if compaction.summary is not None or self._crossed_at is not None:
+            if compaction.summary is not None or (self._open and self._open.turn != self._turns.turn):
                 self.report(
                     "compaction-bracket", event.seq, "the summary is repeated, or outside its compaction's turn"
                 )
@@ -96,7 +103,7 @@ class CompactionFold(Fold):
         self._report_crossing()
         if compaction := self._owner(event.seq, event.data.compaction_id, event.data.source_command_id):
             compaction.end, compaction.failed = event.seq, event.data.error is not UNSET
-            if self._open and event.data.turn != self._open.turn:
+            if self._open and not is_same(event.data.turn, self._open.turn):
                 self.report("compaction-bracket", event.seq, "the compaction ends in another turn than it started in")
             elif compaction.summary is None and not compaction.failed:
                 self.report("compaction-bracket", event.seq, "the compaction ends with neither a summary nor an error")
@@ -111,3 +118,5 @@ class CompactionFold(Fold):
             self.report("compaction-span", event.seq, "the compaction would hide the system prompt")
         else:
             index.priced[event.seq] = named
+            if as_number(event.data.shadowed_token_count) % 1 != 0:
+                self._unpriced.add(event.seq)

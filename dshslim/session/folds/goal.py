@@ -6,10 +6,10 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from dshslim.log.models import Count, Event, Message, Name
-from dshslim.session.folds.base import Fold, Handler
+from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.index import Index
 
-_Positive = Annotated[int, Meta(ge=1)]
+_Positive = Annotated[int, Meta(ge=1, le=2**53 - 1)]
 _Trimmed = Annotated[str, Meta(pattern=r"(?s)\A\S(.*\S)?\Z")]
 
 # The phases in which an operation is allowed, and the one that it leads to.
@@ -86,11 +86,8 @@ class GoalFold(Fold):
         problem: str | None = "the goal round is not the next one of an active goal"
         if current and current.goal.phase == "active" and current.rounds_started < current.goal.max_goal_rounds:
             current.rounds_started += 1
-            if (source.goal_id, source.revision, source.round) == (
-                current.goal.id,
-                current.goal.revision,
-                current.rounds_started,
-            ):
+            named = source.goal_id, source.revision, source.round
+            if all(map(is_same, named, (current.goal.id, current.goal.revision, current.rounds_started))):
                 problem = None
         self._record(event.seq, "round", problem)
 

@@ -1,6 +1,5 @@
 """Whose events these are: the header, the fork marker, upload markers, subagents, and types from elsewhere."""
 
-import ntpath
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ from dshslim.session.catalog import BY_NAME
 from dshslim.session.decode import OddEvent
 from dshslim.session.faults import fault
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
+from dshslim.session.folds.settings import is_absolute
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
 from dshslim.session.unknown import describe
 
@@ -96,7 +96,7 @@ class IdentityFold(Fold):
             for key in fields
             if key not in known or fields[key] is None
         ]
-        if header.cwd is not None and not (header.cwd.startswith(("/", "\\")) or ntpath.isabs(header.cwd)):
+        if header.cwd is not None and not is_absolute(header.cwd):
             problems.append("the header's cwd is not an absolute path")
         if header.origin == "side":
             self.index.faults.append(fault("newer-dsh", 'the origin "side" needs a newer DSH than 0.2.1rc2', offset=0))
@@ -108,6 +108,7 @@ class IdentityFold(Fold):
 def _is_child(child: Any) -> bool:
     return (
         isinstance(child, dict)
+        and child.keys() <= {"version", "childId", "childCreatedAt", "mode", "label"}
         and is_count(child.get("version"))
         and child.get("mode") in _CHILD_MODES.get(child["version"], ())
         and isinstance(child.get("childId"), str)

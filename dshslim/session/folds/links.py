@@ -55,6 +55,8 @@ class LinkFold(Fold):
     def _run(self, event: Event[Command]) -> None:
         if event.data.command_id in self._commands:
             self.report("command-pairing", event.seq, f"the command id {event.data.command_id} is repeated")
+        if event.data.name == "plan" and not isinstance(event.data.args, str):
+            self.report("bad-payload", event.seq, "command/run: the args of /plan are not text")
         self._commands[event.data.command_id] = event.seq
 
     def _done(self, event: Event[Command]) -> None:

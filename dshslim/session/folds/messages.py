@@ -1,19 +1,40 @@
 """The shape of each message, and its price."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
 
-from dshslim.log.models import Event, Message, Reply, StepMessage, ToolResult
+from dshslim.log.models import Count, Event, Message, Name, Payload, Reply, StepMessage, ToolResult
+from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
+from dshslim.session.index import Index
 from dshslim.session.tokens import OVERHEAD, measure, price_message
 
 TOOL_CHANGES = ("tool-addition", "tool-removal")
 FORBIDDEN_BLOCKS = ("tool-result", *TOOL_CHANGES)
 RETIRED_SOURCE = 'the message has the retired source kind "plugin"'
+_Side = Annotated[int, Meta(ge=1)]
+
+
+class _Dimensions(Payload):
+    width: _Side
+    height: _Side
+
+
+class _Attachment(_Dimensions):
+    attachment_id: Name
+    media_type: Literal["image/png", "image/jpeg", "image/webp", "image/gif"]
+    bytes: Count
+    name: str = ""
+    original_dimensions: _Dimensions | UnsetType = UNSET
 
 
 class MessageFold(Fold):
+    def __init__(self, index: Index, thorough: bool) -> None:
+        super().__init__(index)
+        self._thorough = thorough
+
     def handlers(self) -> dict[str, Handler]:
         return {
             "system/message": self._system,
@@ -21,7 +42,13 @@ class MessageFold(Fold):
             "user/message": self._user,
             "assistant/message": self._assistant,
             "tool/result": self._result,
+            **dict.fromkeys(("tool/ptc-dispatch", "team/message/queued") if self._thorough else (), self._other),
         }
+
+    def odd_event(self, event: OddEvent) -> None:
+        match event.type, event.data:
+            case "user/message", {"source": {"kind": str(kind)}}:
+                self.index.sources[event.seq] = kind
 
     def finish(self) -> None:
         index = self.index
@@ -60,6 +87,16 @@ class MessageFold(Fold):
             self.report("bad-message", event.seq, "a system message needs the source kind system-prompt")
         if not all(is_name(block.type) for block in message.content):
             self.report("bad-message", event.seq, "a block of a system message has no type")
+        elif any(block.type != "text" or type(block.text) is not str for block in message.content):
+            blocks = self.index.readable_payload(event.seq)["message"]["content"]
+            if kind := next((block["type"] for block in blocks if not _fits_a_prompt(block)), None):
+                self.report("bad-message", event.seq, f"a {kind} block of a system message is incomplete")
+
+    def _other(self, event: Event[Any]) -> None:
+        match self.index.type_of(event.seq), self.index.payload(event.seq):
+            case ("tool/ptc-dispatch", {"content": blocks}) | ("team/message/queued", {"message": {"content": blocks}}):
+                if holds_block(blocks, ("tool-result",)):
+                    self.report("bad-message", event.seq, "the content may not hold a tool-result block")
 
     def _developer(self, event: Event[StepMessage]) -> None:
         seq, header = event.seq, event.data.header_seq
@@ -88,16 +125,20 @@ class MessageFold(Fold):
         plain = role != "system" and bool(message.content)
         for block in message.content:
             kind, text = block.type, block.text
-            if kind == "tool-call" and type(block.name) is str:
+            if kind == "tool-call":
                 text = block.arguments
-                tokens += (len(block.name) + 3) // 4
-            elif kind != "text" and kind != "reasoning" and kind != "tool-call":
+                if type(block.name) is str:
+                    tokens += (len(block.name) + 3) // 4
+                elif type(block.name) is not list:
+                    text = None
+            elif kind != "text" and kind != "reasoning":
                 plain = False
                 if kind in FORBIDDEN_BLOCKS and not (role == "developer" and kind in TOOL_CHANGES):
                     self.report("bad-message", seq, f"a {role} message may not hold a {kind} block")
                 continue
             if type(text) is not str:
-                self.report("bad-message", seq, f"a {kind} block lacks its text")
+                if type(text) is not list:  # DSH asks only for its length
+                    self.report("bad-message", seq, f"a {kind} block lacks its text")
                 continue
             units, block_wide = (len(text), 0) if text.isascii() else measure(text)
             tokens += (units + 3) // 4 + OVERHEAD
@@ -108,9 +149,26 @@ class MessageFold(Fold):
         index.tokens[seq], index.wide[seq] = (tokens, wide) if plain else price_message(index.message(seq))
 
 
+def holds_block(content: Any, kinds: tuple[str, ...]) -> bool:
+    return isinstance(content, list) and any(isinstance(b, dict) and b.get("type") in kinds for b in content)
+
+
+def _fits_a_prompt(block: dict[str, Any]) -> bool:
+    if block["type"] == "image":
+        try:
+            msgspec.convert(block.get("attachment"), _Attachment)
+        except msgspec.ValidationError:
+            return False
+    if block["type"] == "tool-call":
+        return is_name(block.get("id")) and is_name(block.get("name")) and type(block.get("arguments")) is str
+    return block["type"] not in ("text", "reasoning") or type(block.get("text")) is str
+
+
 def _defines_once(payload: Any, name: str) -> bool:
     header = payload.get("header") if isinstance(payload, dict) else None
     tools = header.get("tools") if isinstance(header, dict) else None
+    if isinstance(tools, list) and None in tools:
+        return False
     found = (
         [tool for tool in tools if isinstance(tool, dict) and tool.get("name") == name]
         if isinstance(tools, list)

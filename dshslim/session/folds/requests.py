@@ -1,27 +1,26 @@
 """Requests to the model: their headers, retries, streams and reported usage."""
 
+import json
 from typing import Any
 
-import msgspec
-from msgspec import UNSET, Raw
+from msgspec import UNSET, UnsetType
 
-from dshslim.log.jsontext import loads
-from dshslim.log.models import Attempt, Event, Reply, Request, RequestHeader, Retry, StreamRecord, Usage
-from dshslim.session.folds.base import Fold, Handler
-from dshslim.session.folds.messages import FORBIDDEN_BLOCKS
+from dshslim.log.models import Attempt, Event, Reply, Request, RequestHeader, Retry, Usage
+from dshslim.session.folds.base import Fold, Handler, is_same
+from dshslim.session.folds.streams import StreamError, read_stream, totals_are_counts
 from dshslim.session.folds.surface import SurfaceFold, check_result_rewrites
 from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Index
 from dshslim.session.tokens import OVERHEAD, Sample, measure
-
-_decode_stream = msgspec.json.Decoder(list[StreamRecord]).decode
 
 
 class RequestFold(Fold):
     def __init__(self, index: Index, turns: TurnFold, surface: SurfaceFold, thorough: bool) -> None:
         super().__init__(index)
         self._turns, self._surface, self._thorough = turns, surface, thorough
-        self._provider: str | None = None
+        self._provider: str | UnsetType = UNSET
+        self._timed_step: tuple[Any, Any] | None = None
+        self._odd_usage: int | None = None
         self._tools = b""
         self._pending_choice: tuple[Any, ...] | None = None
         self._chains: dict[str, Retry] = {}
@@ -41,6 +40,9 @@ class RequestFold(Fold):
     def finish(self) -> None:
         if self._thorough:
             check_result_rewrites(self.index)
+        replies = (self.index.payload(sample.seq) for sample in self.index.samples)
+        if self._odd_usage is not None and not totals_are_counts(replies):
+            self.report("bad-payload", self._odd_usage, "the reply's usage does not hold token counts")
 
     def _header(self, event: Event[RequestHeader]) -> None:
         index, data = self.index, event.data
@@ -59,43 +61,42 @@ class RequestFold(Fold):
             self._pending_choice = None
 
     def _selection(self, event: Event[Any]) -> None:
-        choice = self.index.payload(event.seq)
+        choice = self.index.readable_payload(event.seq)
+        choice = choice if isinstance(choice, dict) else {}
         self._pending_choice = choice.get("provider"), choice.get("model"), choice.get("reasoningEffort", UNSET)
         self.index.selections.append((event.seq, None))
 
     def _reply(self, event: Event[Reply]) -> None:
-        usage, stream = event.data.usage, event.data.stream
-        if usage is UNSET:
-            self._sample(event.seq, self._read_stream(event.seq, stream))
-            return
-        if self._thorough or bytes(memoryview(stream)[:1]) != b"[":
-            self._read_stream(event.seq, stream)
-        self._sample(event.seq, usage)
+        data = event.data
+        if data.usage is UNSET:
+            self._sample(event.seq, self._read_stream(event, metered=True))
+        else:
+            if self._thorough or bytes(memoryview(data.stream)[:1]) != b"[":
+                self._read_stream(event, metered=False)
+            self._sample(event.seq, data.usage)
+        self._timed_step = data.turn, data.step
 
     def _attempt(self, event: Event[Attempt]) -> None:
         self.index.stream_bytes[event.seq] = len(event.data.stream)
-        self._sample(event.seq, self._read_stream(event.seq, event.data.stream))
+        self._sample(event.seq, self._read_stream(event, metered=True))
 
     def _sample(self, seq: int, usage: Usage | None) -> None:
         if usage is not None:
             self.index.samples.append(Sample(seq, usage.prompt_tokens, self._surface.size()))
+            if usage.is_odd:
+                self._odd_usage = seq
 
-    def _read_stream(self, seq: int, stream: Raw) -> Usage | None:
-        """Check a stream, and return the last usage in it."""
+    def _read_stream(self, event: Event[Attempt] | Event[Reply], *, metered: bool) -> Usage | None:
+        """Check a stream, and return the last usage in it. DSH times only the first token of each step."""
+        step = event.data.turn, event.data.step
+        is_timed = step != self._timed_step or not isinstance(event.data, Reply)
         try:
-            records = _decode_stream(stream)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            self.report(
-                "bad-stream", seq, f"the stream is not valid: {error}" if len(stream) else "the reply has no stream"
-            )
+            usage, has_token = read_stream(event.data.stream, timed=is_timed, metered=metered)
+        except StreamError as error:
+            self.report("bad-stream", event.seq, str(error))
             return None
-        usage = None
-        for record in records:
-            if (chunk := record.chunk) is not None:
-                usage = chunk.usage if chunk.type == "usage" else usage
-                kind = chunk.block.get("type") if type(chunk.block) is dict else chunk.block_type
-                if kind in FORBIDDEN_BLOCKS:
-                    self.report("bad-stream", seq, f"the stream holds a {kind} block")
+        if has_token:
+            self._timed_step = step
         return usage
 
     def _retry(self, event: Event[Retry]) -> None:
@@ -103,7 +104,7 @@ class RequestFold(Fold):
         chain = repr((retry.turn, retry.step, retry.provider, retry.policy_key))
         prior = self._chains.get(chain)
         due = prior.retry + 1 if prior else 1
-        if turns.turn is None or (retry.turn, retry.step) != (turns.turn, turns.last_step):
+        if turns.turn is None or not (is_same(retry.turn, turns.turn) and is_same(retry.step, turns.last_step)):
             self.report("retry-order", event.seq, "the retry does not name the current turn and step")
         elif retry.provider != self._provider:
             self.report("retry-order", event.seq, "the retry names another provider than the request header")
@@ -117,7 +118,7 @@ class RequestFold(Fold):
     def _retry_started(self, event: Event[Retry]) -> None:
         started = event.data
         retry = self._scheduled.pop((started.retry_id, started.retry), None)
-        if retry is None or (retry.turn, retry.step) != (started.turn, started.step):
+        if retry is None or not (is_same(retry.turn, started.turn) and is_same(retry.step, started.step)):
             self.report("retry-order", event.seq, f"retry {started.retry} starts without being scheduled")
 
 
@@ -132,10 +133,15 @@ def _header_problem(data: RequestHeader) -> str | None:
     if not _defaults_are_valid(header):
         return "adapterDefaults is empty or marks a setting that the config lacks"
     tools = bytes(header.tools)
-    if tools == b"[]":
+    if tools == b"null" or (tools[:1] == b"[" and not tools[1:-1].strip()):
         return "an empty tool list must be left out"
-    if b'"deferLoading"' in tools and any(
-        isinstance(t, dict) and t.get("deferLoading", True) is not True for t in loads(tools)
+    if (
+        b'"deferLoading"' in tools
+        and tools[:1] == b"["
+        and any(
+            isinstance(t, dict) and t.get("deferLoading", True) is not True
+            for t in json.loads(tools.decode(errors="replace"))
+        )
     ):
         return "deferLoading is not true"
     return None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from dshslim.log.jsontext import loads, mask_lone_surrogates
+from dshslim.log.limits import MAX_CITED_SEQS, over_limit
 from dshslim.log.models import Event, Offload, SurfaceEvent
 from dshslim.log.rows import expand_seqs
 from dshslim.session.catalog import BY_NAME, KIND, TABLE
@@ -26,6 +26,7 @@ class SurfaceFold(Fold):
         # A replacement sorts where the first node that it replaced did, so a node can be found by bisection.
         self._places: dict[int, int] = {}
         self._headless = False
+        self._cited = 0
         self.tools = self._prompt = self._talk = self._wide = 0
 
     def handlers(self) -> dict[str, Handler]:
@@ -35,6 +36,8 @@ class SurfaceFold(Fold):
         if event.type in BY_NAME and BY_NAME[event.type].role:
             self.index.tokens[event.seq] = self.index.sizes[event.seq] // 4
             self._message(event)
+        elif event.source_event_seqs not in (UNSET, []):
+            self._sources(event.seq, event.source_event_seqs)
 
     def size(self) -> Size:
         return Size(self.tools + self._prompt, self._talk, self._wide)
@@ -72,13 +75,22 @@ class SurfaceFold(Fold):
             self._wide += index.wide[seq]
 
     def _sources(self, seq: int, listed: Any) -> list[int] | None:
+        index = self.index
+        # Counted before they are written out, since a few bytes can name every earlier event.
+        self._cited += sum(_range_length(entry, seq) for entry in listed) if type(listed) is list else 0
+        if self._cited > MAX_CITED_SEQS:
+            what = f"up to seq {seq}, the ranges in sourceEventSeqs name more than {MAX_CITED_SEQS:,} events"
+            raise over_limit("ranges-too-long", what)
         try:
-            if self.index.kinds[seq] == _REPLY:
-                raise ValueError("may not stand on an assistant message")
-            return expand_seqs(listed, seq)
+            sources = expand_seqs(listed, seq)
         except ValueError as error:
             self.report("bad-sources", seq, f"sourceEventSeqs {error}")
+            if listed not in (UNSET, []) and index.first_rejected_row is None:
+                index.first_rejected_row = seq
             return None
+        if index.kinds[seq] == _REPLY:
+            self.report("bad-sources", seq, "sourceEventSeqs may not stand on an assistant message")
+        return sources
 
     def _replace(self, seq: int, operation: Any, listed: Any) -> bool:
         index = self.index
@@ -88,6 +100,8 @@ class SurfaceFold(Fold):
             or operation["op"] != "replace"
         ):
             self.report("bad-replacement", seq, "the message has no valid surfaceOp")
+            if listed is not UNSET:
+                self._sources(seq, listed)
             return False
         span = self.span(operation["startSeq"], operation["endSeq"])
         if span is None:
@@ -140,19 +154,23 @@ class SurfaceFold(Fold):
                 index.offloaded.setdefault(seq, set()).update(wanted)
 
 
+def _range_length(entry: Any, before: int) -> int:
+    is_range = type(entry) is list and len(entry) == 2 and all(map(is_count, entry)) and entry[0] <= entry[1] < before
+    return entry[1] - entry[0] + 1 if is_range else 0
+
+
 def check_result_rewrites(index: Index) -> None:
     """A pruned tool result may differ from its original only in content. This reads both again, in log order."""
     pairs = {
         seq: gone[0] for seq, gone in index.replaced.items() if index.kinds[seq] == _RESULT == index.kinds[gone[0]]
     }
-    digests = {seq: _digest_without_content(index.line(seq)) for seq in sorted({*pairs, *pairs.values()})}
+    digests = {seq: _digest_without_content(index.readable_payload(seq)) for seq in sorted({*pairs, *pairs.values()})}
     for seq, original in pairs.items():
         if digests[seq] != digests[original]:
             index.report("result-rewrite", seq, f"the replacement of seq {original} changes more than its content")
 
 
-def _digest_without_content(line: bytes) -> bytes:
-    data = loads(mask_lone_surrogates(line)).get("data")
+def _digest_without_content(data: Any) -> bytes:
     if isinstance(data, dict) and isinstance(data.get("message"), dict):
         data["message"].pop("content", None)
     return hashlib.sha256(msgspec.json.encode(data, order="sorted")).digest()

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import msgspec
 from msgspec import UNSET, Struct
 
 from dshslim.log.jsontext import loads
@@ -105,12 +106,18 @@ class ToolFold(Fold):
         self._check_parent(event)
         call_id = event.data.sub_call_id
         dispatched = self._dispatches.get(call_id)
-        if dispatched is None or dispatched.start != event.data:
+        if dispatched is None or _canonical(dispatched.start) != _canonical(event.data):
             self.report("ptc-pairing", event.seq, f"the dispatch {call_id} has no open start that matches it")
             return
         dispatched.start = None
         self.need(event.seq, dispatched.seq)
-        if event.data.name == _ASK and self._is_pending(event.seq):
+        if event.data.name != _ASK:
+            return
+        payload = self.index.payload(event.seq)
+        content, failed = payload.get("content"), payload.get("isError") not in (None, False, "")
+        if not failed and (not isinstance(content, list) or content[:1] == [None]):
+            self.report("bad-payload", event.seq, "tool/ptc-dispatch: the answer to a question has no content")
+        elif self._is_pending(event.seq):
             self._ask(call_id, [dispatched.seq, event.seq])
 
     def _check_parent(self, event: Event[Dispatch]) -> None:
@@ -142,6 +149,10 @@ class ToolFold(Fold):
             question.answered = event.seq
 
 
+def _canonical(dispatch: Dispatch | None) -> bytes:
+    return msgspec.json.encode(dispatch, order="sorted")
+
+
 def _is_fork_result(event: SurfaceEvent[ToolResult]) -> bool:
     message, sources = event.data.message, event.source_event_seqs
     if event.surface_op == "append":
@@ -159,6 +170,7 @@ def _is_not_started_result(event: SurfaceEvent[ToolResult]) -> bool:
     message, error = event.data.message, event.data.error
     if type(error) is not dict or (error.get("name"), error.get("code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
         return False
-    interrupted = re.fullmatch(rf"interrupted-tool-result-{re.escape(message.tool_call_id)}-(0|[1-9]\d*)", message.id)
+    call_id = re.escape(str(message.tool_call_id))
+    interrupted = re.fullmatch(rf"interrupted-tool-result-{call_id}-(0|[1-9][0-9]{{0,14}})", message.id)
     has_text = [(block.type, block.text) for block in message.content] == [("text", NOT_STARTED_TEXT)]
     return event.source_event_seqs is UNSET and (message.id.startswith(FORKED_RESULT) or bool(interrupted and has_text))

@@ -5,7 +5,7 @@ from typing import Any
 from dshslim.log.models import Event, InStep, InTurn, TurnEnd
 from dshslim.session.catalog import TABLE
 from dshslim.session.decode import OddEvent
-from dshslim.session.folds.base import Fold, Handler, is_count
+from dshslim.session.folds.base import Fold, Handler, is_count, is_same
 from dshslim.session.index import Index, Turn
 
 
@@ -15,11 +15,13 @@ class TurnFold(Fold):
         self.turn: int | None = None
         self.step: int | None = None
         self.last_step = 0
+        self._is_subagent = False
 
     def handlers(self) -> dict[str, Handler]:
         return {
             **{row.name: self._record for row in TABLE if row.payload is InTurn},
             "llm/retry-started": self._record,
+            "subagent/descriptor": self._descriptor,
             "turn/start": self._turn_start,
             "turn/end": self._turn_end,
             "step/start": self._step_start,
@@ -31,6 +33,12 @@ class TurnFold(Fold):
     def odd_event(self, event: OddEvent) -> None:
         if event.type == "turn/start":
             self._open(event.seq, self._next_turn())
+        elif event.type == "turn/end" and self.turn is not None:
+            self._close(event.seq, "unknown")
+        elif event.type == "step/end":
+            self.step = None
+        elif event.type == "step/start" and self.turn is not None:
+            self._open_step(self.last_step + 1)
 
     def require_turn(self, event: Event[Any]) -> None:
         if self.turn is None:
@@ -38,9 +46,13 @@ class TurnFold(Fold):
 
     def require_step(self, event: Event[Any]) -> None:
         data = event.data
-        if self.step is None or data.turn != self.turn or data.step != self.step:
+        turn, step = data.turn, data.step
+        if self.step is None or turn != self.turn or step != self.step or turn is True or step is True:
             what = f"{self.index.type_of(event.seq)} names turn {data.turn}, step {data.step}, which is not open"
             self.report("outside-step", event.seq, what)
+
+    def _descriptor(self, _: Event[Any]) -> None:
+        self._is_subagent = True
 
     def _record(self, event: Event[InTurn]) -> None:
         if is_count(event.data.turn, 1) and event.data.turn < self._next_turn() - 1:
@@ -57,7 +69,7 @@ class TurnFold(Fold):
         number, expected = event.data.turn, self._next_turn()
         if self.turn is not None:
             self.report("turn-order", event.seq, f"turn {number} starts while turn {self.turn} is open")
-        elif number != expected or number is True:
+        elif not is_same(number, expected):
             self.report("turn-order", event.seq, f"turn {number} starts where turn {expected} is due")
         self._open(event.seq, number if is_count(number) else expected)
 
@@ -66,24 +78,33 @@ class TurnFold(Fold):
         if self.turn is None:
             self.report("turn-order", event.seq, f"turn {number} ends, but no turn is open")
             return
-        if number != self.turn:
+        if not is_same(number, self.turn):
             self.report("turn-order", event.seq, f"turn {number} ends, but turn {self.turn} is open")
         elif self.step is not None:
             self.report("step-order", event.seq, f"turn {number} ends while step {self.step} is open")
         kind = reason.get("kind") if isinstance(reason, dict) else None
+        if reason is None and self._is_subagent:  # DSH times a subagent's turns by their reasons
+            self.report("bad-payload", event.seq, f"turn {number} of a subagent ends without a reason")
         if not isinstance(kind, str):
             self.report("null-reason", event.seq, f"turn {number} ends without a reason")
+        self._close(event.seq, kind if isinstance(kind, str) else "unknown")
+
+    def _close(self, seq: int, ending: str) -> None:
         turn = self.index.all_turns[-1]
-        turn.end, turn.ending = event.seq, kind if isinstance(kind, str) else "unknown"
+        turn.end, turn.ending = seq, ending
         self.turn = self.step = None
 
     def _step_start(self, event: Event[InStep]) -> None:
         data = event.data
-        if self.turn is None or self.step is not None or data.turn != self.turn or data.step != self.last_step + 1:
+        is_next = is_same(data.turn, self.turn) and is_same(data.step, self.last_step + 1)
+        if self.turn is None or self.step is not None or not is_next:
             self.report("step-order", event.seq, f"step {data.step} of turn {data.turn} is not the next step")
             if self.turn is None:
                 return
-        self.step = self.last_step = data.step if type(data.step) is int else self.last_step + 1
+        self._open_step(data.step if type(data.step) is int else self.last_step + 1)
+
+    def _open_step(self, number: int) -> None:
+        self.step = self.last_step = number
         self.index.all_turns[-1].steps += 1
 
     def _step_end(self, event: Event[InStep]) -> None:

@@ -1,0 +1,73 @@
+"""Rows that DSH takes for a torn tail, although they end in a line end.
+
+In a plain log, and in a last frame that is cut short, DSH drops the first row that it cannot decode and every row after
+it, unless a turn ends among them. The index keeps those rows and calls the first a fault, so no rewrite loses them.
+"""
+
+from typing import Any
+
+from dshslim.log.jsontext import loads
+from dshslim.session.faults import Fault, fault
+from dshslim.session.index import Index
+from dshslim.session.scan import build_index
+
+_UNPARSABLE = ("blank-line", "edited")
+_REJECTED = (*_UNPARSABLE, "bad-row", "bad-envelope", "seq-gap", "seq-repeat", "bad-sources")
+# DSH looks for the first even in a row that it drops, and reads on through the second.
+_NEVER_DROPPED = ("retired-source", "not-utf8")
+_NEED_A_PAYLOAD = ("system/message", "developer/message", "tool/result", "request/header")
+
+
+def as_dsh_reads(index: Index) -> Index:
+    """The index itself, or one of the rows that DSH would keep, with a warning about the rest."""
+    cause = next((found for found in index.faults if found.code in _REJECTED), None)
+    if cause is None or any(found.code in _NEVER_DROPPED for found in index.faults):
+        return index
+    if (first := _first_dropped(index)) is None or (dropped := _dropped_events(index, first)) is None:
+        return index
+    kept = build_index(index.log, thorough=True, rows=first)
+    kept.faults = [found for found in kept.faults if found.code not in _UNPARSABLE]
+    kept.faults.append(_warning(cause, first, dropped))
+    return kept
+
+
+def _first_dropped(index: Index) -> int | None:
+    log = index.log
+    unparsable = [flaw for flaw in log.flaws if flaw.code in _UNPARSABLE]
+    places = [(flaw.row, flaw.offset) for flaw in unparsable]
+    if (row := index.first_rejected_row) is not None:
+        places.append((row, log.offset(row) if log.compressed else log.size))
+    if not places:
+        return None
+    # A whole frame must be sound throughout, and so must the header line.
+    torn_from = next((flaw.offset for flaw in log.flaws if flaw.code == "torn-tail"), log.size + 1)
+    if any(offset < (torn_from if log.compressed else 1) for _, offset in places):
+        return None
+    return min(places)[0]
+
+
+def _dropped_events(index: Index, first: int) -> int | None:
+    """How many rows from `first` on are events, or None if DSH refuses the log over one of them."""
+    log, count = index.log, 0
+    unread = {flaw.row for flaw in log.flaws if flaw.code == "edited"}
+    for row in range(first, log.rows):
+        event = _parsed(log.line(row))
+        if isinstance(event, dict):
+            is_hollow = event.get("type") in _NEED_A_PAYLOAD and not isinstance(event.get("data"), dict)
+            if row not in unread and (is_hollow or event.get("type") == "turn/end"):
+                return None
+            count += 1
+    return count
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return loads(line)
+    except ValueError:
+        return None
+
+
+def _warning(cause: Fault, first: int, dropped: int) -> Fault:
+    lost = f"it and what follows, {dropped:,} event{'s' * (dropped != 1)} in all" if dropped else "it"
+    what = f"{cause.message}; DSH takes this row for a torn tail and deletes {lost}"
+    return fault("torn-rows" if dropped else "torn-tail", what, seq=first)
