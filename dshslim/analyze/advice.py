@@ -1,0 +1,70 @@
+"""The command to run next."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshslim import shell
+from dshslim.analyze.cuts import Cut, Cuts
+from dshslim.errors import RefusedError
+from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.options import Keep, Options
+from dshslim.session.index import Index
+from dshslim.session.state import context_window
+
+# DSH compacts by itself at this share of the window, so a fuller context means that it could not.
+_CROWDED_SHARE = 0.8
+_ROOMY_SHARE = 0.4
+
+
+class Subject(Struct, frozen=True):
+    """How a command names the log. `session` is SESSION and any `--home`; it is empty for a log outside a home."""
+
+    log: Path
+    compressed: bool
+    session: tuple[str, ...] = ()
+
+    def cut_command(self, keep: Keep) -> str:
+        if self.session:
+            return shell.join(["dshslim", "slim", self.session[0], keep, *self.session[1:]])
+        out = "slimmed.jsonl.zstd" if self.compressed else "slimmed.jsonl"
+        return shell.join(["dshslim", "rewrite", self.log, out, keep])
+
+    def check_command(self) -> str:
+        return shell.join(["dshslim", "check", self.log])
+
+
+class Advice(Struct, frozen=True):
+    reason: str
+    command: str | None = None
+    cut: Cut | None = None
+
+
+def advise(cuts: Cuts, subject: Subject) -> Advice:
+    """Turns that the model still sees are given up only when the context is nearly full."""
+    index, visible = cuts.index, cuts.cut("visible")
+    if visible.refused:
+        reason = f"A cut would be refused: {visible.refused.message}. {visible.refused.hint}"
+        return Advice(reason, subject.check_command())
+    window = context_window(index)
+    if window and index.context_tokens > _CROWDED_SHARE * window:
+        full = f"The context fills {index.context_tokens / window:.0%} of the model's window."
+        cut = cuts.cut(_fitting_turns(index))
+        if cut.after and cut.after.tokens < index.context_tokens:
+            how = (
+                f"This keeps the turns that fit in {_ROOMY_SHARE:.0%} of it."
+                if cut.turns_kept
+                else f"Not even the last turn fits in {_ROOMY_SHARE:.0%} of it, so this keeps only a checkpoint; "
+                "--externalize 16k may save that turn."
+            )
+            return Advice(f"{full} {how}", subject.cut_command(cut.keep), cut)
+    if visible.turns_dropped and visible.after and visible.after.bytes < index.log.size:
+        return Advice("This drops only turns that the model no longer sees.", subject.cut_command("visible"), visible)
+    return Advice("No cut is needed: none would gain anything without changing what the model sees.")
+
+
+def _fitting_turns(index: Index) -> int:
+    try:
+        return make_plan(index, Options(max_window_share=_ROOMY_SHARE)).turns_kept
+    except RefusedError:
+        return 0

@@ -1,0 +1,129 @@
+"""`analyze`: what the bytes of a log are."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from dshslim.analyze.advice import Advice, Subject, advise
+from dshslim.analyze.cuts import Cuts
+from dshslim.analyze.gist import EventFacts, event_facts
+from dshslim.session.catalog import KIND, MISSING
+from dshslim.session.faults import Fault
+from dshslim.session.index import Index
+
+_LARGEST = 10
+_PROMPTS = {KIND[name] for name in ("request/header", "system/message")}
+_TOOL_OUTPUT = {KIND[name] for name in ("tool/result", "tool/ptc-dispatch")}
+_MESSAGES = {KIND[name] for name in ("user/message", "assistant/message", "developer/message", "tool/result")}
+
+
+class TypeTotal(Struct, frozen=True):
+    type: str
+    count: int
+    bytes: int
+
+
+class Hidden(Struct):
+    conversation: int = 0
+    tool_output: int = 0
+    reasoning: int = 0
+
+
+class Causes(Struct):
+    """Every plain byte of the log, counted once. Tool output and reasoning are what the model still sees of them."""
+
+    visible_conversation: int = 0
+    hidden_by_compaction: int = 0
+    tool_output: int = 0
+    reasoning: int = 0
+    streams: int = 0
+    repeated_headers_and_prompts: int = 0
+    bookkeeping: int = 0
+
+
+CAUSE_LABELS = {name: name.replace("_", " ") for name in Causes.__struct_fields__}
+
+
+class Breakdown(Struct, frozen=True):
+    session: str
+    compressed: bool
+    frames: int
+    bytes: int
+    plain_bytes: int
+    events: int
+    turns: int
+    tokens: int
+    last_seq: int | None
+    gaps: list[tuple[int, int]]  # the first and last seq of each run that is missing
+    types: list[TypeTotal]
+    causes: Causes
+    hidden: Hidden
+    largest: list[EventFacts]
+    advice: Advice
+    faults: list[Fault]
+
+
+def breakdown(index: Index, subject: Subject) -> Breakdown:
+    causes, hidden = bytes_by_cause(index)
+    largest = heapq.nlargest(_LARGEST, range(len(index)), key=index.sizes.__getitem__)
+    return Breakdown(
+        session=index.header.id,
+        compressed=index.log.compressed,
+        frames=index.log.frames,
+        bytes=index.log.size,
+        plain_bytes=index.log.plain_bytes,
+        events=count_events(index),
+        turns=len(index.turns),
+        tokens=index.context_tokens,
+        last_seq=len(index) - 1 if len(index) else None,
+        gaps=[(run.start(), run.end() - 1) for run in re.finditer(re.escape(bytes([MISSING])) + b"+", index.kinds)],
+        types=type_totals(index, range(len(index))),
+        causes=causes,
+        hidden=hidden,
+        largest=event_facts(index, filter(index.sizes.__getitem__, largest)),
+        advice=advise(Cuts(index), subject),
+        faults=index.faults,
+    )
+
+
+def count_events(index: Index) -> int:
+    return len(index) - index.kinds.count(MISSING)
+
+
+def type_totals(index: Index, seqs: Iterable[int]) -> list[TypeTotal]:
+    """The heaviest type first."""
+    counts: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    for seq in filter(index.sizes.__getitem__, seqs):
+        name = index.type_of(seq)
+        counts[name] += 1
+        sizes[name] += index.sizes[seq]
+    return [TypeTotal(name, counts[name], size) for name, size in sizes.most_common()]
+
+
+def bytes_by_cause(index: Index) -> tuple[Causes, Hidden]:
+    causes, hidden = Causes(streams=sum(index.stream_bytes)), Hidden()
+    seen = {*index.surface, index.last_of("request/header")}
+    for seq, kind in enumerate(index.kinds):
+        if kind in _PROMPTS:
+            if seq in seen:
+                causes.visible_conversation += index.sizes[seq]
+            else:
+                causes.repeated_headers_and_prompts += index.sizes[seq]
+        elif kind in _TOOL_OUTPUT:
+            (hidden if kind in _MESSAGES and seq not in seen else causes).tool_output += index.sizes[seq]
+        elif kind in _MESSAGES:
+            reasoning = index.reasoning_bytes[seq]
+            rest = index.sizes[seq] - index.stream_bytes[seq] - reasoning
+            if seq in seen:
+                causes.visible_conversation += rest
+                causes.reasoning += reasoning
+            else:
+                hidden.conversation += rest
+                hidden.reasoning += reasoning
+    causes.hidden_by_compaction = hidden.conversation + hidden.tool_output + hidden.reasoning
+    causes.bookkeeping = index.log.plain_bytes - sum(getattr(causes, name) for name in CAUSE_LABELS)
+    return causes, hidden

@@ -1,0 +1,67 @@
+"""`byday`: activity by calendar day, and what a cut does to each day."""
+
+import bisect
+from collections import defaultdict
+from datetime import tzinfo
+from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.analyze.cuts import Cut, Cuts, Fates
+from dshslim.analyze.turns import tokens_added
+from dshslim.rewrite.options import Keep
+from dshslim.session.clock import day_of
+from dshslim.session.faults import Fault
+from dshslim.session.index import Index
+
+
+class Day(Struct, frozen=True):
+    """A turn counts on the day that it started. `fates` of a day on which none did are those of the running turn."""
+
+    date: str
+    user_messages: int
+    turns: int
+    tokens: int
+    bytes: int
+    fates: Fates | None = None
+
+
+class ByDay(Struct, frozen=True):
+    days: list[Day]
+    cut: Cut | None
+    faults: list[Fault]
+
+
+def by_day(index: Index, keep: Keep | None = None, zone: tzinfo | None = None) -> ByDay:
+    cut = None if keep is None else Cuts(index).cut(keep)
+    days = [
+        replace(day, fates=cut.after.fates.of(positions)) if cut and cut.after else day
+        for day, positions in active_days(index, zone)
+    ]
+    return ByDay(days, cut, index.faults)
+
+
+def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]]:
+    """Each day with a turn or a message, and the positions of its turns in `index.turns`."""
+    starts = [turn.start for turn in index.turns]
+    position_of = {seq: position for position, seq in enumerate(starts)}
+    days = []
+    for date, seqs in sorted(_events_by_date(index, zone).items()):
+        started = [position_of[seq] for seq in seqs if seq in position_of]
+        asked = sum(index.sources.get(seq) == "user" for seq in seqs)
+        day = Day(date, asked, len(started), tokens_added(index, seqs), sum(map(index.sizes.__getitem__, seqs)))
+        if day.turns or day.tokens:
+            running = [max(0, bisect.bisect_right(starts, seqs[0]) - 1)] if starts else []
+            days.append((day, started or running))
+    return days
+
+
+def _events_by_date(index: Index, zone: tzinfo | None) -> dict[str, list[int]]:
+    first = 0 if index.opening is None else index.turns[0].start if index.turns else len(index)
+    times = index.times
+    dates: dict[str, list[int]] = defaultdict(list)
+    # Finding a date is slow, and a minute lies within one day.
+    for minute, seqs in groupby(range(first, len(index)), key=lambda seq: times[seq] // 60_000):
+        dates[day_of(minute * 60_000, zone)] += seqs
+    return dates

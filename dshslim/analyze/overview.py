@@ -1,0 +1,137 @@
+"""`overview`: which session this is, and how its context came to be what it is."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from dshslim.analyze.breakdown import count_events
+from dshslim.analyze.gist import field, gist, turn_number
+from dshslim.check.derive import visible_seqs
+from dshslim.log import layout
+from dshslim.log.header import VERSION, Header
+from dshslim.session.catalog import TABLE
+from dshslim.session.faults import Fault
+from dshslim.session.index import Compaction, Index
+from dshslim.session.state import context_window, title
+from dshslim.session.tokens import Size
+
+
+class SurfaceOperations(Struct, frozen=True):
+    appended: int
+    checkpoints: int
+    pruned_results: int
+    prompt_rewrites: int
+    other_replacements: int
+    images_offloaded: int
+
+
+class CompactionFacts(Struct, frozen=True):
+    seq: int
+    time: int
+    turn: int | None
+    status: Literal["done", "failed", "unfinished", "dshslim"]
+    messages_hidden: int
+    tokens_hidden: int
+    error: str | None
+
+
+class OlderFile(Struct, frozen=True):
+    name: str
+    version: int
+    bytes: int
+
+
+class Overview(Struct, frozen=True):
+    header: Header
+    log: Path
+    bytes: int
+    title: str | None
+    provider: str | None
+    model: str | None
+    events: int
+    turns: int
+    turns_dropped_earlier: int
+    visible_messages: int
+    tokens: int
+    window: int | None
+    first_activity: int | None
+    last_activity: int | None
+    surface: SurfaceOperations
+    compactions: list[CompactionFacts]
+    older_files: list[OlderFile]
+    faults: list[Fault]
+
+
+def overview(index: Index) -> Overview:
+    header = index.last_of("request/header")
+    config = None if header is None else field(index.payload(header), "header.config")
+    provider, model = field(config, "provider"), field(config, "model")
+    return Overview(
+        header=index.header,
+        log=index.log.path,
+        bytes=index.log.size,
+        title=title(index),
+        provider=provider if isinstance(provider, str) else None,
+        model=model if isinstance(model, str) else None,
+        events=count_events(index),
+        turns=len(index.turns),
+        turns_dropped_earlier=index.opening.turns_dropped if index.opening else 0,
+        visible_messages=len(visible_seqs(index)),
+        tokens=index.context_tokens,
+        window=context_window(index),
+        first_activity=index.times[index.turns[0].start] if index.turns else None,
+        last_activity=index.times[-1] if len(index) else None,
+        surface=_operations(index),
+        compactions=[_compaction(index, bracket) for bracket in index.compactions],
+        older_files=_older_files(index.log.path),
+        faults=index.faults,
+    )
+
+
+def _operations(index: Index) -> SurfaceOperations:
+    replacing = Counter("checkpoint" if index.is_checkpoint(seq) else index.type_of(seq) for seq in index.replaced)
+    known = [replacing[name] for name in ("checkpoint", "tool/result", "system/message")]
+    messages = sum(index.kinds.count(kind) for kind, row in enumerate(TABLE) if row.role)
+    return SurfaceOperations(
+        appended=messages - len(index.replaced),
+        checkpoints=known[0],
+        pruned_results=known[1],
+        prompt_rewrites=known[2],
+        other_replacements=len(index.replaced) - sum(known),
+        images_offloaded=sum(map(len, index.offloaded.values())),
+    )
+
+
+def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
+    hidden = [] if bracket.checkpoint is None else index.replaced.get(bracket.checkpoint, [])
+    size = Size(0, sum(index.tokens[seq] for seq in hidden), sum(index.wide[seq] for seq in hidden))
+    is_ours = (index.opening is not None and bracket.summary is not None and bracket is index.compactions[0]) and field(
+        index.payload(bracket.summary), "provider"
+    ) == "dshslim"
+    return CompactionFacts(
+        seq=bracket.start,
+        time=index.times[bracket.start],
+        turn=turn_number(index, bracket.start),
+        status="failed"
+        if bracket.failed
+        else "unfinished"
+        if bracket.end is None
+        else "dshslim"
+        if is_ours
+        else "done",
+        messages_hidden=len(hidden),
+        tokens_hidden=index.rates.tokens(size),
+        error=gist(index, bracket.end) if bracket.failed and bracket.end is not None else None,
+    )
+
+
+def _older_files(log: Path) -> list[OlderFile]:
+    """DSH leaves the log of an older format in place when it migrates a session."""
+    versions = {path: layout.generation(path.name) for path in sorted(log.parent.glob("session*.jsonl*"))}
+    return [
+        OlderFile(path.name, version, path.stat().st_size)
+        for path, version in versions.items()
+        if version is not None and version < VERSION and path != log and path.is_file()
+    ]

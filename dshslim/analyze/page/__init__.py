@@ -1,0 +1,63 @@
+"""The report as one HTML file that loads nothing and sends nothing."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import msgspec
+
+from dshslim.analyze.report import Report
+from dshslim.errors import RefusedError, UsageError
+from dshslim.log.durable import write_whole
+from dshslim.rewrite.destination import check_destination
+from dshslim.session.index import Index
+
+_SIGNATURE = b'<meta name="generator" content="dshslim report">'
+
+
+def render(report: Report) -> bytes:
+    """Text from the log is in the page only as JSON, and the script sets it only as text."""
+    template, style, script = (
+        files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
+    )
+    data = json.dumps(msgspec.to_builtins(report, enc_hook=str), separators=(",", ":"))
+    page = Template(template).substitute(
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        data=data.replace("<", "\\u003c"),
+    )
+    return page.encode()
+
+
+def check_page_destination(index: Index, target: Path, *, force: bool) -> None:
+    """No log or other file of DSH's ends in .html. An earlier report may be replaced without `force`."""
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise UsageError("not-html", f"the name {target} does not end in .html", "Give one such as -o report.html.")
+    check_destination(index.log.path, target, index.header, force=force or _is_report(target))
+
+
+def write_page(report: Report, target: Path) -> int:
+    """Returns the page's size."""
+    page = render(report)
+    try:
+        write_whole(target, page)
+    except OSError as error:
+        hint = "Check the space and the rights there."
+        raise RefusedError("cannot-write", f"cannot write {target}: {error.strerror}", hint) from error
+    return len(page)
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(256)
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

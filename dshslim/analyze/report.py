@@ -1,0 +1,123 @@
+"""`report`: the figures of the visual report. Dates are already text, so the page shows them in the chosen zone."""
+
+import heapq
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from dshslim.analyze.advice import Advice, Subject, advise
+from dshslim.analyze.breakdown import CAUSE_LABELS, bytes_by_cause
+from dshslim.analyze.cuts import Cut, Cuts, Fates
+from dshslim.analyze.days import Day, active_days
+from dshslim.analyze.overview import Overview, overview
+from dshslim.analyze.turns import TurnFacts, turn_facts, with_first_words
+from dshslim.rewrite.options import DEFAULT_KEEP
+from dshslim.session.catalog import KIND
+from dshslim.session.clock import format_time
+from dshslim.session.index import Index
+from dshslim.session.tokens import Size
+
+_HEAVIEST = 8
+_CURVE_STRETCHES = 500
+_DATE_MARKS = 5
+_FEWEST_STOPS, _MOST_STOPS = 20, 60
+_PLANNED_EVENTS = 1_500_000  # a plan takes time in step with the log, so a longer log gets fewer stops
+
+
+class Stop(Struct, frozen=True):
+    """One position of the slider. `days` holds the fates of each day's turns, unless the cut is refused."""
+
+    cut: Cut
+    command: str
+    days: list[Fates]
+
+
+class Report(Struct, frozen=True):
+    overview: Overview
+    plain_bytes: int
+    causes: dict[str, int]
+    context: list[tuple[int, int]]  # seq, and the tokens of a request made just after it
+    date_marks: list[tuple[int, int]]  # seq and time
+    days: list[Day]
+    heaviest: list[TurnFacts]
+    advice: Advice
+    stops: list[Stop]
+    dates: dict[int, str]  # for every time above
+
+
+def report(index: Index, subject: Subject, zone: tzinfo | None = None) -> Report:
+    cuts, facts, days = Cuts(index), overview(index), active_days(index, zone)
+    advice, (causes, _) = advise(cuts, subject), bytes_by_cause(index)
+    advised = {advice.cut.turns_kept} if advice.cut and advice.cut.keep != "visible" else set()
+    stops = [
+        Stop(
+            cut,
+            subject.cut_command(cut.keep) if cut.after else subject.check_command(),
+            [cut.after.fates.of(positions) for _, positions in days] if cut.after else [],
+        )
+        for cut in cuts.spread(_keep_values(index) | advised)
+    ]
+    heaviest = with_first_words(index, heapq.nlargest(_HEAVIEST, turn_facts(index), key=lambda turn: turn.bytes))
+    context = _thinned(context_curve(index))
+    first, last = (context[0][0], context[-1][0]) if context else (0, -1)
+    marked = sorted({first + (last - first) * n // (_DATE_MARKS - 1) for n in range(_DATE_MARKS)}) if context else []
+    times = {
+        facts.first_activity,
+        facts.last_activity,
+        *(stop.cut.kept_from for stop in stops),
+        *(turn.time for turn in heaviest),
+        *(compaction.time for compaction in facts.compactions),
+        *(index.times[seq] for seq in marked),
+    }
+    return Report(
+        overview=facts,
+        plain_bytes=index.log.plain_bytes,
+        causes={label: getattr(causes, name) for name, label in CAUSE_LABELS.items()},
+        context=context,
+        date_marks=[(seq, index.times[seq]) for seq in marked],
+        days=[day for day, _ in days],
+        heaviest=heaviest,
+        advice=advice,
+        stops=stops,
+        dates={time: format_time(time, zone) for time in sorted(time for time in times if time is not None)},
+    )
+
+
+def context_curve(index: Index) -> list[tuple[int, int]]:
+    """The size of the context after each event that changes it."""
+    kinds, tokens, rates, replaced = index.kinds, index.tokens, index.rates, index.replaced
+    header, system = KIND["request/header"], KIND["system/message"]
+    tools = prompt = talk = wide = 0
+    curve = []
+    for seq, price in enumerate(tokens):
+        if kinds[seq] == header:
+            tools = price
+        elif price or seq in replaced:
+            for node, sign in ((seq, 1), *((gone, -1) for gone in replaced.get(seq, ()))):
+                if kinds[node] == system:
+                    prompt += sign * tokens[node]
+                else:
+                    talk += sign * tokens[node]
+                    wide += sign * index.wide[node]
+        else:
+            continue
+        curve.append((seq, rates.tokens(Size(tools + prompt, talk, wide))))
+    return curve
+
+
+def _thinned(curve: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Every stretch keeps its peak and its trough, so that no compaction is smoothed away."""
+    length = len(curve) // _CURVE_STRETCHES + 1
+    stretches = (curve[at : at + length] for at in range(0, len(curve), length))
+    extremes = {pick(stretch, key=lambda point: point[1]) for stretch in stretches for pick in (min, max)}
+    return sorted({*curve[:1], *extremes, *curve[-1:]})
+
+
+def _keep_values(index: Index) -> set[int]:
+    """Every number of turns if they are few, else round numbers that lie closer together at the low end."""
+    turns = len(index.turns)
+    room = max(_FEWEST_STOPS, min(_MOST_STOPS, _PLANNED_EVENTS // max(1, len(index))))
+    if turns <= room:
+        return set(range(turns))
+    spread = (round(turns ** (step / room)) for step in range(room))
+    return {0, DEFAULT_KEEP, *(value if value < 20 else int(float(f"{value:.2g}")) for value in spread)}

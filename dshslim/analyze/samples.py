@@ -1,0 +1,53 @@
+"""`samples`: whole events, to see what a type looks like."""
+
+import difflib
+from collections import Counter
+
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
+from dshslim.log.jsontext import Json
+from dshslim.session.faults import Fault
+from dshslim.session.index import Index
+
+
+class Example(Struct, frozen=True):
+    type: str
+    count: int
+    seq: int
+    time: int
+    bytes: int
+    event: Json
+
+
+class Samples(Struct, frozen=True):
+    samples: list[Example]
+    faults: list[Fault]
+
+
+def samples(index: Index, *, types: tuple[str, ...] = (), seqs: tuple[int, ...] = ()) -> Samples:
+    """The first event of each of `types`, and the events at `seqs`. With neither, the first of every type."""
+    counts: Counter[str] = Counter()
+    firsts: dict[str, int] = {}
+    for seq in filter(index.sizes.__getitem__, range(len(index))):
+        counts[name := index.type_of(seq)] += 1
+        firsts.setdefault(name, seq)
+    for name in types:
+        if name not in firsts:
+            near = [known for known in firsts if name in known] or difflib.get_close_matches(name, firsts)
+            hint = f"Did you mean {' or '.join(near)}?" if near else "`dshslim samples SESSION` lists its types."
+            raise RefusedError("no-such-type", f"the log has no event of the type {name}", hint)
+    for seq in seqs:
+        if not 0 <= seq < len(index):
+            hint = f"Its seqs run from 0 to {len(index) - 1}." if len(index) else "It has no events."
+            raise RefusedError("no-such-seq", f"the log has no event at seq {seq}", hint)
+        if not index.sizes[seq]:
+            raise RefusedError("no-such-seq", f"seq {seq} is missing from the log", "`dshslim check` shows the damage.")
+    chosen = dict.fromkeys([*(firsts[name] for name in types), *seqs]) or firsts.values()
+    examples = [
+        Example(
+            index.type_of(seq), counts[index.type_of(seq)], seq, index.times[seq], index.sizes[seq], index.event(seq)
+        )
+        for seq in chosen
+    ]
+    return Samples(examples, index.faults)

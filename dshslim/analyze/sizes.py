@@ -1,0 +1,63 @@
+"""The size of a planned log. Writing it out costs time in step with its size, so a large one is estimated."""
+
+import bisect
+import contextlib
+from array import array
+from functools import cached_property
+from itertools import accumulate
+
+from dshslim.errors import RefusedError
+from dshslim.log.writer import write_log
+from dshslim.rewrite.emit import planned_size
+from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.planner import Planner
+
+EXACT_BYTES = 1 << 20
+_SAMPLE_BYTES = 3 << 18
+
+
+class Sizer:
+    """Sizes are those of a log stored as this one is, compressed or plain."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._index = planner, planner.index
+        self._offsets = array("q", accumulate(self._index.sizes, initial=0))
+        self._ratios: dict[int, float] = {}
+
+    def size(self, plan: Plan) -> tuple[int, bool]:
+        """The bytes, and whether they are exact."""
+        index = self._index
+        kept = self._offsets[-1] - self._offsets[plan.seqs.cut]
+        if kept <= EXACT_BYTES:
+            return planned_size(index, plan, compress=index.log.compressed), True
+        surviving = 1 - sum(map(index.sizes.__getitem__, plan.seqs.dropped)) / kept
+        return round(self._stored(kept) * surviving) + (self._opening if plan.seqs.cut else 0), False
+
+    @cached_property
+    def _opening(self) -> int:
+        with contextlib.suppress(RefusedError):
+            return planned_size(self._index, self._planner.plan(0), compress=self._index.log.compressed)
+        return 0
+
+    def _stored(self, kept: int) -> float:
+        """Stretches double in length from the end back, and each compresses as well as a sample from its middle."""
+        if not self._index.log.compressed:
+            return kept
+        stored, near, far = 0.0, 0, EXACT_BYTES
+        while near < kept:
+            if near not in self._ratios:
+                self._ratios[near] = self._ratio_around((near + min(far, self._offsets[-1])) // 2)
+            stored += (min(far, kept) - near) * self._ratios[near]
+            near, far = far, far * 2
+        return stored
+
+    def _ratio_around(self, from_end: int) -> float:
+        index, offsets = self._index, self._offsets
+        start = max(0, offsets[-1] - from_end - _SAMPLE_BYTES // 2)
+        first = bisect.bisect_right(offsets, start) - 1
+        stop = min(len(index), bisect.bisect_left(offsets, start + _SAMPLE_BYTES))
+        text = b"".join(index.line(seq)[:_SAMPLE_BYTES] for seq in range(first, stop) if index.sizes[seq])
+        # A frame's start has nothing to refer back to, and would weigh too much in so short a sample.
+        lead = text[: len(text) // 3]
+        whole, start_alone = (write_log(len, b"", [part], compress=True) for part in (text, lead))
+        return max(0, whole - start_alone) / (len(text) - len(lead))

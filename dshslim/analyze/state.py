@@ -1,0 +1,130 @@
+"""`stateevents`: the events that hold a session's state, and which of them a cut has to rescue."""
+
+import bisect
+
+from msgspec import Struct
+
+from dshslim.analyze.cuts import Cut, Cuts
+from dshslim.analyze.gist import gist, turn_number
+from dshslim.analyze.kept import carried_seqs
+from dshslim.rewrite.options import Keep
+from dshslim.rewrite.plan import Plan
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry
+from dshslim.session.faults import Fault
+from dshslim.session.folds.inbox import inbox_before
+from dshslim.session.index import OPENING_RECORD, Index
+from dshslim.session.state import current_todos, goal_chain, in_force, open_questions, pending_choice
+
+_ALWAYS_SHOWN = ("permission/preset", "sandbox/mode", "approval/policy")
+# DSH writes these with every turn or restart, and few of them change anything.
+_ROUTINE = ("agent/inbox/spliced", "request/header", "request/context", "session/end-seed")
+_AUDIT = ("approval/asked", "approval/decided")
+
+
+class StateEvent(Struct, frozen=True):
+    seq: int
+    time: int
+    turn: int | None
+    type: str
+    value: str
+    in_force: bool
+    rescued: bool
+
+
+class State(Struct, frozen=True):
+    """`value` is that of the newest event in force. Any KEEP below `rescued_below` has to rescue one of them."""
+
+    label: str
+    type: str
+    events: int
+    in_force: list[int]
+    value: str | None
+    rescued: bool
+    rescued_below: int | None
+
+
+class StateEvents(Struct, frozen=True):
+    cut: Cut
+    turns: int
+    states: list[State]
+    events: list[StateEvent]
+    routine_left_out: int
+    faults: list[Fault]
+
+
+def state_events(index: Index, keep: Keep, *, routine: bool = False) -> StateEvents:
+    """Without `routine`, queue changes, request headers and restarts are listed only if in force or rescued."""
+    cuts = Cuts(index)
+    cut, plan = cuts.cut(keep), cuts.plan(keep)
+    by_type = _by_type(index)
+    current = {name: _in_force(index, name, seqs) for name, seqs in by_type.items()}
+    forceful = {seq for seqs in current.values() for seq in seqs}
+    rescued = carried_seqs(plan) if isinstance(plan, Plan) else {seq for seq in forceful if seq < cut.seq}
+    listed = sorted(
+        seq
+        for name, seqs in by_type.items()
+        for seq in seqs
+        if routine or name not in _ROUTINE or seq in forceful or seq in rescued
+    )
+    events = {
+        seq: StateEvent(
+            seq=seq,
+            time=index.times[seq],
+            turn=turn_number(index, seq),
+            type=index.type_of(seq),
+            value=gist(index, seq),
+            in_force=seq in forceful,
+            rescued=seq in rescued,
+        )
+        for seq in listed
+    }
+    states = [
+        State(
+            label=BY_NAME[name].label or "open questions" if name in BY_NAME else name,
+            type=name,
+            events=len(by_type[name]),
+            in_force=seqs,
+            value=events[seqs[-1]].value if seqs else None,
+            rescued=not rescued.isdisjoint(seqs),
+            rescued_below=_turns_to_reach(index, min(seqs)) if seqs else None,
+        )
+        for name, seqs in current.items()
+        if name not in _AUDIT
+    ]
+    left_out = sum(map(len, by_type.values())) - len(listed)
+    return StateEvents(cut, len(index.turns), states, list(events.values()), left_out, index.faults)
+
+
+def _by_type(index: Index) -> dict[str, list[int]]:
+    names = [*_ALWAYS_SHOWN, *(row.name for row in TABLE if row.label), *_AUDIT]
+    found = {name: list(index.seqs_of(name)) for name in names}
+    found["tool/call"] = [events[-2] for events in open_questions(index, len(index))]
+    for seq, unknown in index.unknown.items():
+        if unknown.turn is None and unknown.type != OPENING_RECORD:
+            found.setdefault(unknown.type, []).append(seq)
+    return {name: seqs for name, seqs in found.items() if seqs or name in _ALWAYS_SHOWN}
+
+
+def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
+    end = len(index)
+    match name:
+        case "system/message":
+            return [seq for seq in index.surface if index.kinds[seq] == KIND[name] and index.tokens[seq]]
+        case "agent/inbox/spliced":
+            return sorted({item.seq for queue in inbox_before(index, end).values() for item in queue})
+        case "session/end-seed":
+            return index.fork_markers[-1:]
+        case "goal/change":
+            return [seq for seq in goal_chain(index, end) if index.kinds[seq] == KIND[name]]
+        case "model/selection" | "todo/write":
+            seq = (pending_choice if name == "model/selection" else current_todos)(index, end)
+            return [] if seq is None else [seq]
+    if name in _AUDIT:
+        return []
+    return in_force(index, name, end) if name in BY_NAME and BY_NAME[name].carry is not Carry.NONE else seqs
+
+
+def _turns_to_reach(index: Index, seq: int) -> int:
+    """The smallest KEEP that leaves the event where it is."""
+    turns = index.turns
+    return min(len(turns), len(turns) + 1 - bisect.bisect_right(turns, seq, key=lambda turn: turn.start))

@@ -1,0 +1,104 @@
+"""`turnstats`: what each turn weighs."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.analyze.cuts import Cut, Cuts
+from dshslim.analyze.gist import gist
+from dshslim.rewrite.options import Keep
+from dshslim.session.catalog import KIND, TABLE
+from dshslim.session.faults import Fault
+from dshslim.session.index import Index
+from dshslim.session.tokens import Size
+
+_USUAL_KEEPS = {0, 5, 10, 20, 60, 200}
+_TALK = {kind for kind, row in enumerate(TABLE) if row.role not in (None, "system")}
+
+
+class TurnFacts(Struct, frozen=True):
+    """A turn reaches to the start of the next, as it does for a cut. `ending` is None while it is open."""
+
+    turn: int
+    seq: int
+    time: int
+    steps: int
+    events: int
+    bytes: int
+    tokens: int
+    ending: str | None
+    first_words: str | None = None
+
+
+class Totals(Struct, frozen=True):
+    turns: int
+    steps: int
+    events: int
+    bytes: int
+    tokens: int
+
+
+class TurnStats(Struct, frozen=True):
+    keep: Keep
+    turns: list[TurnFacts]
+    total: Totals
+    last: Totals  # of the turns that `keep` keeps
+    cuts: list[Cut]
+    faults: list[Fault]
+
+
+def turn_stats(index: Index, keep: Keep, *, quoted: int | None = None) -> TurnStats:
+    """First words are read for the last `quoted` turns, or for all."""
+    turns, cuts = turn_facts(index), Cuts(index)
+    unquoted = 0 if quoted is None else max(0, len(turns) - quoted)
+    return TurnStats(
+        keep=keep,
+        turns=turns[:unquoted] + with_first_words(index, turns[unquoted:]),
+        total=_totals(turns),
+        last=_totals(turns[len(turns) - cuts.turns_kept(keep) :]),
+        cuts=cuts.spread(_USUAL_KEEPS | ({keep} if isinstance(keep, int) else set())),
+        faults=index.faults,
+    )
+
+
+def turn_facts(index: Index) -> list[TurnFacts]:
+    turns = index.turns
+    stops = [*(turn.start for turn in turns), len(index)][1:]
+    return [
+        TurnFacts(
+            turn=turn.number,
+            seq=turn.start,
+            time=index.times[turn.start],
+            steps=turn.steps,
+            events=stop - turn.start,
+            bytes=sum(index.sizes[turn.start : stop]),
+            tokens=tokens_added(index, range(turn.start, stop)),
+            ending=turn.ending,
+        )
+        for turn, stop in zip(turns, stops, strict=True)
+    ]
+
+
+def with_first_words(index: Index, turns: list[TurnFacts]) -> list[TurnFacts]:
+    return [replace(turn, first_words=_first_words(index, turn)) for turn in turns]
+
+
+def tokens_added(index: Index, seqs: Sequence[int]) -> int:
+    """What these events added to the conversation, whether or not a compaction has hidden it since."""
+    tokens, kinds, replaced = index.tokens, index.kinds, index.replaced
+    added = [seq for seq in seqs if kinds[seq] in _TALK and seq not in replaced]
+    return index.rates.tokens(Size(0, sum(map(tokens.__getitem__, added)), sum(map(index.wide.__getitem__, added))))
+
+
+def _first_words(index: Index, turn: TurnFacts) -> str:
+    messages = [seq for seq in range(turn.seq, turn.seq + turn.events) if index.kinds[seq] == KIND["user/message"]]
+    if asked := [seq for seq in messages if index.sources.get(seq) == "user"]:
+        return gist(index, asked[0])
+    others = [seq for seq in messages if seq not in index.replaced]
+    return f"({index.sources.get(others[0], 'unreadable')}) {gist(index, others[0])}" if others else ""
+
+
+def _totals(turns: list[TurnFacts]) -> Totals:
+    sums = (sum(getattr(turn, name) for turn in turns) for name in ("steps", "events", "bytes", "tokens"))
+    return Totals(len(turns), *sums)

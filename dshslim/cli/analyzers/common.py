@@ -1,0 +1,98 @@
+"""What the analyzers share: their options, opening the log, and the words for a cut."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+
+import click
+
+from dshslim import shell
+from dshslim.analyze.advice import Subject
+from dshslim.analyze.cuts import Cut, Fates, Outcome
+from dshslim.cli.cut_options import Command
+from dshslim.cli.output import byte_size, json_option, plural, show_reading, warn
+from dshslim.cli.session_argument import home_option, read_session, session_argument
+from dshslim.cli.table import show_paragraph
+from dshslim.cli.values import KEEP, zone_option
+from dshslim.home.locate import Session, list_logs, resolve_home
+from dshslim.rewrite.options import DEFAULT_KEEP
+from dshslim.session.clock import format_time
+from dshslim.session.index import Index
+from dshslim.session.scan import open_log
+
+_MOST_FAULTS = 3
+
+keep_argument = click.argument("keep", type=KEEP, default=DEFAULT_KEEP, required=False)
+
+
+def analyzer(command: Command) -> Command:
+    """The command takes `name`, `home`, `zone`, `show_all` and `as_json`."""
+    all_option = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
+    for decorate in (json_option, home_option, zone_option, all_option, session_argument):
+        command = decorate(command)
+    return command
+
+
+@contextmanager
+def opened(name: str, home: str | None) -> Iterator[tuple[Index, Session]]:
+    session = read_session(name, home)
+    with open_log(session.log, progress=show_reading) as index:
+        for found in sorted(index.faults, key=lambda found: not found.is_error)[:_MOST_FAULTS]:
+            warn(str(found))
+        if len(index.faults) > _MOST_FAULTS:
+            warn(f"{plural(len(index.faults) - _MOST_FAULTS, 'more fault')}; `dshslim check` lists them")
+        yield index, session
+
+
+def subject_of(index: Index, session: Session) -> Subject:
+    """By id where that is plain and certain to find this log, else by path."""
+    log, compressed = session.log, index.log.compressed
+    if session.home is None:
+        return Subject(log, compressed)
+    is_plain = shell.quote(session.id) == session.id and session.id[0].isalnum() and "/" not in session.id
+    if not is_plain or sum(stored.session.id == session.id for stored in list_logs(session.home)) != 1:
+        return Subject(log, compressed, (str(log),))
+    elsewhere = () if session.home == resolve_home() else ("--home", str(session.home))
+    return Subject(log, compressed, (session.id, *elsewhere))
+
+
+def when(time: int | None, zone: tzinfo | None) -> str | None:
+    return None if time is None else format_time(time, zone)
+
+
+def bare(number: int | None) -> str | None:
+    """A seq or turn number as it is typed, without separators."""
+    return None if number is None else str(number)
+
+
+def size_after(after: Outcome) -> str:
+    return f"{'' if after.bytes_exact else '~'}{byte_size(after.bytes)}"
+
+
+def fates_in_words(fates: Fates) -> str:
+    counts = {name.replace("_", " "): getattr(fates, name) for name in Fates.__struct_fields__}
+    present = {word: count for word, count in counts.items() if count}
+    return "".join(present) if len(present) == 1 else ", ".join(f"{n:,} {word}" for word, n in present.items())
+
+
+def context_in_words(after: Outcome) -> str:
+    if not after.context_changes:
+        return "The model's view does not change."
+    return f"The model's view changes: {plural(after.user_messages_leaving, 'user message')} would leave the context."
+
+
+def show_cut(cut: Cut, zone: tzinfo | None) -> None:
+    """Where the cut falls, and why it would be refused."""
+    if not cut.turns_dropped:
+        place = f"drops no turn: the log has {plural(cut.turns_kept, 'turn')}"
+    elif not cut.turns_kept:
+        place = f"drops all {plural(cut.turns_dropped, 'turn')} and keeps only a checkpoint"
+    else:
+        place = f"drops {plural(cut.turns_dropped, 'turn')} and keeps {cut.turns_kept:,}"
+    say(f"KEEP {cut.keep} {place}.")
+    if cut.turns_dropped and cut.turns_kept:
+        say(f"The cut falls before turn {cut.first_turn}, at seq {cut.seq}, {when(cut.kept_from, zone)}.")
+    if cut.refused:
+        show_paragraph(f"This cut would be refused: {cut.refused.message}. {cut.refused.hint}")
+    for warning in cut.after.warnings if cut.after else ():
+        warn(warning)

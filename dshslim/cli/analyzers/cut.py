@@ -1,0 +1,175 @@
+"""`keptstats`, `stateevents` and `refcheck`: one cut in detail."""
+
+from datetime import tzinfo
+
+import click
+
+from dshslim.analyze.kept import KeptStats, kept_stats
+from dshslim.analyze.references import References, references
+from dshslim.analyze.state import State, state_events
+from dshslim.cli.analyzers.common import (
+    analyzer,
+    context_in_words,
+    fates_in_words,
+    keep_argument,
+    opened,
+    show_cut,
+    size_after,
+    when,
+)
+from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
+from dshslim.rewrite.options import Keep
+
+_ROWS = 12
+
+
+@click.command()
+@analyzer
+@keep_argument
+def keptstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
+    """Show where a cut at KEEP (default 60) falls, and what it keeps, carries and drops."""
+    with opened(name, home) as (index, _):
+        result = kept_stats(index, keep)
+    if as_json:
+        emit_json(result)
+        return
+    show_cut(result.cut, zone)
+    if after := result.cut.after:
+        say(f"Result: {size_after(after)} on disk, {plural(after.events, 'event')}, about {after.tokens:,} tokens.")
+        if result.cut.turns_dropped:
+            say(f"Turns: {fates_in_words(after.fates)}.")
+        say(context_in_words(after))
+    say()
+    _show_types(result, show_all)
+    if result.carried_state:
+        say()
+        labels = (name if len(seqs) == 1 else f"{name} ({len(seqs)})" for name, seqs in result.carried_state.items())
+        show_paragraph(f"Carried: {', '.join(labels)}.")
+    if removed := result.dropped_from_kept_turns:
+        show_paragraph(f"Dropped from kept turns: {', '.join(f'{t.count:,} {t.type}' for t in removed)}.")
+
+
+def _show_types(result: KeptStats, show_all: bool) -> None:
+    groups = [{total.type: total for total in group} for group in (result.kept, result.carried, result.dropped)]
+    names = list(dict.fromkeys(name for group in groups for name in group))
+
+    def row(label: str, types: list[str]) -> tuple[object, ...]:
+        counts = [sum(group[name].count for name in types if name in group) or None for group in groups]
+        sizes = [sum(group[name].bytes for name in types if name in group) for group in groups]
+        kept, _, dropped = (byte_size(size) if size else None for size in sizes)
+        return label, counts[0], kept, counts[1], counts[2], dropped
+
+    shown = first(names, _ROWS, show_all)
+    show_table(
+        ("~Event type", ">Kept", ">Size", ">Carried", ">Dropped", ">Size"),
+        [*(row(name, [name]) for name in shown), row("all types", names)],
+    )
+    show_rest(len(names) - len(shown), "more types")
+
+
+@click.command()
+@analyzer
+@keep_argument
+def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
+    """Show permissions, sandbox, approvals and all other state, and what a cut at KEEP (default 60) has to rescue.
+
+    A rewrite rescues state by itself: it carries those events ahead of the kept turns. Routine queue changes, request
+    headers and restarts are listed only with --all.
+    """
+    with opened(name, home) as (index, _):
+        result = state_events(index, keep, routine=show_all)
+    if as_json:
+        emit_json(result)
+        return
+    show_table(
+        ("~State", "~In force", ">Seq", ">Events", "Rescued by"),
+        [
+            (s.label, _value(s), str(s.in_force[-1]) if s.in_force else None, s.events, _rescuer(s, result.turns))
+            for s in result.states
+        ],
+    )
+    say()
+    show_cut(result.cut, zone)
+    if not result.events:
+        return
+    say()
+    shown = last(result.events, _ROWS, show_all)
+    show_rest(len(result.events) - len(shown) + result.routine_left_out, "earlier or routine events")
+    show_table(
+        (">Seq", "Time", "~Type", "~Value", "At the cut"),
+        [
+            (
+                str(e.seq),
+                when(e.time, zone),
+                e.type,
+                e.value,
+                "rescued" if e.rescued else "kept" if e.seq >= result.cut.seq else "dropped",
+            )
+            for e in shown
+        ],
+    )
+
+
+def _value(state: State) -> str:
+    if state.value is None:
+        return "(none)"
+    return f"(+{len(state.in_force) - 1:,}) {state.value}" if len(state.in_force) > 1 else state.value
+
+
+def _rescuer(state: State, turns: int) -> str | None:
+    if not state.rescued_below:
+        return None
+    return "any cut" if state.rescued_below == turns else f"KEEP < {state.rescued_below}"
+
+
+@click.command()
+@analyzer
+@keep_argument
+@click.option("--thorough", is_flag=True, help="Read every kept event, however many there are.")
+def refcheck(
+    name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, thorough: bool, as_json: bool
+) -> None:
+    """Show references that dangle now or cross a cut at KEEP (default 60), and what the rewrite does about each."""
+    with opened(name, home) as (index, _):
+        result = references(index, keep, thorough=thorough)
+    if as_json:
+        emit_json(result)
+        return
+    show_cut(result.cut, zone)
+    say()
+    fields = [field for field in result.fields if field.events or show_all]
+    show_table(
+        ("~Event type", "~Field", ">Events", ">Crossing"), [(f.type, f.field, f.events, f.crossing) for f in fields]
+    )
+    say()
+    _show_dangling(result, show_all)
+    _show_crossing(result, show_all)
+    if result.unread_from is not None:
+        show_paragraph(
+            f"From seq {result.unread_from} on, upload markers and the sources of appended messages were not searched "
+            "for crossings; --thorough does that."
+        )
+
+
+def _show_dangling(result: References, show_all: bool) -> None:
+    say(f"Dangling now: {len(result.dangling) or 'none'}.")
+    shown = first(result.dangling, _ROWS // 2, show_all)
+    for found in shown:
+        show_paragraph(
+            f"- seq {found.seq}, {found.type}, {found.field}: {found.problem}. A rewrite will {found.action}."
+        )
+    show_rest(len(result.dangling) - len(shown), "more")
+
+
+def _show_crossing(result: References, show_all: bool) -> None:
+    say(f"Crossing the cut: {len(result.crossing) or 'none'}.")
+    if shown := first(result.crossing, _ROWS, show_all):
+        show_table(
+            (">Seq", "~Event type", "~Field", ">To seq", "A rewrite will"),
+            [
+                (str(c.seq), c.type, c.field, f"{min(c.targets, default='-')}{'+' * (len(c.targets) > 1)}", c.action)
+                for c in shown
+            ],
+        )
+        show_rest(len(result.crossing) - len(shown), "more")

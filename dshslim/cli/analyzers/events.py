@@ -1,0 +1,107 @@
+"""`samples` and `tail`: single events."""
+
+import json
+from datetime import tzinfo
+
+import click
+
+from dshslim.analyze import samples as sampling
+from dshslim.analyze import tail as ending
+from dshslim.analyze.gist import EventFacts
+from dshslim.cli.analyzers.common import analyzer, bare, opened, when
+from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.table import show_paragraph, show_rest, show_table
+from dshslim.session.clock import format_time
+
+_PREVIEW_CHARS = 400
+
+
+@click.command()
+@analyzer
+@click.option("--type", "types", multiple=True, metavar="TYPE", help="Print the first event of this type whole.")
+@click.option("--seq", "seqs", multiple=True, type=click.IntRange(min=0), metavar="SEQ", help="Print this event whole.")
+def samples(
+    name: str,
+    home: str | None,
+    zone: tzinfo | None,
+    types: tuple[str, ...],
+    seqs: tuple[int, ...],
+    show_all: bool,
+    as_json: bool,
+) -> None:
+    """Show the first event of each type: one line each, or whole with --all, --type, --seq or --json."""
+    with opened(name, home) as (index, _):
+        result = sampling.samples(index, types=types, seqs=seqs)
+    if as_json:
+        emit_json(result)
+    elif not result.samples:
+        say("The log has no events.")
+    elif show_all or types or seqs:
+        for position, found in enumerate(result.samples):
+            if position:
+                say()
+            place = f"seq {found.seq}, {when(found.time, zone)}"
+            say(f"{found.type} ({found.count:,} in the log): {place}, {byte_size(found.bytes)}")
+            for line in json.dumps(found.event, indent=2, ensure_ascii=False).split("\n"):
+                say(line)
+    else:
+        show_table(
+            ("~Event type", ">Count", ">Seq", "~Payload"),
+            [(found.type, found.count, str(found.seq), _payload_line(found)) for found in result.samples],
+        )
+        say("--all prints each of them whole; --type TYPE or --seq SEQ prints one.")
+
+
+def _payload_line(found: sampling.Example) -> str:
+    return json.dumps(found.event.get("data"), ensure_ascii=False, separators=(",", ":"))[:_PREVIEW_CHARS]
+
+
+@click.command()
+@analyzer
+@click.option("-n", "--events", "count", type=click.IntRange(min=1), default=15, show_default=True, help="How many.")
+def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all: bool, as_json: bool) -> None:
+    """Show the last events and turns, and whether the log ends in an open turn or a torn frame."""
+    with opened(name, home) as (index, _):
+        result = ending.tail(index, None if show_all else count)
+    if as_json:
+        emit_json(result)
+        return
+    if result.events:
+        show_rest(result.earlier_events, "earlier events")
+        show_table(
+            (">Seq", "Time", "~Type", ">Size", "~Begins"),
+            [
+                (str(e.seq), format_time(e.time, zone, "%m-%d %H:%M:%S"), e.type, byte_size(e.bytes), _words(e))
+                for e in result.events
+            ],
+        )
+        say()
+    if result.turns:
+        show_table(
+            (">Turn", "Started", ">From seq", ">To seq", "~Ending"),
+            [(str(t.turn), when(t.time, zone), str(t.start), bare(t.end), t.ending or "OPEN") for t in result.turns],
+        )
+        say()
+    for remark in _remarks(result):
+        show_paragraph(remark)
+
+
+def _words(event: EventFacts) -> str:
+    if event.type in ("turn/start", "turn/end") and event.turn is not None:
+        return f"== turn {event.turn} {event.gist or ('starts' if event.type == 'turn/start' else 'ends')}"
+    return event.gist
+
+
+def _remarks(result: ending.Tail) -> list[str]:
+    remarks = []
+    if result.open_turn is not None:
+        remarks.append(f"Turn {result.open_turn} is OPEN: DSH is working on it, or stopped in the middle of it.")
+    if result.open_compaction is not None:
+        remarks.append(f"The compaction at seq {result.open_compaction} has not ended.")
+    if torn := result.torn_tail:
+        remarks.append(f"The tail is TORN at byte {torn.offset or 0:,}: {torn.message}. {torn.fix}")
+    if not remarks:
+        remarks.append("No turn is open, and the tail is not torn.")
+    if result.queued_messages:
+        remarks.append(f"Queued for the agent: {plural(result.queued_messages, 'message')}.")
+    return remarks

@@ -1,0 +1,127 @@
+"""`turnstats` and `byday`: the log along its turns and days."""
+
+from datetime import tzinfo
+
+import click
+
+from dshslim.analyze.cuts import Cut
+from dshslim.analyze.days import by_day
+from dshslim.analyze.turns import Totals, turn_stats
+from dshslim.cli.analyzers.common import (
+    analyzer,
+    context_in_words,
+    fates_in_words,
+    keep_argument,
+    opened,
+    show_cut,
+    size_after,
+    when,
+)
+from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.table import last, show_paragraph, show_rest, show_table
+from dshslim.cli.values import KEEP
+from dshslim.rewrite.options import Keep
+
+_TURNS = 12
+_QUOTED_IN_JSON = 200
+_DAYS = 20
+_FATES = {
+    "summarised": "summarised: a compaction had hidden these turns; its summary stays.",
+    "left_out": "left out: they leave the context, and the digest has no room for them.",
+    "digested": "digested: they leave the context, and the checkpoint quotes their requests.",
+}
+
+
+@click.command()
+@analyzer
+@keep_argument
+def turnstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
+    """Show each turn, totals for the last KEEP (default 60), and what several KEEP values give.
+
+    A turn's tokens are what it added to the conversation. JSON lists every turn, with the first words of the last 200,
+    or of all with --all.
+    """
+    with opened(name, home) as (index, _):
+        result = turn_stats(index, keep, quoted=None if show_all else _QUOTED_IN_JSON if as_json else _TURNS)
+    if as_json:
+        emit_json(result)
+        return
+    if not result.turns:
+        say("The log has no turns.")
+        return
+    shown = last(result.turns, _TURNS, show_all)
+    show_rest(len(result.turns) - len(shown), "earlier turns")
+    show_table(
+        (">Turn", "Time", ">Steps", ">Size", ">Tokens", "~Ending", "~First words"),
+        [
+            (str(t.turn), when(t.time, zone), t.steps, byte_size(t.bytes), t.tokens, t.ending or "OPEN", t.first_words)
+            for t in shown
+        ],
+    )
+    say()
+    if result.last != result.total:
+        say(f"Last {_totals(result.last)}")
+    say(f"All {_totals(result.total)}")
+    say()
+    show_table(
+        (">KEEP", ">Turns", "Kept from", ">On disk", ">Tokens", "~Model's view"),
+        [_keep_row(cut, zone) for cut in result.cuts],
+    )
+    if any(cut.after and not cut.after.bytes_exact for cut in result.cuts):
+        say("~ is an estimate; `dshslim rewrite --dry-run` gives the exact size.")
+    if refusal := next((cut.refused for cut in result.cuts if cut.refused), None):
+        show_paragraph(f"Refused: {refusal.message}. {refusal.hint}")
+
+
+def _totals(totals: Totals) -> str:
+    counts = f"{plural(totals.steps, 'step')}, {plural(totals.events, 'event')}"
+    return f"{plural(totals.turns, 'turn')}: {counts}, {byte_size(totals.bytes)}, {totals.tokens:,} tokens."
+
+
+def _keep_row(cut: Cut, zone: tzinfo | None) -> tuple[object, ...]:
+    after, place = cut.after, (str(cut.keep), cut.turns_kept, when(cut.kept_from, zone))
+    if after is None:
+        return *place, None, None, "refused"
+    view = f"loses {plural(after.user_messages_leaving, 'user message')}" if after.context_changes else "same"
+    return *place, size_after(after), after.tokens, view
+
+
+@click.command()
+@analyzer
+@click.argument("keep", type=KEEP, required=False)
+def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
+    """Show user messages, turns and tokens per day.
+
+    With KEEP, each day is marked kept, summarised (a compaction had hidden it), digested (it leaves the context, and
+    the checkpoint quotes its requests) or left out (the digest has no room for it).
+    """
+    with opened(name, home) as (index, _):
+        result = by_day(index, keep, zone)
+    if as_json:
+        emit_json(result)
+        return
+    if not result.days:
+        say("The log has no activity.")
+        return
+    cut, shown = result.cut, last(result.days, _DAYS, show_all)
+    after = cut.after if cut else None
+    show_rest(len(result.days) - len(shown), "earlier days")
+    busiest = max(day.tokens for day in shown) or 1
+    show_table(
+        ("Date", ">User messages", ">Turns", ">Tokens", ">Size", f"KEEP {keep}" if after else "~"),
+        [
+            (
+                *(day.date, day.user_messages, day.turns, day.tokens, byte_size(day.bytes)),
+                fates_in_words(day.fates) if day.fates else "#" * round(20 * day.tokens / busiest),
+            )
+            for day in shown
+        ],
+    )
+    if cut:
+        say()
+        show_cut(cut, zone)
+    if after:
+        say(context_in_words(after))
+        for fate, meaning in _FATES.items():
+            if count := getattr(after.fates, fate):
+                show_paragraph(f"{count:,} {meaning}")
