@@ -10,7 +10,7 @@ from dshslim import shell
 from dshslim.analyze.advice import Subject
 from dshslim.analyze.cuts import Cut, Fates, Outcome
 from dshslim.cli.cut_options import Command
-from dshslim.cli.output import byte_size, json_option, plural, show_reading, warn
+from dshslim.cli.output import byte_size, json_option, plural, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, read_session, session_argument
 from dshslim.cli.table import show_paragraph
 from dshslim.cli.values import KEEP, zone_option
