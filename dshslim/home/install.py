@@ -54,7 +54,7 @@ def describe(new: Index, old: Index | None) -> Swap:
         promise=promise_of(new, len(new)),
         tokens=max(0, new.context_tokens),
         window=context_window(new),
-        seq_runs=_runs(old, new) if old else [],
+        seq_runs=[] if old is None else _runs(old, new),
     )
 
 
@@ -63,7 +63,11 @@ def _runs(old: Index, new: Index) -> SeqRuns:
     forward = seq_runs(old, new) if len(new.turns) <= len(old.turns) else []
     if forward or len(new.turns) < len(old.turns):
         return forward
-    return sorted((there, here, length) for here, there, length in seq_runs(new, old))
+    return inverted(seq_runs(new, old))
+
+
+def inverted(runs: SeqRuns) -> SeqRuns:
+    return sorted((there, here, length) for here, there, length in runs)
 
 
 def install(
@@ -73,13 +77,19 @@ def install(
     swap: Swap,
     *,
     reason: str,
+    draft: Draft | None = None,
     wait: bool = False,
     on_step: OnStep = quietly,
 ) -> Backup:
-    """`seen` is the live log's stat from before it was read. Windows needs both files to be closed by now."""
-    with explained(f"swap the log of {session.id}"), drafted(session) as draft:
-        on_step("backup")
-        draft.copy_log()
+    """`seen` is the live log's stat from before it was read; a `draft` holds its copy already.
+
+    Windows needs both logs to be closed by now.
+    """
+    with explained(f"swap the log of {session.id}"), contextlib.ExitStack() as stack:
+        if draft is None:
+            on_step("backup")
+            draft = stack.enter_context(drafted(session))
+            draft.copy_log()
         os.utime(stage, ns=(seen.st_atime_ns, seen.st_mtime_ns))  # a swap is not activity
         copy_access(stage, seen)
         on_step("swap")

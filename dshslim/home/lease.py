@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from dshslim.errors import InUseError
+from dshslim.home.files import explained
 from dshslim.home.locate import Session, resolve_home
 from dshslim.log.durable import hand_over
 
@@ -22,7 +23,8 @@ _HOW_TO_RELEASE = "Send /new in the chat plugin that uses it, or quit DSH. With 
 
 def in_use(session: Session) -> bool:
     """Whether a process holds the lease right now. Nothing is written."""
-    return session.home is not None and _is_held(session)
+    with explained(f"tell whether {session.id} is in use"):
+        return session.home is not None and _is_held(session)
 
 
 def await_release(session: Session, *, wait: bool, on_wait: Callable[[], object] | None = None) -> None:

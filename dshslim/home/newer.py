@@ -1,5 +1,7 @@
 """What a live log holds beyond some other version of it."""
 
+import copy
+
 from dshslim.session.catalog import BY_NAME, Carry
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
@@ -10,8 +12,22 @@ def substantial(live: Index, start: int) -> list[int]:
     return [seq for seq in range(start, len(live)) if not _is_marker(live.type_of(seq))]
 
 
+def is_upload_marker(name: str) -> bool:
+    return name in BY_NAME and BY_NAME[name].carry is Carry.NEVER
+
+
 def _is_marker(name: str) -> bool:
-    return name == "session/end-seed" or (name in BY_NAME and BY_NAME[name].carry is Carry.NEVER)
+    return name == "session/end-seed" or is_upload_marker(name)
+
+
+def before_late_markers(live: Index, other: Index) -> Index:
+    """A view of `live` that ends before the markers which it gained after `other` was made."""
+    end, known = len(live), set(zip(other.times, other.kinds, strict=True))
+    while end and _is_marker(live.type_of(end - 1)) and (live.times[end - 1], live.kinds[end - 1]) not in known:
+        end -= 1
+    view = copy.copy(live)
+    view.kinds = live.kinds[:end]  # which gives an index its length; no fold holds a marker
+    return view
 
 
 def missing_from(other: Index, live: Index) -> list[int]:

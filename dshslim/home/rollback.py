@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,14 +11,14 @@ from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.home import cache
-from dshslim.home.backups import Backup, all_backups, numbered_folders, shelf_of
+from dshslim.home.backups import Backup, numbered_folders, shelf_of
 from dshslim.home.files import convert, copy_verified, digest_of, explained, starts_with, stat_of
-from dshslim.home.install import OnStep, describe, install, quietly, staged_log
+from dshslim.home.install import OnStep, describe, install, inverted, quietly, staged_log
 from dshslim.home.lease import await_release, lease
 from dshslim.home.ledger import judged_backups, latest_swap, next_undo, pass_over
 from dshslim.home.locate import Session, list_logs, live_log
 from dshslim.home.manifest import Swap, read_manifest
-from dshslim.home.newer import in_words, missing_from, substantial
+from dshslim.home.newer import in_words, is_upload_marker, missing_from, substantial
 from dshslim.home.swap import figures, open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
 from dshslim.rewrite.graft import write_grafted
@@ -68,13 +69,12 @@ class PreparedRollback(Struct, frozen=True):
 
 def last_swapped(home: Path) -> Session:
     """The session with the latest swap that has not been undone."""
-    live = {stored.session.id: stored.session for stored in list_logs(home)}
+    sessions = [stored.session for stored in list_logs(home)]
     swaps: list[tuple[int, Session]] = []
-    for stored in all_backups(home, pass_over):
-        if session := live.get(stored.id):
-            backups = judged_backups(session, pass_over)
-            number = next_undo(backups)
-            swaps += [(backup.manifest.created, session) for backup in backups if backup.number == number]
+    for session in sessions:
+        backups = _telling_backups(session)
+        number = next_undo(backups)
+        swaps += [(backup.manifest.created, session) for backup in backups if backup.number == number]
     if not swaps:
         raise RefusedError("nothing-to-undo", f"no swap in {home} is left to undo", "`dshslim backups` lists backups.")
     return max(swaps, key=lambda swap: swap[0])[1]
@@ -116,19 +116,27 @@ def prepare_rollback(
         yield PreparedRollback(session, preview, stage, seen, record)
 
 
-def _choose(session: Session, to: int | None) -> Backup:
+def _telling_backups(session: Session) -> list[Backup]:
+    """An unreadable manifest is an error only if it may tell of a later swap than the others do."""
     backups = judged_backups(session, pass_over)
-    number, latest = next_undo(backups) if to is None else to, latest_swap(backups)
-    for other, folder in numbered_folders(shelf_of(session)):
-        # An unreadable manifest matters if it is the one wanted, or may tell of a later swap.
-        if other == number or (to is None and other > (latest[0].number if latest else 0)):
+    latest = latest_swap(backups)
+    for number, folder in numbered_folders(shelf_of(session)):
+        if latest is None or number > latest[0].number:
             read_manifest(folder)
+    return backups
+
+
+def _choose(session: Session, to: int | None) -> Backup:
+    backups = _telling_backups(session) if to is None else judged_backups(session, pass_over)
+    number = next_undo(backups) if to is None else to
     hint = f"`{join(['dshslim', 'backups', session.id])}` lists its backups, and --to NUMBER restores one."
     if number is None:
         raise RefusedError("nothing-to-undo", f"no swap of {session.id} is left to undo", hint)
     for backup in backups:
         if backup.number == number:
             return backup
+    if folder := dict(numbered_folders(shelf_of(session))).get(number):
+        read_manifest(folder)  # says what is wrong with it
     raise RefusedError("no-backup", f"{session.id} has no backup {number}, or it was pruned", hint)
 
 
@@ -202,12 +210,27 @@ def _sum_up(
         if new is None:
             record, after = Swap(backup.digest, backup.digest, events=0, promise=None), None
         else:
-            record, after = describe(new, live), figures(new)
+            record, after = _describe(session, backup, live, new, is_grafted=grafted is not None), figures(new)
         if new is None or new.errors:
             warnings.append("the backup is of a damaged log, and is put back as it was")
-        if new and live and grafted is None and (newer := missing_from(new, live)):
+        if new is not None and live is not None and grafted is None and (newer := missing_from(new, live)):
             warnings.append(f"newer events leave the session ({in_words(live, newer)}); they stay in a new backup")
-    before, exact = figures(live) if live else None, record.installed == backup.digest
+    before, exact = None if live is None else figures(live), record.installed == backup.digest
     return replace(record, restores=backup.number, next_undo=manifest.previous_swap), RollbackPreview(
         session.id, backup.number, manifest.created, manifest.reason, before, after, exact, grafted or 0, warnings
     )
+
+
+def _describe(session: Session, backup: Backup, live: Index | None, new: Index, *, is_grafted: bool) -> Swap:
+    """Undoing a swap walks its seq map backwards. Grafted events keep their order at the end of the log."""
+    swap = backup.manifest.swap
+    if live is None or swap is None or not starts_with(session.log, swap.stable):
+        return describe(new, live)
+    runs = inverted(swap.seq_runs)
+    if is_grafted:
+        moved = [seq for seq in range(swap.events, len(live)) if not is_upload_marker(live.type_of(seq))]
+        pairs = enumerate(moved, len(new) - len(moved))
+        for _, group in groupby(pairs, key=lambda pair: pair[1] - pair[0]):
+            run = list(group)
+            runs.append((*run[0], len(run)))
+    return replace(describe(new, None), seq_runs=runs)

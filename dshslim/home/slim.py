@@ -10,6 +10,7 @@ An exception of any kind, at any point, leaves the whole old log or the whole ne
 import contextlib
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import tzinfo
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from dshslim.home.lease import await_release
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of
+from dshslim.home.store import drafted
 from dshslim.home.trial import Trial, try_with_dsh
 from dshslim.home.verify import Verification, verify
 from dshslim.log import layout
@@ -90,13 +92,17 @@ class Slim:
     def apply(self, *, reason: str = "slim", wait: bool = False, dsh: list[str] | None = None) -> Slimmed:
         """`reason` goes into the backup's manifest. `dsh`, from `find_dsh`, must resume the new log first."""
         session, on_step = self.session, self._on_step
-        with explained(f"write the new log of {session.id}"), staged_log(session) as stage:
-            on_step("rewrite")
-            record = self._write(stage)
+        with explained(f"slim {session.id}"), staged_log(session) as stage, drafted(session) as draft:
+            with ThreadPoolExecutor(1) as thread:  # copying and hashing leave the interpreter to the rewrite
+                on_step("backup")
+                copying = thread.submit(draft.copy_log)
+                on_step("rewrite")
+                record = self._write(stage)
+                copying.result()
             shown = preview(self.index, self.plan, record.installed.bytes, self._zone)
             self.index.log.close()
             trial = self._try(stage, dsh) if dsh else None
-            backup = install(session, stage, self._seen, record, reason=reason, wait=wait, on_step=on_step)
+            backup = install(session, stage, self._seen, record, reason=reason, draft=draft, wait=wait, on_step=on_step)
         on_step("verify")
         try:
             return Slimmed(shown, backup.number, backup.folder, verify(session), trial)

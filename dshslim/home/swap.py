@@ -15,7 +15,7 @@ from dshslim.home.install import OnStep, describe, install, quietly, staged_log
 from dshslim.home.lease import await_release
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.newer import in_words, missing_from
+from dshslim.home.newer import before_late_markers, in_words, missing_from
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 from dshslim.rewrite.preview import Figures
@@ -79,9 +79,11 @@ def prepare_swap(
             with open_log(stage, thorough=True) as new, open_if_readable(session.log, progress) as live:
                 _refuse_faults(file, new, live)
                 _refuse_stranger(file, new, live, session)
+                before = None if live is None else figures(live)
+                live = None if live is None else before_late_markers(live, new)
                 warnings = _losses(file, new, live, accept_changes=accept_changes, discard_newer=discard_newer)
                 record = describe(new, live)
-                preview = SwapPreview(session.id, figures(live) if live else None, figures(new), warnings)
+                preview = SwapPreview(session.id, before, figures(new), warnings)
             if record.installed.bytes == seen.st_size and digest_of(session.log) == record.installed:
                 raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
         yield PreparedSwap(session, preview, stage, seen, record)
@@ -109,7 +111,8 @@ def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Sessio
     if header.id != session.id:
         raise RefusedError("other-session", f"{file} is the session {header.id}, not {session.id}", hint)
     # A log that is not where its header says stops DSH from listing any session.
-    if header != live.header if live else layout.project_folder(header.cwd) != session.log.parent.parent.name:
+    is_misplaced = layout.project_folder(header.cwd) != session.log.parent.parent.name
+    if is_misplaced if live is None else header != live.header:
         raise RefusedError("other-session", f"{file} has this id, but another header than the live log", hint)
 
 

@@ -162,6 +162,14 @@ class Dsh:
         """Like `load`, for a live session."""
         return self._ask("view", id=id)
 
+    def sessions(self) -> dict[str, Json]:
+        """Every stored session, with the values that DSH's list shows from its projection cache."""
+        return self._ask("list")
+
+    def observe(self, id: str) -> Json:
+        """The values that DSH folds, on top of its cache, when it reads a session without resuming it."""
+        return self._ask("observe", id=id)
+
     def log(self, id: str) -> Path:
         folder = log_path(self.home, {"id": id})
         (log,) = self.home.glob(f"sessions/*/{folder.parent.name}/{folder.name}")

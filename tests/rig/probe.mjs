@@ -68,6 +68,19 @@ export function apply(ctx) {
         await sleep(30)
       }
     },
+    async list() {
+      const cache = ctx.get('sessionProjectionCache')
+      const stored = await ctx.get('sessionPersistence').list()
+      return Object.fromEntries(stored.map(({ header }) => [header.id, cache.cachedSnapshot(header)?.values ?? {}]))
+    },
+    async observe({ id }) {
+      const observation = await ctx.get('sessionQuery').observeSession(id)
+      try {
+        return observation.projections.values
+      } finally {
+        observation[Symbol.dispose]()
+      }
+    },
     view: ({ id }) => view(ctx.agents.get(id).session),
     append: ({ id, type, data, options }) =>
       ctx.agents.get(id).session.append(type, data, ...(options ? [options] : [])).seq,

@@ -1,0 +1,225 @@
+"""Fail, interrupt or kill at the 1st, 2nd, ... file operation until none fires."""
+
+import errno
+import io
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from dshslim.errors import DshslimError
+from dshslim.home.backups import list_backups
+from dshslim.home.lease import in_use
+from dshslim.home.ledger import judged_backups, next_undo
+from dshslim.home.locate import Session, find_session
+from dshslim.home.rollback import prepare_rollback
+from dshslim.home.slim import prepare_slim
+from dshslim.home.swap import prepare_swap
+from dshslim.home.verify import verify
+from dshslim.rewrite.execute import rewrite
+from dshslim.rewrite.options import Options
+from tests.rig import HOME
+
+from .support import cache_of, log_of, read_json, talk
+
+ID = "fa0fbbc7-c88c-4e31-a3e4-656d27b52bf0"  # the smallest recording
+KILLED = 9
+TAKES_SPACE = ("write", "mkdir", "fsync")
+
+
+class Disk:
+    """Calls `before` and `after` around every file operation. Syncs are recorded by their inode, not carried out."""
+
+    def __init__(self, patch: pytest.MonkeyPatch, before: Callable[[str], None], after: Callable[[str], None]) -> None:
+        self.calls: list[tuple[str, object]] = []
+        self._before, self._after, self._open = before, after, io.open
+        for name in ("open", "mkdir", "rename", "replace", "unlink", "utime"):
+            patch.setattr(os, name, self._watched(name, getattr(os, name)))
+        patch.setattr(os, "fsync", self._watched("fsync", lambda descriptor: None))
+        patch.setattr(io, "open", self._watched("open", self._open_file))
+
+    def _watched(self, name, operation):
+        def call(*arguments, **options):
+            self._before(name)
+            result = operation(*arguments, **options)
+            if name in ("fsync", "rename", "replace"):
+                self.calls.append((name, os.fstat(arguments[0]).st_ino if name == "fsync" else Path(arguments[1])))
+            if name in ("rename", "replace"):
+                self._after(name)
+            return result
+
+        return call
+
+    def _open_file(self, path, mode="r", *rest, **options):
+        if mode != "wb":
+            return self._open(path, mode, *rest, **options)
+        before = self._before
+
+        class Tearing(io.FileIO):
+            def write(self, data):
+                half = super().write(data[: len(data) // 2])
+                before("write")
+                return half + super().write(data[half:])
+
+        return Tearing(path, "w")
+
+
+def swap(session: Session) -> None:
+    with prepare_swap(session, session.home / "cut.zstd") as job:
+        job.apply()
+
+
+def slim(session: Session) -> None:
+    with prepare_slim(session, Options(keep=0)) as job:
+        job.apply()
+
+
+def rollback(session: Session) -> None:
+    with prepare_rollback(session) as job:
+        job.apply()
+
+
+@pytest.fixture(params=[swap, rollback, slim])
+def operation(request):
+    return request.param
+
+
+@pytest.fixture
+def fresh(tmp_path, operation) -> Callable[[], Session]:
+    """Makes homes in which the operation is due. For a rollback, there is a turn to graft."""
+    template, numbers = tmp_path / "template", itertools.count()
+    for source in (log_of(HOME, ID), cache_of(HOME, ID)):
+        (template / source.relative_to(HOME)).parent.mkdir(parents=True)
+        shutil.copyfile(source, template / source.relative_to(HOME))
+    session = find_session(ID, template)
+    rewrite(session.log, template / "cut.zstd", Options(keep=0))
+    if operation is rollback:
+        swap(session)
+        talk(session.log, "newer")
+        shutil.copyfile(cache_of(HOME, ID), cache_of(template, ID))  # so that there is something to evict
+    return lambda: find_session(ID, shutil.copytree(template, tmp_path / str(next(numbers))))
+
+
+def attempt(operation, session: Session, fault: str, nth: int) -> tuple[bool, BaseException | None]:
+    """Whether the fault fired, and what was raised."""
+    counter, fired = itertools.count(1), []
+
+    def strike(name: str) -> None:
+        if fault == "ENOSPC" and name not in TAKES_SPACE:
+            return
+        if next(counter) == nth or (fired and fault == "ENOSPC"):  # a full disk stays full
+            fired.append(name)
+            if fault == "kill":
+                os._exit(KILLED)
+            raise KeyboardInterrupt if fault == "interrupt" else OSError(getattr(errno, fault), fault)
+
+    def struck() -> BaseException | None:
+        with pytest.MonkeyPatch.context() as patch:
+            Disk(patch, strike, strike if fault in ("kill", "interrupt") else len)
+            try:
+                operation(session)
+            except (DshslimError, KeyboardInterrupt) as error:
+                return error
+        return None
+
+    if fault != "kill":
+        error = struck()
+        return bool(fired), error
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(1 if struck() else 0)
+        finally:
+            os._exit(2)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert code in (0, KILLED)
+    return code == KILLED, None
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("fault", ["EIO", "ENOSPC", "interrupt", "kill"])
+def test_no_fault_breaks_an_invariant(operation, fresh, fault, monkeypatch):
+    if fault == "kill" and sys.platform == "win32":
+        pytest.skip("needs fork")
+    if operation is slim and fault in ("EIO", "kill"):
+        pytest.skip("slim ends in the same transaction as swap")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    session = fresh()
+    old, backups_before, undo_before = session.log.read_bytes(), list_backups(session), next_undo(list_backups(session))
+    operation(session)
+    new, undo_after, outcomes = session.log.read_bytes(), next_undo(list_backups(session)), set()
+
+    for nth in itertools.count(1):
+        session = fresh()
+        fired, error = attempt(operation, session, fault, nth)
+        if not fired:
+            break
+        live, backups = session.log.read_bytes(), judged_backups(session)
+        assert live in (old, new)
+        assert not in_use(session)
+        assert next_undo(backups) == (undo_after if live == new else undo_before)
+        outcomes.add(live == new)
+        if isinstance(error, DshslimError):
+            assert error.changed == (live == new), error.message
+        if live == new:
+            assert backups[-1].log.read_bytes() == old
+            assert [row["seq"] for row in read_json(cache_of(session.home, ID))["record"]["rows"].values()] == [-1]
+        else:
+            assert fault == "kill" or (error and len(backups) == len(backups_before))
+            operation(session)
+            assert session.log.read_bytes() == new
+            assert next_undo(judged_backups(session)) == (undo_after and list_backups(session)[-1].number)
+            assert not list(session.log.parent.glob(".dshslim-*"))
+        assert verify(session).ok
+    assert outcomes == {False, True}
+
+
+def test_everything_is_on_the_disk_before_the_next_thing_depends_on_it(operation, fresh):
+    session = fresh()
+    with pytest.MonkeyPatch.context() as patch:
+        disk = Disk(patch, len, len)
+        operation(session)
+    backup, cache = list_backups(session)[-1], cache_of(session.home, ID)
+
+    def sync(path: Path) -> list[tuple[str, object]]:
+        return [] if path.is_dir() and sys.platform == "win32" else [("fsync", path.stat().st_ino)]
+
+    def assert_in_order(*expected: tuple[str, object]) -> None:
+        calls = iter(disk.calls)
+        assert all(call in calls for call in expected), disk.calls
+
+    assert_in_order(*sync(session.log), ("replace", session.log))
+    assert_in_order(
+        *sync(backup.log),
+        *sync(backup.folder),
+        ("rename", backup.folder),
+        *sync(backup.folder.parent),
+        *sync(cache),
+        ("replace", cache),
+        *sync(cache.parent),
+        ("replace", session.log),
+        *sync(session.log.parent),
+        ("replace", backup.folder / "manifest.json"),
+    )
+
+
+@pytest.mark.parametrize("operation", [swap])
+def test_a_failure_after_the_replace_says_so_and_can_be_rolled_back(fresh, operation):
+    session = fresh()
+    old = session.log.read_bytes()
+
+    def fail_once_swapped(name: str) -> None:
+        if name in ("fsync", "write") and ("replace", session.log) in disk.calls:
+            raise OSError(errno.EIO, "Input/output error")
+
+    with pytest.MonkeyPatch.context() as patch:
+        disk = Disk(patch, fail_once_swapped, len)
+        with pytest.raises(DshslimError, match="swapped, durability unconfirmed: Input/output error"):
+            operation(session)
+    talk(session.log, "newer")
+    rollback(session)
+    assert session.log.read_bytes().startswith(old)
+    assert list_backups(session)[0].manifest.swap.confirmed

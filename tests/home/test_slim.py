@@ -1,0 +1,223 @@
+"""`slim`, `swap` and `demo`."""
+
+import os
+import stat
+import sys
+import threading
+
+import pytest
+
+from dshslim.errors import RefusedError
+from dshslim.home.backups import list_backups
+from dshslim.home.lease import in_use, lease
+from dshslim.home.locate import find_session
+from dshslim.home.slim import prepare_slim
+from dshslim.rewrite.options import Options
+from tests.rig import odd, plaintext, recordings, rows, write_log
+
+from .support import (
+    append,
+    ask,
+    cache_of,
+    log_of,
+    make_plain,
+    other_process_leasing,
+    prompts,
+    refusal,
+    run,
+    snapshot,
+    talk,
+)
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no owner and mode bits")
+
+
+@pytest.mark.parametrize("id", recordings())
+def test_slim_verifies_and_rolls_back_byte_for_byte(home, id):
+    original = log_of(home, id).read_bytes()
+    result = ask(home, "slim", id, 0, "--yes")
+    assert result["changed"]
+    assert result["verification"]["ok"]
+    assert log_of(home, id).stat().st_size == result["preview"]["after"]["bytes"]
+    assert ask(home, "rollback", "--yes")["exact"]
+    assert log_of(home, id).read_bytes() == original
+    assert ask(home, "verify", id)["ok"]
+
+
+def test_the_default_keeps_what_the_model_sees_and_a_limit_lifts_it(home):
+    default = ask(home, "slim", "chat-bot", "--dry-run")["preview"]
+    assert (default["after"]["turns"], default["context_changes"]) == (76, False)
+    assert ask(home, "slim", "chat-bot", "--max-size", "1MB", "--dry-run")["preview"]["after"]["turns"] == 100
+    assert refusal(home, "slim", "chat-bot", "--no-summary", "--yes", code=2) == "summary-unused"
+
+
+def test_the_preview_comes_first_and_the_undo_command_last(home, tmp_path):
+    lines = run(tmp_path, "slim", log_of(home, "chat-bot"), 5, "--yes").stdout.splitlines()
+    assert lines[0].split() == ["before", "after"]
+    assert lines[-1].startswith("To undo: dshslim rollback chat-bot --home ")
+    assert b"-m dshslim search" in plaintext(log_of(home, "chat-bot"))
+
+
+def test_nothing_changes_unconfirmed_in_a_dry_run_or_without_gain(home):
+    run(home, "slim", "chat-bot", 5, "--yes")
+    before = snapshot(home)
+    assert refusal(home, "slim", "stateful", 2) == "needs-confirmation"
+    assert "Dry run" in run(home, "slim", "never-compacted", 2, "--externalize", "2k", "--dry-run").stdout
+    for words in (["never-compacted"], ["chat-bot", 5], ["retries", "all"]):
+        assert "Nothing to gain" in run(home, "slim", *words, "--yes").stdout
+    assert snapshot(home) == before
+
+
+def test_a_context_near_the_window_gets_a_keep_that_makes_room(home):
+    log = log_of(home, "usage-3x")
+    lines = rows(log)
+    for row in lines:
+        if row["type"] == "request/context":
+            row["data"]["contextWindow"] = 70_000
+    write_log(log, lines)
+    keep = ask(home, "slim", "usage-3x", "--yes")["suggested_keep"]
+    after = ask(home, "slim", "usage-3x", keep, "--yes")
+    assert after["preview"]["after"]["tokens"] < 70_000 * 0.6
+    assert after["suggested_keep"] is None
+
+
+def test_externalized_text_goes_into_the_home(home):
+    result = ask(home, "slim", "never-compacted", 10, "--externalize", "2k", "--yes")
+    assert result["preview"]["events_externalized"]
+    assert list((home / "dshslim" / "external" / "never-compacted").iterdir())
+
+
+def test_a_plain_home_stays_plain(home, tmp_path):
+    run(home, "rewrite", log_of(home, "retries"), tmp_path / "cut.zstd", 2)
+    log = make_plain(log_of(home, "retries"))
+    original = log.read_bytes()
+    for words in (["swap", "retries", tmp_path / "cut.zstd"], ["slim", "retries", 1]):
+        run(home, *words, "--yes")
+        assert log_of(home, "retries").read_bytes().startswith(b'{"type":"session"')
+    talk(log, "later")
+    for _ in range(2):
+        run(home, "rollback", "--yes")
+    assert log.read_bytes().startswith(original)
+    assert prompts(log)[-1] == "later"
+
+
+@posix
+def test_the_log_keeps_its_mode_and_all_else_is_private(home):
+    log_of(home, "never-compacted").chmod(0o640)
+    run(home, "slim", "never-compacted", 10, "--externalize", "2k", "--yes")
+    assert stat.S_IMODE(log_of(home, "never-compacted").stat().st_mode) == 0o640
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (home / "dshslim").rglob("*")} == {0o600, 0o700}
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can give files away")
+def test_root_leaves_everything_to_the_owner_of_the_home(home):
+    for path in (home, *home.rglob("*")):
+        os.chown(path, 1234, 5678)
+    run(home, "slim", "never-compacted", 10, "--externalize", "2k", "--yes")
+    run(home, "rollback", "--yes")
+    run(home, "backup", "retries")
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in home.rglob("*")} == {(1234, 5678)}
+
+
+def test_a_session_in_use_is_refused_or_waited_for(home, tmp_path):
+    run(home, "slim", "retries", 3, "--yes")
+    log = log_of(home, "retries")
+    run(home, "rewrite", log, tmp_path / "cut.zstd", 2)
+    with other_process_leasing(log) as holder:
+        for words in (["slim", "retries", 1], ["swap", "retries", tmp_path / "cut.zstd"], ["rollback"]):
+            assert refusal(home, *words, "--yes", code=3) == "in-use"
+        assert "/new" in run(home, "evict", "retries", code=3).stderr
+        assert "in use" in run(home, "slim", "retries", 1, "--dry-run").stderr
+        steps = []
+
+        def on_step(step):
+            steps.append(step)
+            if step == "wait":
+                talk(log, "said while we waited")
+                threading.Timer(0.1, holder.stdin.close).start()
+
+        with prepare_slim(find_session(log), Options(keep=1), wait=True, on_step=on_step) as job:
+            job.apply(reason="watch", wait=True)
+    assert steps == ["wait", "analyze", "backup", "rewrite", "swap", "verify"]
+    assert prompts(log) == ["said while we waited"]
+    assert list_backups(find_session(log))[-1].manifest.reason == "watch"
+
+
+def test_our_lease_keeps_another_process_out(home):
+    session = find_session("retries", home)
+    with lease(session), other_process_leasing(session.log) as holder:
+        assert holder is None
+        assert in_use(session)
+    assert not in_use(session)
+
+
+def test_a_log_that_grew_after_the_preview_is_not_replaced(home):
+    log = log_of(home, "retries")
+    with prepare_slim(find_session(log), Options(keep=1)) as job:
+        talk(log, "meanwhile")
+        before = snapshot(home)
+        with pytest.raises(RefusedError, match="changed while dshslim worked"):
+            job.apply()
+    assert snapshot(home) == before
+
+
+@pytest.mark.parametrize("keep", [0, 2, "all"])
+def test_swap_refuses_a_file_that_lacks_newer_turns(home, tmp_path, keep):
+    log, file = log_of(home, "retries"), tmp_path / "cut.zstd"
+    run(home, "rewrite", log, file, keep)
+    talk(log, "newer")
+    assert refusal(home, "swap", "retries", file, "--yes") == "stale-file"
+    assert refusal(home, "swap", "retries", file, "--yes", "--accept-changes") == "stale-file"
+    assert "they stay in the backup" in run(home, "swap", "retries", file, "--yes", "--discard-newer").stderr
+
+
+@pytest.mark.parametrize("keep", [0, 2])
+def test_swap_takes_a_cut_of_a_cut_and_ignores_a_resume_marker(home, tmp_path, keep):
+    log, first, second = log_of(home, "retries"), tmp_path / "1.zstd", tmp_path / "2.jsonl"
+    run(home, "rewrite", log, first, 3)
+    run(home, "rewrite", first, second, keep)
+    append(log, {"type": "session/end-seed", "data": {}})
+    assert refusal(home, "swap", "retries", second) == "needs-confirmation"
+    run(home, "swap", "retries", second, "--yes")
+    assert plaintext(log) == second.read_bytes()
+    assert ask(home, "verify", "retries")["ok"]
+
+
+def test_swap_refuses_what_is_not_this_session_whole(home, tmp_path):
+    assert refusal(home, "swap", "retries", log_of(home, "crashed"), "--yes") == "other-session"
+    assert refusal(home, "swap", "subagents", odd("bad-title"), "--yes") == "check-failed"
+    assert refusal(home, "swap", "subagents", odd("notepad"), "--yes") == "check-failed"
+    assert refusal(home, "swap", "retries", log_of(home, "retries"), "--yes") == "same-log"
+    assert refusal(home, "swap", "retries", cache_of(home, "retries"), "--yes") == "not-a-log"
+    header, *events = rows(log_of(home, "never-compacted"))
+    moved = write_log(tmp_path / "moved.zstd", [header | {"cwd": "/elsewhere"}, *events])
+    assert refusal(home, "swap", "never-compacted", moved, "--yes") == "other-session"
+    [row for row in events if row["type"] == "sandbox/mode"][-1]["data"]["mode"] = "danger-full-access"
+    widened = write_log(tmp_path / "widened.zstd", [header, *events])
+    assert refusal(home, "swap", "never-compacted", widened, "--yes") == "not-a-cut"
+    assert "sandbox" in run(home, "swap", "never-compacted", widened, "--yes", "--accept-changes").stderr
+
+
+@pytest.mark.parametrize("damage", ["bad-title", "no-header", "notepad"])
+def test_a_damaged_log_can_be_replaced_and_put_back(home, tmp_path, damage):
+    log, sound = log_of(home, "subagents"), tmp_path / "sound.zstd"
+    sound.write_bytes(log.read_bytes())
+    log.write_bytes(odd(damage).read_bytes())
+    run(home, "swap", "subagents", sound, "--yes")
+    assert ask(home, "verify", "subagents")["ok"]
+    assert "damaged" in run(home, "rollback", "--yes").stderr
+    assert log.read_bytes() == odd(damage).read_bytes()
+    run(home, "rollback", "subagents", "--to", 2, "--yes")
+    assert log.read_bytes() == sound.read_bytes()
+
+
+def test_demo_shows_a_gain_and_leaves_the_users_home_alone(home, tmp_path):
+    before = snapshot(home)
+    result = ask(home, "demo")
+    assert result["restored"]
+    assert result["preview"]["after"]["bytes"] < result["preview"]["before"]["bytes"] / 5
+    assert result["preview"]["after"]["tokens"] < result["preview"]["before"]["tokens"]
+    assert refusal(home, "demo", "--keep-home", home) == "out-exists"
+    assert "byte for byte" in run(home, "demo", "--keep-home", tmp_path / "demo").stdout
+    assert len(ask(tmp_path / "demo", "backups")["backups"]) == 2
+    assert snapshot(home) == before
