@@ -13,7 +13,7 @@ def quote(word: str) -> str:
     """One argument. Neither shell expands or runs any part of it.
 
     PowerShell joins quoted pieces only after a bare start, so it splits a word that needs pieces and starts with an odd
-    character. An absolute path never does.
+    character, such as a \\\\server path with an apostrophe. Each part is still only text.
     """
     if _BARE.fullmatch(word):
         return word

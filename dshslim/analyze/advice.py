@@ -1,5 +1,6 @@
 """The command to run next."""
 
+import contextlib
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from dshslim.session.state import context_window
 
 # DSH compacts by itself at this share of the window, so a fuller context means that it could not.
 _CROWDED_SHARE = 0.8
-_ROOMY_SHARE = 0.4
+_ROOMY_SHARES = (0.4, 0.7)
 
 
 class Subject(Struct, frozen=True):
@@ -49,12 +50,13 @@ def advise(cuts: Cuts, subject: Subject) -> Advice:
     window = context_window(index)
     if window and index.context_tokens > _CROWDED_SHARE * window:
         full = f"The context fills {index.context_tokens / window:.0%} of the model's window."
-        cut = cuts.cut(_fitting_turns(index))
+        turns, share = _fitting_turns(index)
+        cut = cuts.cut(turns)
         if cut.after and cut.after.tokens < index.context_tokens:
             how = (
-                f"This keeps the turns that fit in {_ROOMY_SHARE:.0%} of it."
+                f"This keeps the turns that fit in {share:.0%} of it."
                 if cut.turns_kept
-                else f"Not even the last turn fits in {_ROOMY_SHARE:.0%} of it, so this keeps only a checkpoint; "
+                else f"Not even the last turn fits in {share:.0%} of it, so this keeps only a checkpoint; "
                 "--externalize 16k may save that turn."
             )
             return Advice(f"{full} {how}", subject.cut_command(cut.keep), cut)
@@ -63,8 +65,9 @@ def advise(cuts: Cuts, subject: Subject) -> Advice:
     return Advice("No cut is needed: none would gain anything without changing what the model sees.")
 
 
-def _fitting_turns(index: Index) -> int:
-    try:
-        return make_plan(index, Options(max_window_share=_ROOMY_SHARE)).turns_kept
-    except RefusedError:
-        return 0
+def _fitting_turns(index: Index) -> tuple[int, float]:
+    """The first share of the window that holds a turn, and how many it holds."""
+    for share in _ROOMY_SHARES:
+        with contextlib.suppress(RefusedError):
+            return make_plan(index, Options(max_window_share=share)).turns_kept, share
+    return 0, _ROOMY_SHARES[-1]

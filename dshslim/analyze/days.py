@@ -46,10 +46,11 @@ def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]
     """Each day with a turn or a message, and the positions of its turns in `index.turns`."""
     starts = [turn.start for turn in index.turns]
     position_of = {seq: position for position, seq in enumerate(starts)}
+    from_user = {seq for seq, source in index.sources.items() if source == "user"}
     days = []
     for date, seqs in sorted(_events_by_date(index, zone).items()):
         started = [position_of[seq] for seq in seqs if seq in position_of]
-        asked = sum(index.sources.get(seq) == "user" for seq in seqs)
+        asked = len(from_user.intersection(seqs))
         day = Day(date, asked, len(started), tokens_added(index, seqs), sum(map(index.sizes.__getitem__, seqs)))
         if day.turns or day.tokens:
             running = [max(0, bisect.bisect_right(starts, seqs[0]) - 1)] if starts else []
@@ -59,9 +60,9 @@ def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]
 
 def _events_by_date(index: Index, zone: tzinfo | None) -> dict[str, list[int]]:
     first = 0 if index.opening is None else index.turns[0].start if index.turns else len(index)
-    times = index.times
+    minutes = [time // 60_000 for time in index.times]
     dates: dict[str, list[int]] = defaultdict(list)
     # Finding a date is slow, and a minute lies within one day.
-    for minute, seqs in groupby(range(first, len(index)), key=lambda seq: times[seq] // 60_000):
+    for minute, seqs in groupby(range(first, len(index)), key=minutes.__getitem__):
         dates[day_of(minute * 60_000, zone)] += seqs
     return dates

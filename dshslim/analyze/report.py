@@ -2,6 +2,7 @@
 
 import heapq
 from datetime import tzinfo
+from itertools import compress
 
 from msgspec import Struct
 
@@ -89,18 +90,18 @@ def context_curve(index: Index) -> list[tuple[int, int]]:
     header, system = KIND["request/header"], KIND["system/message"]
     tools = prompt = talk = wide = 0
     curve = []
-    for seq, price in enumerate(tokens):
+    for seq in sorted({*compress(range(len(index)), tokens), *replaced}):
         if kinds[seq] == header:
-            tools = price
-        elif price or seq in replaced:
-            for node, sign in ((seq, 1), *((gone, -1) for gone in replaced.get(seq, ()))):
-                if kinds[node] == system:
-                    prompt += sign * tokens[node]
-                else:
-                    talk += sign * tokens[node]
-                    wide += sign * index.wide[node]
+            tools = tokens[seq]
+        elif kinds[seq] == system:
+            prompt += tokens[seq]
         else:
-            continue
+            talk, wide = talk + tokens[seq], wide + index.wide[seq]
+        for gone in replaced.get(seq, ()):
+            if kinds[gone] == system:
+                prompt -= tokens[gone]
+            else:
+                talk, wide = talk - tokens[gone], wide - index.wide[gone]
         curve.append((seq, rates.tokens(Size(tools + prompt, talk, wide))))
     return curve
 

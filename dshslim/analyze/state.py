@@ -89,7 +89,7 @@ def state_events(index: Index, keep: Keep, *, routine: bool = False) -> StateEve
             rescued_below=_turns_to_reach(index, min(seqs)) if seqs else None,
         )
         for name, seqs in current.items()
-        if name not in _AUDIT
+        if name not in _AUDIT and (seqs or name != "session/end-seed")  # without a fork it only marks restarts
     ]
     left_out = sum(map(len, by_type.values())) - len(listed)
     return StateEvents(cut, len(index.turns), states, list(events.values()), left_out, index.faults)

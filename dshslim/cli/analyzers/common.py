@@ -69,10 +69,11 @@ def size_after(after: Outcome) -> str:
     return f"{'' if after.bytes_exact else '~'}{byte_size(after.bytes)}"
 
 
-def fates_in_words(fates: Fates) -> str:
+def fates_in_words(fates: Fates) -> list[str]:
+    """With counts only if the turns fare differently."""
     counts = {name.replace("_", " "): getattr(fates, name) for name in Fates.__struct_fields__}
     present = {word: count for word, count in counts.items() if count}
-    return "".join(present) if len(present) == 1 else ", ".join(f"{n:,} {word}" for word, n in present.items())
+    return [f"{count:,} {word}" for word, count in present.items()] if len(present) > 1 else list(present) or [""]
 
 
 def context_in_words(after: Outcome) -> str:

@@ -38,7 +38,7 @@ def keptstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
     if after := result.cut.after:
         say(f"Result: {size_after(after)} on disk, {plural(after.events, 'event')}, about {after.tokens:,} tokens.")
         if result.cut.turns_dropped:
-            say(f"Turns: {fates_in_words(after.fates)}.")
+            say(f"Turns: {', '.join(fates_in_words(after.fates))}.")
         say(context_in_words(after))
     say()
     _show_types(result, show_all)
@@ -120,7 +120,9 @@ def _value(state: State) -> str:
 def _rescuer(state: State, turns: int) -> str | None:
     if not state.rescued_below:
         return None
-    return "any cut" if state.rescued_below == turns else f"KEEP < {state.rescued_below}"
+    if state.rescued_below == turns:
+        return "any cut"
+    return "KEEP 0" if state.rescued_below == 1 else f"KEEP < {state.rescued_below}"
 
 
 @click.command()

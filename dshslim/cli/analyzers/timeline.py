@@ -26,9 +26,9 @@ _TURNS = 12
 _QUOTED_IN_JSON = 200
 _DAYS = 20
 _FATES = {
-    "summarised": "summarised: a compaction had hidden these turns; its summary stays.",
-    "left_out": "left out: they leave the context, and the digest has no room for them.",
-    "digested": "digested: they leave the context, and the checkpoint quotes their requests.",
+    "summarised": "summarised: hidden by a compaction already, whose summary stays.",
+    "left_out": "left out: out of the context, with no room in the digest.",
+    "digested": "digested: out of the context, but quoted in the checkpoint.",
 }
 
 
@@ -107,16 +107,12 @@ def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, s
     after = cut.after if cut else None
     show_rest(len(result.days) - len(shown), "earlier days")
     busiest = max(day.tokens for day in shown) or 1
-    show_table(
-        ("Date", ">User messages", ">Turns", ">Tokens", ">Size", f"KEEP {keep}" if after else "~"),
-        [
-            (
-                *(day.date, day.user_messages, day.turns, day.tokens, byte_size(day.bytes)),
-                fates_in_words(day.fates) if day.fates else "#" * round(20 * day.tokens / busiest),
-            )
-            for day in shown
-        ],
-    )
+    rows: list[tuple[object, ...]] = []
+    for day in shown:
+        mark, *more = fates_in_words(day.fates) if day.fates else ["#" * round(20 * day.tokens / busiest)]
+        rows.append((day.date, day.user_messages, day.turns, day.tokens, byte_size(day.bytes), mark))
+        rows += [("", "", "", "", "", words) for words in more]
+    show_table(("Date", ">User messages", ">Turns", ">Tokens", ">Size", f"KEEP {keep}" if after else "~"), rows)
     if cut:
         say()
         show_cut(cut, zone)
@@ -124,4 +120,4 @@ def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, s
         say(context_in_words(after))
         for fate, meaning in _FATES.items():
             if count := getattr(after.fates, fate):
-                show_paragraph(f"{count:,} {meaning}")
+                show_paragraph(f"{plural(count, 'turn')} {meaning}")
