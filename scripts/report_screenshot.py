@@ -1,0 +1,36 @@
+"""Write docs/report.png: the report of the `auto-compacted` fixture, its turns spread over a week.
+
+Needs Chromium, and ImageMagick to make the file small.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tests.analyze.browser import browser, find_chromium
+from tests.analyze.support import of_type, over_days, run
+from tests.rig import FIXTURES, log_path, recording, write_log
+
+
+def main() -> None:
+    chromium = find_chromium() or sys.exit("chromium is not on PATH")
+    lines = over_days(recording("auto-compacted"), [2, 4, 3, 1, 5, 3, 6])
+    of_type(lines, "session/title")[-1]["data"]["title"] = "Sample coding session"
+    with tempfile.TemporaryDirectory() as home, browser(chromium) as page:
+        os.environ["DSH_HOME"] = home
+        write_log(log_path(Path(home), lines[0]), lines)
+        run("report", lines[0]["id"], "-o", Path(home, "report.html"), "--tz", "UTC")
+        page.open(Path(home, "report.html"))
+        target = FIXTURES.parent / "docs" / "report.png"
+        command = ["convert", "png:-", "-strip", "+dither", "-colors", "128", f"png8:{target}"]
+        subprocess.run(command, input=page.screenshot(), check=True)
+
+
+if __name__ == "__main__":
+    main()
