@@ -1,0 +1,179 @@
+"""Write a repaired log, check it from the disk, and only then let it appear."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.log.durable import publish, staged, synced
+from dshslim.log.writer import wants_compression, write_log
+from dshslim.rewrite.destination import check_destination
+from dshslim.rewrite.repair.draft import Draft
+from dshslim.rewrite.repair.event import MADE
+from dshslim.rewrite.repair.feed import Feed, Findings
+from dshslim.rewrite.repair.mender import Mender
+from dshslim.rewrite.repair.report import Loss, Notes, RepairReport
+from dshslim.rewrite.repair.surrogates import surrogate_seqs
+from dshslim.rewrite.repair.survey import Survey
+from dshslim.session.faults import Fault, fault
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+
+_MOST_ROUNDS = 10
+# The menders look for these faults only in rows where a check has seen them.
+_MENDED_WHEN_FOUND = ("bad-stream", "result-rewrite", "lone-surrogate")
+# These lie in the event itself, so leaving the event out ends them.
+_OWN_FAULTS = (
+    *("bad-payload", "bad-message", "bad-stream", "result-rewrite", "tool-change", "tool-pairing"),
+    *("image-offload", "title-citation", "subagent-catalog", "upload-marker", "goal-chain"),
+)
+_RESTORE = "Restore a backup; `dshslim backups` lists them."
+_LOST_STATE = (
+    "A change of permissions, sandbox or approval policy may have been among what is lost, so an older and wider "
+    "setting may be in force: look at `dshslim stateevents` before you resume. If a compaction was among it, the "
+    "model may see the messages that it hid again."
+)
+
+
+def repair(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    *,
+    salvage: bool = False,
+    force: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> RepairReport:
+    """Mend the log `source` into the new file `target`, which is plain if its name ends in .jsonl."""
+    target = Path(target)
+    with open_log(source, thorough=True, progress=progress) as index:
+        check_destination(Path(source), target, index.header, force=force)
+        try:
+            with staged(target) as stage:
+                report = write_repaired(index, stage, compress=wants_compression(target), salvage=salvage)
+                if not dry_run:
+                    publish(stage, target)
+        except OSError as error:
+            raise RefusedError(
+                "cannot-write", f"cannot write {target}: {error.strerror}", "Check the space and the rights there."
+            ) from error
+    return report
+
+
+def needs_repair(index: Index) -> bool:
+    """Whether a repair would change anything. For a full answer, open the log with `thorough=True`."""
+    # DSH resumes a log without a system prompt once, appends one, and then never again.
+    is_headless = bool(index.surface) and not index.heads
+    return is_headless or any(found.code != "newer-dsh" for found in index.faults) or bool(surrogate_seqs(index))
+
+
+def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> RepairReport:
+    """Write and sync the repaired log in a staged file, and check it from there. Raises RefusedError if it cannot."""
+    _refuse_bad_header(index)
+    if not needs_repair(index):
+        size = _write(index, map(index.line, range(len(index))), stage, compress)
+        with open_log(stage, thorough=True) as written:
+            if not needs_repair(written):
+                return _report(index, written, size, Notes())
+    findings = Findings()
+    for _ in range(_MOST_ROUNDS):
+        notes = Notes()
+        draft = Draft(Feed(Survey(index.log, notes), findings, notes), notes)
+        _refuse_losses(notes, salvage)
+        size = _write(index, Mender(draft).lines(), stage, compress)
+        _refuse_losses(notes, salvage)
+        with open_log(stage, thorough=True) as written:
+            if not needs_repair(written):
+                _require_every_message(draft, written)
+                return _report(index, written, size, notes)
+            left = next(iter(written.errors or written.faults), None)
+            if not _learn(findings, written, draft):
+                break
+    raise _beyond_repair(left, draft)
+
+
+def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) -> int:
+    with synced(stage) as file:
+        return write_log(file.write, index.log.header_line, lines, compress=compress)
+
+
+def _learn(findings: Findings, written: Index, draft: Draft) -> bool:
+    """Note the rows behind the faults that are left, for another round. Says whether there is anything new."""
+    has_learnt = False
+    halves = [fault("lone-surrogate", "", seq=seq) for seq in surrogate_seqs(written)]
+    for found in {(found.seq, found.code): found for found in (*halves, *written.errors)}.values():
+        code, seq = found.code, found.seq
+        row = draft.sources[seq] if seq is not None and seq < len(draft) else MADE
+        if row == MADE:
+            continue
+        if code in _MENDED_WHEN_FOUND and code not in findings.mendable.setdefault(row, set()):
+            findings.mendable[row].add(code)
+            has_learnt = True
+        elif code in _OWN_FAULTS and row not in findings.hopeless:
+            findings.hopeless[row] = found
+            has_learnt = True
+    return has_learnt
+
+
+def _require_every_message(draft: Draft, written: Index) -> None:
+    """Each message of the old log is in the new one, or the report says why not."""
+    survey = draft.feed.survey
+    for event_type in ("user/message", "assistant/message", "tool/result"):
+        present = {draft.sources[seq] for seq in written.seqs_of(event_type)} | draft.accounted
+        for row in draft.feed.lineup.order:
+            if survey.types[row] == event_type and row not in present:
+                what = f"the new log failed its check: it lacks the {event_type} at seq {survey.seqs[row]}"
+                raise RefusedError("check-failed", what, "Please report this.")
+
+
+def _report(index: Index, written: Index, size: int, notes: Notes) -> RepairReport:
+    if notes.losses:
+        notes.warn(_LOST_STATE)
+    for found in written.faults:
+        notes.warn(f"{found.message}. {found.fix}")
+    return RepairReport(
+        events_before=index.log.rows,
+        events_after=len(written),
+        turns=len(written.turns),
+        bytes_before=index.log.size,
+        bytes_after=size,
+        changes=notes.changes,
+        losses=sorted(notes.losses, key=lambda loss: loss.first_seq),
+        warnings=notes.warnings,
+    )
+
+
+def _refuse_bad_header(index: Index) -> None:
+    for found in index.faults:
+        if found.code == "bad-header":
+            raise RefusedError(found.code, f"the header cannot be repaired: {found}", _RESTORE)
+        if found.code == "damaged-frame" and not found.offset:
+            what = f"the frame that holds the header and all after it cannot be trusted: {found}"
+            raise RefusedError(found.code, what, _RESTORE)
+
+
+def _refuse_losses(notes: Notes, salvage: bool) -> None:
+    losses = [] if salvage else [loss for loss in notes.losses if loss.needs_salvage]
+    if losses:
+        first = min(losses, key=lambda loss: loss.first_seq)
+        more = f" (and {len(losses) - 1:,} more)" if losses[1:] else ""
+        advice = "Save the file as UTF-8, not ANSI or GBK." if first.code == "not-utf8" else "Restore a backup."
+        raise RefusedError(
+            first.code,
+            f"a repair would have to give something up: {_place(first)}: {first.what} [{first.code}]{more}",
+            f"{advice} Or give --salvage to keep all the rest; with --dry-run it only lists what is lost.",
+        )
+
+
+def _place(loss: Loss) -> str:
+    seqs = f"seq {loss.first_seq}" + ("" if loss.last_seq in (None, loss.first_seq) else f" to {loss.last_seq}")
+    return seqs if loss.offset is None else f"byte {loss.offset:,}, {seqs}"
+
+
+def _beyond_repair(left: Fault | None, draft: Draft) -> RefusedError:
+    hint = f"{_RESTORE} If the fault lies in an old turn, a `dshslim rewrite` that drops the turn may work."
+    if left is None or left.seq is None or not len(draft):
+        return RefusedError("cannot-repair", f"the log cannot be repaired: {left or 'it stays unusable'}", hint)
+    rows = (row for row in reversed(draft.sources[: left.seq + 1]) if row != MADE)
+    seq = next((draft.feed.survey.seqs[row] for row in rows), 0)
+    return RefusedError(left.code, f"this fault cannot be repaired: seq {seq}: {left.message} [{left.code}]", hint)

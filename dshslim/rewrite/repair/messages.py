@@ -1,0 +1,114 @@
+"""Put each message on the surface, behind a system prompt."""
+
+from dshslim.rewrite.repair.calls import Calls
+from dshslim.rewrite.repair.draft import Draft
+from dshslim.rewrite.repair.event import Event
+from dshslim.rewrite.repair.goal import Goal
+from dshslim.rewrite.repair.inbox import Inbox
+from dshslim.rewrite.repair.shapes import made_id
+from dshslim.rewrite.repair.surface import Surface
+from dshslim.rewrite.repair.turns import Turns
+
+
+class Messages:
+    def __init__(self, draft: Draft, surface: Surface, turns: Turns, calls: Calls, inbox: Inbox, goal: Goal) -> None:
+        self._draft, self._surface, self._turns = draft, surface, turns
+        self._calls, self._inbox, self._goal = calls, inbox, goal
+        self._early: list[Event] = []  # they wait for a step, in which alone a system prompt can stand
+
+    def append(self, event: Event) -> None:
+        draft = self._draft
+        if event.type == "user/message":
+            if self._surface.nodes or draft.step is not None:
+                self.require_head()
+                self._user(event)
+            else:
+                self._early.append(event)
+        elif event.type == "system/message":
+            self._turns.put_in_step(event)
+            self._surface.append(event)
+            self._release()
+        elif event.type == "tool/result":
+            if self._calls.is_open(event.message["toolCallId"]):
+                self._turns.put_in_step(event)
+                self._calls.finish(event)
+            else:
+                draft.discard(event, "tool-pairing", "no reply asks for its call")
+        elif event.type == "assistant/message":
+            self._reply(event)
+        else:
+            self._developer(event)
+
+    def require_head(self) -> None:
+        """The log's first system message comes forward; without one, DSH fills in an empty one at its next step."""
+        draft, feed = self._draft, self._draft.feed
+        if self._surface.nodes:
+            return
+        had_turn, had_step = draft.turn is not None, draft.step is not None
+        self._turns.require_step()
+        prompts = (feed.peek(row) for row, event_type in feed.ahead() if event_type == "system/message")
+        head = next(prompts, None)
+        if head and not head.problem and head.row.surface_op == "append":
+            feed.take(head).set(**draft.place)
+            draft.note("no-system-head", "moved the system prompt ahead of the first message", head)
+        else:
+            message = {"role": "system", "content": [], "source": {"kind": "system-prompt"}}
+            message["id"] = made_id(draft.header.id, "head")
+            head = draft.make("system/message", draft.place | {"message": message}, surface_op="append")
+            draft.note("no-system-head", "put an empty system prompt ahead of the first message, for DSH to fill in")
+        self._surface.append(head)
+        self._release()
+        if not had_turn:
+            self._turns.close_turn()
+        elif not had_step:
+            self._turns.close_step()
+
+    def finish(self) -> None:
+        if self._early:
+            self.require_head()
+
+    def _release(self) -> None:
+        early, self._early = self._early, []
+        for event in early:
+            self._draft.note("no-system-head", "moved the message behind the system prompt", event)
+            self._user(event)
+
+    def _user(self, event: Event) -> None:
+        self.admit(event)
+        self._turns.is_answered = False
+        self._surface.append(event)
+
+    def admit(self, event: Event) -> None:
+        """What a user message does to the queue and the goal."""
+        self._inbox.deliver(event.message)
+        if event.message["source"]["kind"] == "goal":
+            self._goal.round(event)
+
+    def _reply(self, event: Event) -> None:
+        self._turns.put_in_step(event)
+        blocks = (block for block in event.message["content"] if isinstance(block, dict))
+        has_calls = any(block.get("type") == "tool-call" for block in blocks)
+        if has_calls and self._draft.is_repeat(event):
+            self._draft.discard(event, "tool-pairing", "it is repeated")
+            return
+        self.require_head()
+        self._calls.advertise(event)
+        self._turns.is_answered = not has_calls
+        self._surface.append(event)
+
+    def _developer(self, event: Event) -> None:
+        if self.place_developer(event):
+            self.require_head()
+            self._surface.append(event)
+
+    def place_developer(self, event: Event) -> bool:
+        """Says whether it can stay. Every request header defines all tools, so one that cannot is not missed."""
+        draft = self._draft
+        if "headerSeq" in event.data:
+            header = draft.lookup(event)(event.data["headerSeq"])
+            if header is None or draft.types[header] != "request/header":
+                draft.discard(event, "tool-change", "the request header that it cites is not there")
+                return False
+            event.set(headerSeq=header)
+        self._turns.put_in_step(event)
+        return True

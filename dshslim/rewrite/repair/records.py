@@ -1,0 +1,131 @@
+"""Records that name other events, turns or sessions, and events of unknown types."""
+
+from msgspec import UNSET
+
+from dshslim.errors import RefusedError
+from dshslim.rewrite.repair.draft import Draft
+from dshslim.rewrite.repair.event import Event
+from dshslim.rewrite.repair.surface import Surface
+from dshslim.rewrite.repair.turns import Turns
+from dshslim.session.catalog import BY_NAME
+from dshslim.session.decode import OddEvent
+from dshslim.session.folds.base import is_count
+from dshslim.session.positions import pin_title, remap
+from dshslim.session.unknown import describe
+
+
+class Records:
+    def __init__(self, draft: Draft, surface: Surface, turns: Turns) -> None:
+        self._draft, self._surface, self._turns = draft, surface, turns
+        self._children: set[str] = set()
+        self._is_own = not draft.header.is_seeded  # whether the last fork marker has passed
+        self._markers_due = sum(map(self._is_fork_marker, draft.feed.lineup.order)) if draft.header.is_seeded else 0
+
+    def before(self, event: Event | None) -> bool:
+        """A fork that lost its marker gets one where its own events begin. Says whether that is here."""
+        draft = self._draft
+        if self._is_own or self._markers_due or (event and event.row.time < draft.header.created_at):
+            return False
+        draft.add("session/end-seed", {"inherited": True})
+        draft.note("fork-marker", "marked the events from before the fork was made as inherited")
+        self._is_own = True
+        return True
+
+    def end_seed(self, event: Event) -> None:
+        draft = self._draft
+        if event.data.get("inherited") is True:
+            if draft.header.is_seeded:
+                self._markers_due -= 1
+                self._is_own = not self._markers_due
+            elif draft.header.parent_session is None:
+                event.set(inherited=UNSET)
+                draft.note("fork-marker", "removed the fork mark from a session that has no parent", event)
+        draft.emit(event)
+
+    def upload_marker(self, event: Event) -> None:
+        draft, data = self._draft, event.data
+        if data.get("sessionFormatVersion") == 4:
+            through = data.get("throughSeq")
+            is_inherited = not self._is_own and draft.header.parent_session is not None
+            if not (is_count(through) and through < event.seq) or not (
+                data.get("sessionId") == draft.header.id or is_inherited
+            ):
+                draft.drop(event, "upload-marker", "dropped an upload marker that is not valid")
+                return
+            if len(draft) != event.seq or draft.lookup(event)(through) not in (through, None):
+                draft.drop(event, "upload-marker", "dropped an upload marker, since the seqs that it counts have moved")
+                return
+        draft.emit(event)
+
+    def title(self, event: Event) -> None:
+        draft, data, look = self._draft, event.data, self._draft.lookup(event)
+        cited = [look(old) for old in data["messageSeqs"]]
+        is_valid = len(set(cited)) == len(cited) and all(map(self._is_users_message, cited))
+        if event.type == "session/title-llm-request":
+            if not is_valid or not cited:
+                draft.drop(event, "title-citation", "dropped a title request that cites no message of the user")
+                return
+        elif not is_valid or bool(cited) == (data["source"].get("kind") == "user"):
+            pin_title(data)
+            cited, event.edited = [], True
+            draft.note("title-citation", "made it a title that the user set", event)
+        event.set(messageSeqs=cited)
+        draft.emit(event)
+
+    def offload(self, event: Event) -> None:
+        draft, look, nodes = self._draft, self._draft.lookup(event), self._surface.nodes
+        targets = [target | {"seq": seq} for target in event.data["targets"] if (seq := look(target["seq"])) in nodes]
+        if not targets:
+            draft.drop(event, "image-offload", "dropped the offloading of images that are not there")
+            return
+        if len(targets) < len(event.data["targets"]):
+            draft.note("image-offload", "left out the images that are not there", event)
+        event.set(targets=targets)
+        draft.emit(event)
+
+    def child(self, event: Event) -> None:
+        name = event.data.get("childId") if isinstance(event.data, dict) else None
+        if self._is_own and isinstance(name, str):
+            if name in self._children:
+                self._draft.drop(event, "subagent-catalog", "dropped the second entry for a subagent")
+                return
+            self._children.add(name)
+        self._draft.emit(event)
+
+    def other(self, event: Event) -> None:
+        draft, known = self._draft, BY_NAME.get(event.type)
+        turn = event.data.get("turn") if isinstance(event.data, dict) else None
+        if is_count(turn) and (known is None or known.has_turn):
+            if turn in self._turns.numbers:
+                event.set(turn=self._turns.numbers[turn])
+            elif known and self._turns.numbers and self._turns.count != draft.old_turn:
+                draft.drop(event, "turn-order", "dropped a record of a turn that is not there")
+                return
+        if draft.has_moved and known is None:
+            self._move_unknown(event)
+        elif draft.has_moved and known and known.seq_fields:
+            remap(event.settled(), draft.lookup(event))
+        draft.emit(event)
+
+    def _move_unknown(self, event: Event) -> None:
+        row, look = event.settled(), self._draft.lookup(event)
+        envelope = {"surface_op": row.surface_op, "source_event_seqs": row.source_event_seqs}
+        unknown = describe(OddEvent(row.type, row.seq, data=event.data, ignorable=row.ignorable, **envelope))
+        for suspect in unknown.suspects:
+            new = look(suspect.value)
+            if new is None or (new != suspect.value and not suspect.is_sure):
+                what = f"{row.type} at seq {event.seq} seems to hold a seq in {suspect.name} that cannot be mapped"
+                if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
+                    raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
+                self._draft.notes.warn(f"{what}; it was left as it is.")
+        remap(row, look, unknown)
+
+    def _is_users_message(self, seq: int | None) -> bool:
+        draft = self._draft
+        if seq is None or draft.types[seq] != "user/message" or draft.sources[seq] < 0:
+            return False
+        return bool(draft.feed.again(draft.sources[seq]).message["source"]["kind"] == "user")
+
+    def _is_fork_marker(self, row: int) -> bool:
+        feed = self._draft.feed
+        return feed.survey.types[row] == "session/end-seed" and feed.again(row).data.get("inherited") is True

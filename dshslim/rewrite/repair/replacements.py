@@ -1,0 +1,174 @@
+"""Point compactions, prunes and other replacements at the messages that are there."""
+
+from collections import Counter
+from typing import Any
+
+from dshslim.log.jsontext import Json
+from dshslim.rewrite.repair.bracket import Bracket, is_checkpoint
+from dshslim.rewrite.repair.calls import Calls
+from dshslim.rewrite.repair.draft import Draft
+from dshslim.rewrite.repair.event import MADE, Event
+from dshslim.rewrite.repair.gaps import Gap
+from dshslim.rewrite.repair.messages import Messages
+from dshslim.rewrite.repair.shapes import made_id
+from dshslim.rewrite.repair.surface import Surface, cited_seqs, named_ends
+from dshslim.rewrite.repair.turns import Turns
+from dshslim.session.catalog import BY_NAME
+from dshslim.session.content import CLOSE_TAG, OPEN_TAG, text_block, text_of
+
+_ENDS_PRUNING = ("turn/start", "step/start", "compaction/summary")
+
+
+class Replacements:
+    def __init__(
+        self, draft: Draft, surface: Surface, turns: Turns, calls: Calls, bracket: Bracket, messages: Messages
+    ) -> None:
+        self._draft, self._surface, self._turns = draft, surface, turns
+        self._calls, self._bracket, self._messages = calls, bracket, messages
+        self._unused_summary: Event | None = None
+
+    def is_replacement(self, event: Event) -> bool:
+        operation = event.row.surface_op
+        if event.problem or operation == "append" or event.type == "assistant/message":
+            return False
+        if isinstance(operation, dict) or is_checkpoint(event):
+            return True
+        return any(self._surface.position(event, old) is not None for old in cited_seqs(event)[-1:])
+
+    def record(self, record: Event) -> None:
+        """A summary or prune names the span of the replacement that follows it at once."""
+        feed = self._draft.feed
+        row, event_type = next(feed.ahead(), (0, ""))
+        if event_type in BY_NAME and BY_NAME[event_type].role and self.is_replacement(feed.peek(row)):
+            self.replace(feed.take(feed.peek(row)), record)
+        elif span := self._locate(record, record, is_compaction=record.type == "compaction/summary"):
+            self._write_record(record, span)
+            self._unused_summary = record if record.type == "compaction/summary" else None
+        else:
+            self._draft.discard(record, "compaction-span", "the messages that it names are not there")
+
+    def replace(self, event: Event, record: Event | None = None) -> None:
+        self._messages.require_head()
+        if event.type == "tool/result":
+            self._prune(event, record)
+        elif event.type == "system/message":
+            self._drop_record(record)
+            self._prompt(event)
+        else:
+            self._other(event, record)
+
+    def before_turn_end(self) -> None:
+        """Prunes that follow a turn, outside any, are taken into it."""
+        draft, feed = self._draft, self._draft.feed
+        record = None
+        for row, event_type in feed.ahead() if draft.turn is not None else ():
+            if event_type == "compaction/prune" and not feed.peek(row).problem:
+                record = feed.peek(row)
+            elif event_type == "tool/result" and self.is_replacement(result := feed.peek(row)):
+                draft.note("outside-turn", "moved the pruning of a result into the turn before it", result)
+                self._turns.close_step()
+                self.replace(feed.take(result), record and feed.take(record))
+                record = None
+            elif event_type in _ENDS_PRUNING or (event_type in BY_NAME and BY_NAME[event_type].role):
+                return
+
+    def cross(self, _: Gap) -> None:
+        """If a gap took the checkpoint of a summary, the summary's own text keeps the span hidden."""
+        draft, summary, self._unused_summary = self._draft, self._unused_summary, None
+        if summary and draft.sources[-1] == summary.source and isinstance(summary.data.get("summary"), list):
+            content = [text_block(OPEN_TAG), *summary.data["summary"], text_block(CLOSE_TAG)]
+            source = {"kind": "compact-checkpoint", **self._bracket.ids}
+            message = {"content": content, "source": source, "role": "user", "id": made_id(source)}
+            start = self._surface.nodes.index(summary.data["shadowedSeqs"][0])
+            span = slice(start, start + len(summary.data["shadowedSeqs"]))
+            self._surface.replace(draft.make("user/message", message), span, self._bracket.records)
+            draft.note("compaction-span", "rebuilt the lost checkpoint from its summary", summary)
+
+    def _prune(self, result: Event, record: Event | None) -> None:
+        draft = self._draft
+        span = self._locate(result, record, is_compaction=False)
+        if span is None or span.stop - span.start > 1 or self._surface.type_at(span.start) != "tool/result":
+            self._drop_record(record)
+            draft.drop(result, "bad-replacement", "dropped the pruned copy of a result that is not there")
+            return
+        self._turns.require_turn()
+        if record:
+            self._write_record(record, span)
+        self._calls.prune(result, span.start)
+
+    def _prompt(self, event: Event) -> None:
+        ends = named_ends(event.row.surface_op, "startSeq", "endSeq") or ()
+        positions = [self._surface.position(event, old) for old in (*ends, *cited_seqs(event)[-1:])]
+        found = next((at for at in positions if self._surface.type_at(at) == "system/message"), None)
+        if found is None and not event.message["content"]:
+            self._draft.drop(event, "bad-replacement", "dropped the emptying of a prompt that is not there")
+            return
+        self._turns.put_in_step(event)
+        self._surface.replace(event, slice(found or 0, (found or 0) + 1))
+
+    def _other(self, event: Event, record: Event | None) -> None:
+        draft, bracket = self._draft, self._bracket
+        if event.type == "developer/message" and not self._messages.place_developer(event):
+            self._drop_record(record)
+            return
+        span = self._locate(event, record, is_compaction=is_checkpoint(event))
+        if span is None:
+            self._drop_record(record)
+            draft.note("bad-replacement", "appended the message, since those that it replaced are not there", event)
+            event.row.surface_op = "append"
+            self._messages.append(event)
+            return
+        if event.type == "user/message":
+            self._messages.admit(event)
+        if record:
+            self._write_record(record, span)
+        if is_checkpoint(event):
+            if not bracket.has_summary:
+                self._write_record(draft.make("compaction/summary", _summary_of(event)), span)
+                draft.note("compaction-bracket", "rebuilt the compaction's summary from its checkpoint", event)
+            bracket.enrol(event, event.message["source"])
+        self._surface.replace(event, span, bracket.records if is_checkpoint(event) else ())
+
+    def _locate(self, event: Event, record: Event | None, *, is_compaction: bool) -> slice | None:
+        """A span's ends are written down up to three times, so one wrong copy is outvoted."""
+        data = record.data if record else {}
+        listed = data.get("shadowedSeqs")
+        named = [seq for seq in listed if type(seq) is int] if isinstance(listed, list) else []
+        votes = (
+            named_ends(event.row.surface_op, "startSeq", "endSeq"),
+            named_ends(data.get("shadowedRange"), "start", "end"),
+            (named[0], named[-1]) if named else None,
+        )
+        ends: Any = max(Counter(filter(None, votes)).items(), key=lambda vote: vote[1], default=((None, None), 0))[0]
+        return self._surface.span(event, ends, named or cited_seqs(event), is_compaction=is_compaction)
+
+    def _write_record(self, record: Event, span: slice) -> None:
+        draft, bracket, nodes = self._draft, self._bracket, self._surface.nodes[span]
+        listed, look = record.data.get("shadowedSeqs"), draft.lookup(record)
+        is_same = isinstance(listed, list) and list(map(look, listed)) == nodes
+        ends = tuple(map(look, named_ends(record.data.get("shadowedRange"), "start", "end") or ()))
+        record.set(shadowedRange={"start": nodes[0], "end": nodes[-1]}, shadowedSeqs=nodes)
+        if not is_same or type(record.data.get("shadowedTokenCount")) is not int:
+            is_same = not record.set(shadowedTokenCount=self._surface.price(nodes)) and is_same
+        if record.source != MADE and not (is_same and ends == (nodes[0], nodes[-1])):
+            draft.note("compaction-span", "fitted the span to the messages that are there", record)
+        if record.type == "compaction/prune":
+            draft.emit(record)
+            return
+        if bracket.has_summary:
+            bracket.close()
+        bracket.require(record.data)
+        bracket.enrol(record, record.data)
+        bracket.records.append(draft.emit(record))
+
+    def _drop_record(self, record: Event | None) -> None:
+        if record:
+            self._draft.discard(record, "compaction-span", "the messages that it names are not there")
+
+
+def _summary_of(checkpoint: Event) -> Json:
+    source = checkpoint.message["source"]
+    text = text_of(checkpoint.message["content"])
+    inner = text.partition(OPEN_TAG)[2].rpartition(CLOSE_TAG)[0] or text
+    ids = {key: source[key] for key in ("compactionId", "sourceCommandId") if key in source}
+    return {**ids, "summary": [text_block(inner)], "provider": "dshslim", "model": "dshslim"}

@@ -1,0 +1,67 @@
+"""What a repair changed and what it could not keep."""
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import well_formed
+
+
+class Change(Struct):
+    """One kind of mending, done at each of `seqs` (as IN numbers them) or at the byte `offset`."""
+
+    code: str
+    action: str
+    seqs: list[int] = []
+    offset: int | None = None
+
+
+class Loss(Struct, kw_only=True):
+    """Events that IN lacks or that cannot be kept. Turns are numbered as in IN, and times are in milliseconds."""
+
+    code: str
+    what: str
+    needs_salvage: bool = True
+    first_seq: int
+    last_seq: int | None = None  # None if nothing shows how far it reaches
+    offset: int | None = None
+    bytes: int = 0
+    first_turn: int | None = None
+    last_turn: int | None = None
+    start_time: int | None = None
+    end_time: int | None = None
+
+
+class RepairReport(Struct, frozen=True):
+    events_before: int
+    events_after: int
+    turns: int
+    bytes_before: int
+    bytes_after: int
+    changes: list[Change]
+    losses: list[Loss]
+    warnings: list[str]
+
+    @property
+    def nothing_to_do(self) -> bool:
+        return not self.changes and not self.losses
+
+
+class Notes:
+    """Collects a report while the log is mended."""
+
+    def __init__(self) -> None:
+        self._changes: dict[tuple[str, str, int | None], Change] = {}
+        self.losses: list[Loss] = []
+        self.warnings: list[str] = []
+
+    @property
+    def changes(self) -> list[Change]:
+        return sorted(self._changes.values(), key=lambda change: change.seqs[:1])
+
+    def change(self, code: str, action: str, seq: int | None = None, *, offset: int | None = None) -> None:
+        change = self._changes.setdefault((code, action, offset), Change(code, well_formed(action), offset=offset))
+        if seq is not None and change.seqs[-1:] != [seq]:
+            change.seqs.append(seq)
+
+    def warn(self, text: str) -> None:
+        if (text := well_formed(text)) not in self.warnings:
+            self.warnings.append(text)
