@@ -1,0 +1,139 @@
+"""Measure dshslim's time and memory against `zstd -t`, which only decompresses. Needs `zstd` and a POSIX system.
+
+The logs are built on the first run: the real DSH records a long coding session, which is repeated up to 69 MB.
+"""
+
+import argparse
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmark.timing import Job, Words, against, run
+
+SCRIPTS = Path(__file__).resolve().parent
+DSHSLIM = Path(sys.executable).with_name("dshslim")
+LARGE_BYTES = 69_000_000
+ANALYZERS = ("analyze", "overview", "turnstats", "keptstats", "stateevents", "refcheck", "samples", "byday", "tail")
+SHAPES = {
+    "frames": (115_000, "one-line frames"),
+    "line": (50_000_000, "bytes in one line"),
+    "surface": (100_000, "visible messages"),
+}
+
+Rows = Iterator[tuple[str, str]]
+
+
+def script(name: str, *words: object) -> str:
+    command = [sys.executable, SCRIPTS / name, *map(str, words)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class Bench:
+    def __init__(self, work: Path, unit: Path | None, rounds: int) -> None:
+        self.work, self.rounds, self.out = work, rounds, work / "out.jsonl.zstd"
+        if unit is None and not (work / "unit").exists():
+            script("record.py", work / "unit", "heavy", "--workspace", tempfile.mkdtemp(prefix="dsh-"))
+        self.unit = unit or next(work.glob("unit/sessions/*/heavy/*.zstd"))
+        self.large = self.tiled(1)
+        self.floor = Job(["zstd", "-tq", self.large])
+
+    def tiled(self, times: int) -> Path:
+        copies = times * round(LARGE_BYTES / self.unit.stat().st_size)
+        log = self.work / f"tiled-{self.unit.stat().st_size}-{copies}.jsonl.zstd"
+        if not log.exists():
+            script("tile.py", self.unit, self.out, copies)
+            self.out.rename(log)
+        return log
+
+    def row(self, label: str, job: Job, floor: Job | None = None, floor_name: str = "`zstd -t`") -> tuple[str, str]:
+        measured, ratio = against(floor or self.floor, job, self.rounds)
+        return label, f"{ratio:.2f} x {floor_name}, {measured.seconds:.2f} s, {measured.mebibytes:.0f} MiB"
+
+    def rewriting(self, log: Path, keep: int | str = 60) -> Job:
+        return Job([DSHSLIM, "rewrite", log, self.out, keep], lambda: self.out.unlink(missing_ok=True))
+
+    def fresh_home(self) -> None:
+        shutil.rmtree(self.work / "home", ignore_errors=True)
+        folder = self.work / "home/sessions/--bench--/heavy"
+        folder.mkdir(parents=True)
+        (folder / "session.v4.jsonl.zstd").hardlink_to(self.large)
+
+    def in_home(self, command: str, *words: str | int) -> Words:
+        return [DSHSLIM, command, "heavy", *words, "--home", self.work / "home"]
+
+    def core(self) -> Rows:
+        yield "The log", f"{self.large.stat().st_size / 1e6:.1f} MB; `zstd -t` takes {run(self.floor).seconds:.2f} s"
+        yield self.row("`rewrite IN OUT 60`", self.rewriting(self.large))
+        yield self.row("`rewrite IN OUT all`", self.rewriting(self.large, "all"))
+        yield self.row("`slim SESSION 60 --yes`", Job(self.in_home("slim", 60, "--yes"), self.fresh_home))
+        yield self.row("`check FILE`", Job([DSHSLIM, "check", self.large]))
+        yield self.row("`--help`", Job([DSHSLIM, "--help"]), Job([sys.executable, "-c", "pass"]), "`python -c pass`")
+
+    def analyzers(self) -> Rows:
+        for name in ANALYZERS:
+            yield self.row(f"`{name}`", Job([DSHSLIM, name, self.large]))
+        page = self.work / "report.html"
+        yield self.row(
+            "`report`", Job([DSHSLIM, "report", self.large, "-o", page], lambda: page.unlink(missing_ok=True))
+        )
+
+    def search(self) -> Rows:
+        run(Job(self.in_home("slim", 60, "--yes"), self.fresh_home))
+        yield self.row("`search` of that backup, a rare word", Job(self.in_home("search", "SUMMARY-1")))
+        yield self.row("`search` of that backup, a common word", Job(self.in_home("search", "e")))
+
+    def scaling(self) -> Rows:
+        yield self.row(
+            "`rewrite`, ten times the log", self.rewriting(self.tiled(10)), self.rewriting(self.large), "the time"
+        )
+        for shape, (size, what) in SHAPES.items():
+            quarter, whole = (self.work / f"{shape}-{count}.jsonl.zstd" for count in (size // 4, size))
+            for log, count in ((quarter, size // 4), (whole, size)):
+                if not log.exists():
+                    script("benchmark/shapes.py", shape, count, log)
+            yield self.row(
+                f"`rewrite`, {size:,} {what}", self.rewriting(whole), self.rewriting(quarter), "a quarter of that"
+            )
+
+    def dsh(self) -> Rows:
+        run(self.rewriting(self.large))
+        for label, log in (("DSH resumes the log", self.large), ("DSH resumes it after KEEP 60", self.out)):
+            runs = [map(float, script("benchmark/resume.py", log).split()) for _ in range(min(3, self.rounds))]
+            seconds, mebibytes = map(statistics.median, zip(*runs, strict=True))
+            yield label, f"{seconds:.2f} s, {mebibytes:,.0f} MiB"
+
+    def watch(self) -> Rows:
+        from benchmark.watch import measure_watch  # runs in this process, so it comes last
+
+        with tempfile.TemporaryDirectory(dir=self.work) as folder:
+            yield from measure_watch(Path(folder))
+
+
+def main() -> None:
+    parts = ("core", "analyzers", "search", "scaling", "dsh", "watch")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
+    parser.add_argument("--work", type=Path, help="keep the logs in this folder for the next run (about 1 GB)")
+    parser.add_argument("--unit", type=Path, help="a recording of the `heavy` scenario, instead of a new one")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    if not shutil.which("zstd"):
+        parser.error("the zstd command is not installed")
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (options.work or Path(scratch)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(work, options.unit, options.rounds)
+        print("| Work | Measured |\n|---|---|")
+        for part in parts:
+            for label, figure in getattr(bench, part)() if part in (options.parts or parts) else ():
+                print(f"| {label} | {figure} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
