@@ -1,0 +1,55 @@
+"""Install the project in each way that a user might, and run `dshslim demo` outside the checkout.
+
+The wheel, the sdist and the git URL are built from the last commit. The tests that need no DSH then run on the lowest
+declared version of each dependency.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def environment(folder: Path, *requirements: str | Path) -> Path:
+    venv.create(folder, with_pip=True)
+    programs = folder / ("Scripts" if os.name == "nt" else "bin")
+    pip = [programs / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, *requirements], check=True)
+    return programs
+
+
+def main() -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    declared = [*project["dependencies"], *project["optional-dependencies"]["summarize"]]
+    lowest = [requirement.replace(">=", "==") for requirement in declared]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        clone, dist = scratch / "clone", scratch / "dist"
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        builder = environment(scratch / "builder", "build")
+        subprocess.run(
+            [builder / "python", "-m", "build", "--outdir", dist, clone], check=True, stdout=subprocess.DEVNULL
+        )
+        sources = {
+            "wheel": next(dist.glob("*.whl")),
+            "sdist": next(dist.glob("*.tar.gz")),
+            "git": f"git+{ROOT.as_uri()}",
+        }
+        for way, source in sources.items():
+            programs = environment(scratch / way, source)
+            subprocess.run([programs / "dshslim", "demo"], cwd=scratch, check=True, stdout=subprocess.DEVNULL)
+            print(f"{way}: the demo runs", flush=True)
+        programs = environment(
+            scratch / "lowest", sources["wheel"], *lowest, "pytest", "pytest-xdist", "hypothesis", "tzdata"
+        )
+        print("lowest versions:", *lowest, flush=True)
+        sys.exit(subprocess.call([programs / "python", "-m", "pytest", "-q", "-n", "auto", "-m", "not dsh"], cwd=clone))
+
+
+if __name__ == "__main__":
+    main()
