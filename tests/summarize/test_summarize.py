@@ -71,6 +71,17 @@ def test_dsh_sees_the_summary_of_exactly_the_dropped_turns(server: Server, out: 
     assert KEY not in result.output
 
 
+def test_slim_installs_the_summary_or_changes_nothing(server: Server, home: Path) -> None:
+    log = recording("never-compacted", home)
+    slim = ["slim", str(log), "2", "--summarize", "--yes"]
+    server.script.append(Answer("no balance", status=402))
+    assert CliRunner().invoke(cli, slim, catch_exceptions=False).exit_code == 1
+    assert log.read_bytes() == LOG.read_bytes()
+    assert CliRunner().invoke(cli, slim, catch_exceptions=False).exit_code == 0
+    assert "NOTES-2." in checkpoint(log)
+    assert "dshslim search" in checkpoint(log)
+
+
 def test_without_a_terminal_it_says_what_it_would_send_and_refuses(server: Server, out: Path) -> None:
     result = rewrite(LOG, out, 2, "--summarize", "--json")
     assert_failed(result, out, "needs-confirmation")
