@@ -1,9 +1,11 @@
+import contextlib
+import sys
 from datetime import tzinfo
 from typing import Any
 
 import click
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options
@@ -13,10 +15,12 @@ from dshslim.cli.session_argument import command_for, home_option, read_session,
 from dshslim.cli.summarize import summarize_options, summarized
 from dshslim.cli.surgery import RESTART, show_step, show_verification, wait_option, yes_option
 from dshslim.cli.values import KEEP
+from dshslim.errors import DshslimError, UsageError
 from dshslim.history.recall import recall_hint
 from dshslim.home.lease import in_use
-from dshslim.home.slim import Slim, Slimmed, prepare_slim
-from dshslim.rewrite.options import Keep
+from dshslim.home.locate import Session
+from dshslim.home.slim import Slim, Swapped, prepare_slim, with_defaults
+from dshslim.rewrite.options import Keep, Options
 
 
 @click.command()
@@ -24,6 +28,8 @@ from dshslim.rewrite.options import Keep
 @click.argument("keep", type=KEEP, required=False)
 @cut_options
 @summarize_options
+@click.option("--repair", is_flag=True, help="Mend a damaged log in place. It is cut only if you also say how.")
+@click.option("--salvage", is_flag=True, help="With --repair: give up what cannot be read or kept, and list the loss.")
 @dsh_options
 @click.option("--dry-run", is_flag=True, help="Show the preview, but change and send nothing.")
 @yes_option
@@ -34,6 +40,8 @@ def slim(
     name: str,
     keep: Keep | None,
     zone: tzinfo | None,
+    repair: bool,
+    salvage: bool,
     dry_run: bool,
     yes: bool,
     wait: bool,
@@ -46,49 +54,114 @@ def slim(
     KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all`. The default is
     `visible`, or as many turns as fit when a limit is given. `dshslim rollback` undoes it.
     """
+    if salvage and not repair:
+        raise UsageError("salvage-unused", "--salvage has no effect without --repair", "Add --repair.")
     options, session = read_options(keep, zone, given), read_session(name, home)
-    options, dsh = replace(options, recall=recall_hint(session)), read_dsh(given["with_dsh"], given["dsh"])
-    with prepare_slim(
-        session, options, dry_run=dry_run, wait=wait, zone=zone, progress=show_reading, on_step=show_step
-    ) as job:
-        job.plan = summarized(job.index, job.plan, given, yes=yes, dry_run=dry_run, compress=session.compressed)
-        has_gain, suggestion = job.has_gain, job.suggested_keep()
-        show_warnings(job.preview)
-        if not has_gain:
-            _say_no_gain(job, suggestion, err=as_json)
-        elif not as_json or not (yes or dry_run):
-            show_preview(job.preview, err=as_json)
-        if suggestion is not None:
-            _suggest(job, suggestion, err=as_json)
-        result = None
-        if has_gain and not dry_run:
-            confirm(f"Back up and slim {session.log.parent.name}?", yes=yes)
-            result = job.apply(wait=wait, dsh=dsh)
-        elif has_gain and in_use(session):
-            warn("the session is in use; DSH must let go of it before it can be slimmed")
-        shown = result.preview if result else job.preview
-    undo = command_for(session, "rollback")
-    if as_json:
-        outcome = {"changed": result is not None, "has_gain": has_gain, "suggested_keep": suggestion}
-        done = msgspec.structs.asdict(result) | {"undo": undo} if result else {}
-        emit_json({"session": session.id, **outcome, "preview": shown, **done})
-    elif result:
-        show_slimmed(result)
-        say(f"To undo: {undo}")
-    elif has_gain:
-        say("Dry run: nothing was changed.")
-    if result and not result.verification.ok:
-        raise SystemExit(1)
+    run = _Run(session, zone, read_dsh(given["with_dsh"], given["dsh"]), dry_run, yes, wait, as_json)
+    wants_cut = not repair or options != Options() or given["summarize"]
+    options = with_defaults(session, replace(options, recall=recall_hint(session)))
+    document: dict[str, Any] = {"session": session.id}
+    if repair:
+        document["repair"] = report = run.repair(salvage)
+        if dry_run and wants_cut and not report["nothing_to_do"]:
+            warn("the cut can be previewed only once the log has been repaired")
+            wants_cut = False
+    if wants_cut:
+        try:
+            document |= run.cut(options, given)
+        except DshslimError as error:
+            if run.swaps:
+                error.changed, error.hint = True, f"The repair is in place. {error.hint}".strip()
+            raise
+    run.finish(document)
 
 
-def show_slimmed(result: Slimmed) -> None:
-    say()
-    say(f"Backup {result.backup} holds the old log: {result.backup_folder}")
-    if result.dsh:
-        say("DSH resumed a copy of the new log.")
-    show_verification(result.verification)
-    say("Swapped and verified." if result.verification.ok else "Swapped, but the verification FAILED.")
-    say(RESTART)
+class _Run(msgspec.Struct):
+    """A repair and a cut are separate swaps, so that the turns said later can be grafted onto a sound log."""
+
+    session: Session
+    zone: tzinfo | None
+    dsh: list[str] | None
+    dry_run: bool
+    yes: bool
+    wait: bool
+    as_json: bool
+    swaps: list[Swapped] = []
+
+    @property
+    def _shows_preview(self) -> bool:
+        """With --json it goes to stderr, and only ahead of a question."""
+        return not (self.as_json and (self.yes or self.dry_run))
+
+    def repair(self, salvage: bool) -> dict[str, Any]:
+        from dshslim.cli.repair import show_repair, show_repair_warnings
+        from dshslim.home.mend import prepare_repair
+
+        with prepare_repair(
+            self.session,
+            salvage=salvage,
+            dry_run=self.dry_run,
+            wait=self.wait,
+            progress=show_reading,
+            on_step=show_step,
+        ) as job:
+            if self._shows_preview:
+                with contextlib.redirect_stdout(sys.stderr if self.as_json else sys.stdout):
+                    show_repair(job.report, self.zone)
+            else:
+                show_repair_warnings(job.report)
+            outcome = asdict(job.report) | {"nothing_to_do": job.report.nothing_to_do}
+            if self.dry_run or job.report.nothing_to_do:
+                return outcome
+            confirm(f"Back up and repair {self.session.log.parent.name}?", yes=self.yes)
+            return outcome | self._note(job.apply(wait=self.wait, dsh=self.dsh, on_step=show_step))
+
+    def cut(self, options: Options, given: dict[str, Any]) -> dict[str, Any]:
+        session, dry_run = self.session, self.dry_run
+        with prepare_slim(
+            session, options, dry_run=dry_run, wait=self.wait, zone=self.zone, progress=show_reading, on_step=show_step
+        ) as job:
+            job.plan = summarized(
+                job.index, job.plan, given, yes=self.yes, dry_run=dry_run, compress=session.compressed
+            )
+            has_gain, suggestion = job.has_gain, job.suggested_keep()
+            show_warnings(job.preview)
+            if not has_gain:
+                _say_no_gain(job, suggestion, err=self.as_json)
+            elif self._shows_preview:
+                show_preview(job.preview, err=self.as_json)
+            if suggestion is not None:
+                _suggest(job, suggestion, err=self.as_json)
+            outcome = {"has_gain": has_gain, "suggested_keep": suggestion, "preview": job.preview}
+            if dry_run or not has_gain:
+                return outcome
+            confirm(f"Back up and slim {session.log.parent.name}?", yes=self.yes)
+            return outcome | self._note(job.apply(wait=self.wait, dsh=self.dsh))
+
+    def finish(self, document: dict[str, Any]) -> None:
+        undo = command_for(self.session, "rollback") if self.swaps else None
+        if self.dry_run and in_use(self.session):
+            warn("the session is in use; DSH must let go of it before its log can be replaced")
+        if self.as_json:
+            emit_json(document | {"changed": bool(self.swaps), "undo": undo})
+        elif undo:
+            say(RESTART)
+            say(f"To undo{' the cut, and once more the repair' if self.swaps[1:] else ''}: {undo}")
+        else:
+            say("Dry run: nothing was changed." if self.dry_run else "Nothing was changed.")
+        if self.swaps and not self.swaps[-1].verification.ok:
+            sys.exit(1)
+
+    def _note(self, result: Swapped) -> dict[str, Any]:
+        self.swaps.append(result)
+        if not self.as_json:
+            say()
+            say(f"Backup {result.backup} holds the old log: {result.backup_folder}")
+            if result.dsh:
+                say("DSH resumed a copy of the new log.")
+            show_verification(result.verification)
+            say("Swapped and verified." if result.verification.ok else "Swapped, but the verification FAILED.")
+        return asdict(result)
 
 
 def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:
@@ -97,7 +170,7 @@ def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:
         why = "the checkpoint would be as large as the turns that it replaces"
     else:
         why = "the model still sees every turn" if plan.exact else f"all turns would stay ({plan.turns_kept:,})"
-    say(f"Nothing to gain: {why}. Nothing was changed.", err=err)
+    say(f"Nothing to gain: {why}.", err=err)
     if plan.exact and suggestion is None and plan.turns_kept > 1:
         example = command_for(job.session, "slim", min(60, plan.turns_kept // 2))
         say(f"To replace older turns with a digest, give a number of turns to keep: {example}", err=err)

@@ -42,12 +42,15 @@ NEAR_WINDOW = 0.6
 SUGGESTED_SHARE = 0.3
 
 
-class Slimmed(Struct, frozen=True):
-    preview: Preview
+class Swapped(Struct, frozen=True):
     backup: int
     backup_folder: Path
     verification: Verification  # the log is swapped even if this fails
     dsh: Trial | None
+
+
+class Slimmed(Swapped, frozen=True):
+    preview: Preview
 
 
 class Slim:
@@ -101,14 +104,9 @@ class Slim:
                 copying.result()
             shown = preview(self.index, self.plan, record.installed.bytes, self._zone)
             self.index.log.close()
-            trial = self._try(stage, dsh) if dsh else None
+            trial = require_dsh_resumes(stage, dsh, on_step) if dsh else None
             backup = install(session, stage, self._seen, record, reason=reason, draft=draft, wait=wait, on_step=on_step)
-        on_step("verify")
-        try:
-            return Slimmed(shown, backup.number, backup.folder, verify(session), trial)
-        except OSError as error:
-            what, hint = f"swapped, but not verified: {error.strerror}", "Run `dshslim verify`."
-            raise DshslimError("unverified", what, hint, changed=True) from error
+        return Slimmed(backup.number, backup.folder, verify_swapped(session, on_step), trial, shown)
 
     def _write(self, stage: Path) -> Swap:
         index, plan, owner = self.index, self.plan, self.session.require_home().stat()
@@ -126,13 +124,23 @@ class Slim:
             # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
             return replace(describe(new, index), promise=replace(promise_of(index, len(index)), turns=plan.turns_kept))
 
-    def _try(self, stage: Path, dsh: list[str]) -> Trial:
-        self._on_step("dsh")
-        trial = try_with_dsh(stage, dsh)
-        if not trial.ok:
-            hint = "See whether it resumes the present log (`dshslim check --with-dsh`); if so, please report this."
-            raise RefusedError("dsh-refused", f"DSH refuses the new log: {trial.refusal}", hint)
-        return trial
+
+def require_dsh_resumes(stage: Path, dsh: list[str], on_step: OnStep) -> Trial:
+    on_step("dsh")
+    trial = try_with_dsh(stage, dsh)
+    if not trial.ok:
+        hint = "See whether it resumes the present log (`dshslim check --with-dsh`); if so, please report this."
+        raise RefusedError("dsh-refused", f"DSH refuses the new log: {trial.refusal}", hint)
+    return trial
+
+
+def verify_swapped(session: Session, on_step: OnStep) -> Verification:
+    on_step("verify")
+    try:
+        return verify(session)
+    except OSError as error:
+        what, hint = f"swapped, but not verified: {error.strerror}", "Run `dshslim verify`."
+        raise DshslimError("unverified", what, hint, changed=True) from error
 
 
 @contextlib.contextmanager

@@ -221,3 +221,29 @@ def test_demo_shows_a_gain_and_leaves_the_users_home_alone(home, tmp_path):
     assert "byte for byte" in run(home, "demo", "--keep-home", tmp_path / "demo").stdout
     assert len(ask(tmp_path / "demo", "backups")["backups"]) == 2
     assert snapshot(home) == before
+
+
+@pytest.mark.parametrize("damage", ["bad-title", "notepad", "two-writers"])
+def test_repair_in_place_lists_its_changes_and_can_be_undone(home, damage):
+    log = log_of(home, "subagents")
+    assert ask(home, "slim", "subagents", "--repair", "--yes")["changed"] is False
+    log.write_bytes(odd(damage).read_bytes())
+    assert refusal(home, "slim", "subagents", "--repair") == "needs-confirmation"
+    assert ask(home, "slim", "subagents", 1, "--repair", "--dry-run")["repair"]["changes"]
+    assert "Changes, at the seqs" in run(home, "slim", "subagents", "--repair", "--yes").stdout
+    assert [backup["reason"] for backup in ask(home, "backups")["backups"]] == ["repair"]
+    run(home, "rollback", "--yes")
+    assert log.read_bytes() == odd(damage).read_bytes()
+
+
+def test_a_repair_that_loses_turns_needs_salvage_and_a_keep_cuts_afterwards(home):
+    log = log_of(home, "subagents")
+    log.write_bytes(odd("flipped-bit").read_bytes())
+    assert refusal(home, "slim", "subagents", "--repair", "--yes") == "damaged-frame"
+    assert refusal(home, "slim", "subagents", "--salvage", "--yes", code=2) == "salvage-unused"
+    result = ask(home, "slim", "subagents", 1, "--repair", "--salvage", "--yes")
+    assert result["repair"]["losses"]
+    assert (result["repair"]["backup"], result["backup"], result["preview"]["after"]["turns"]) == (1, 2, 1)
+    talk(log, "newer")
+    assert ask(home, "rollback", "--yes")["turns_grafted"] == 1
+    assert refusal(home, "rollback", "--yes") == "cannot-graft"

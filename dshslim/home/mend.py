@@ -1,0 +1,52 @@
+"""Repair a live log in place, through the usual backup and swap."""
+
+import contextlib
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from dshslim.home.files import explained
+from dshslim.home.install import OnStep, describe, quietly, staged_log
+from dshslim.home.lease import await_release
+from dshslim.home.locate import Session
+from dshslim.home.slim import Swapped, require_dsh_resumes, verify_swapped
+from dshslim.home.swap import PreparedSwap, SwapPreview, figures
+from dshslim.rewrite.repair.execute import write_repaired
+from dshslim.rewrite.repair.report import RepairReport
+from dshslim.session.scan import Progress, open_log
+
+
+class PreparedRepair(Struct, frozen=True):
+    report: RepairReport
+    swap: PreparedSwap
+
+    def apply(self, *, wait: bool = False, dsh: list[str] | None = None, on_step: OnStep = quietly) -> Swapped:
+        trial = require_dsh_resumes(self.swap.stage, dsh, on_step) if dsh else None
+        backup = self.swap.apply(reason="repair", wait=wait, on_step=on_step)
+        return Swapped(backup.number, backup.folder, verify_swapped(self.swap.session, on_step), trial)
+
+
+@contextlib.contextmanager
+def prepare_repair(
+    session: Session,
+    *,
+    salvage: bool = False,
+    dry_run: bool = False,
+    wait: bool = False,
+    progress: Progress | None = None,
+    on_step: OnStep = quietly,
+) -> Iterator[PreparedRepair]:
+    """Stage and check the repaired log. Nothing changes until `apply`."""
+    session.require_home()
+    if not dry_run:
+        await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
+    with contextlib.ExitStack() as stack:
+        with explained(f"repair {session.id}"):
+            on_step("analyze")
+            seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
+            with open_log(session.log, thorough=True, progress=progress) as live:
+                on_step("rewrite")
+                report = write_repaired(live, stage, compress=session.compressed, salvage=salvage)
+                with open_log(stage) as new:
+                    record, preview = describe(new, live), SwapPreview(session.id, figures(live), figures(new), [])
+        yield PreparedRepair(report, PreparedSwap(session, preview, stage, seen, record))
