@@ -21,8 +21,8 @@ from dshslim.session.tokens import Size
 _HEAVIEST = 8
 _CURVE_STRETCHES = 500
 _DATE_MARKS = 5
-_FEWEST_STOPS, _MOST_STOPS = 20, 60
-_PLANNED_EVENTS = 1_500_000  # a plan takes time in step with the log, so a longer log gets fewer stops
+_FEWEST_STOPS, _MOST_STOPS = 10, 60
+_PLANNED_EVENTS = 800_000  # a plan takes time in step with the log, so a longer log gets fewer stops
 
 
 class Stop(Struct, frozen=True):
