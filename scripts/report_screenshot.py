@@ -1,6 +1,6 @@
 """Write docs/report.png: the report of the `auto-compacted` fixture, its turns spread over a week.
 
-Needs Chromium, and ImageMagick to make the file small.
+Needs Chromium, and pngquant to make the file small.
 """
 
 from __future__ import annotations
@@ -28,8 +28,7 @@ def main() -> None:
         run("report", lines[0]["id"], "-o", Path(home, "report.html"), "--tz", "UTC")
         page.open(Path(home, "report.html"))
         target = FIXTURES.parent / "docs" / "report.png"
-        command = ["convert", "png:-", "-strip", "+dither", "-colors", "128", f"png8:{target}"]
-        subprocess.run(command, input=page.screenshot(), check=True)
+        target.write_bytes(subprocess.check_output(["pngquant", "--nofs", "128", "-"], input=page.screenshot()))
 
 
 if __name__ == "__main__":
