@@ -6,14 +6,21 @@ from dshslim.log.jsontext import Json, well_formed
 from dshslim.rewrite.digest import Digest, Digester
 from dshslim.rewrite.narrow import SurfaceCut
 from dshslim.rewrite.options import Options
-from dshslim.session.content import CLOSE_TAG, OPEN_TAG, RECALL_LEAD, checkpoint_parts, text_block, text_of
+from dshslim.session.content import (
+    CLOSE_TAG,
+    NOTHING_KEPT,
+    OPEN_TAG,
+    RECALL_LEAD,
+    checkpoint_parts,
+    text_block,
+    text_of,
+)
 from dshslim.session.index import Index
 
 _PREAMBLE = (
     "This checkpoint stands for earlier turns that are no longer in the conversation. Take it as background, do not "
     f"reply to it, and carry on from the messages after it.\n\n{OPEN_TAG}"
 )
-_NOTHING_KEPT = "Earlier turns were removed, and no summary of them was kept."
 
 
 class Checkpoint(Struct, frozen=True):
@@ -27,16 +34,16 @@ class Checkpoint(Struct, frozen=True):
 def copy_checkpoint(index: Index, seq: int) -> Checkpoint:
     parts = checkpoint_parts(index, seq)
     summary = [*parts.summary, text_block(parts.digest)] if parts.digest else parts.summary
-    return Checkpoint(index.message(seq)["content"], summary, 1, has_digest=bool(parts.digest))
+    return Checkpoint(index.message(seq)["content"], summary, int(bool(parts.summary)), has_digest=bool(parts.digest))
 
 
 def new_checkpoint(index: Index, cut: int, leaving: list[int], options: Options, digester: Digester) -> Checkpoint:
     if options.no_summary:
         return _wrap([], options.recall)
     earlier = [checkpoint_parts(index, seq) for seq in leaving if index.is_checkpoint(seq)]
-    summary = [block for parts in earlier for block in parts.summary if block != text_block(_NOTHING_KEPT)]
+    summary = [block for parts in earlier for block in parts.summary]
     recall = options.recall or next((parts.recall for parts in earlier if parts.recall), None)
-    count = sum(any(block in summary for block in parts.summary) for parts in earlier)
+    count = sum(bool(parts.summary) for parts in earlier)
     if options.summary is not None:
         return _wrap(_with_own_text(summary, options.summary), recall, count)
     digest = digester.digest(leaving, "".join(parts.digest for parts in earlier), cut)
@@ -63,7 +70,7 @@ def _with_own_text(summary: list[Json], text: str) -> list[Json]:
 
 
 def _wrap(summary: list[Json], recall: str | None, summaries: int = 0, digest: Digest | None = None) -> Checkpoint:
-    summary, digest = summary or [text_block(_NOTHING_KEPT)], digest or Digest()
+    summary, digest = summary or [text_block(NOTHING_KEPT)], digest or Digest()
     hint = [text_block(recall if recall.startswith(RECALL_LEAD) else f"{RECALL_LEAD} {recall}\n\n")] if recall else []
     content = [*hint, text_block(_PREAMBLE), *summary, text_block(CLOSE_TAG)]
     return Checkpoint(content, summary, summaries, bool(digest.text), digest)

@@ -11,6 +11,7 @@ from dshslim.log.jsontext import Json
 from dshslim.session.index import Index
 
 OPEN_TAG, CLOSE_TAG = "<compacted-summary>", "</compacted-summary>"
+NOTHING_KEPT = "Earlier turns were removed, and no summary of them was kept."
 RECALL_LEAD = "Earlier turns of this session were moved to an archive by dshslim."
 
 # How much of a moved text stays in the log, at each end.
@@ -48,7 +49,8 @@ def checkpoint_parts(index: Index, seq: int) -> CheckpointParts:
     if opened is None or texts[-1] != CLOSE_TAG:
         inner = re.search(f"{OPEN_TAG}(.*){CLOSE_TAG}", "".join(texts), re.DOTALL)
         return CheckpointParts([text_block(inner[1])] if inner else content)
-    parts = CheckpointParts(content[opened + 1 : -1], recall=texts[0] if texts[0].startswith(RECALL_LEAD) else None)
+    blocks = [block for block in content[opened + 1 : -1] if block != text_block(NOTHING_KEPT)]
+    parts = CheckpointParts(blocks, recall=texts[0] if texts[0].startswith(RECALL_LEAD) else None)
     # The opening record says whether the last block is a digest: a model's summary may imitate one.
     if index.opening and index.opening.has_digest and index.compactions and index.compactions[0].checkpoint == seq:
         parts.digest = text_of([parts.summary.pop()])

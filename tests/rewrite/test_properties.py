@@ -15,6 +15,11 @@ ACTIONS = ["tool", "prune", "compact", "fail", "prompt", "reset-prompt", "add-to
 turn_scripts = st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 50)), max_size=4)
 scripts = st.lists(st.one_of(turn_scripts, st.sampled_from(["no step", "/compact"])), min_size=1, max_size=8)
 keeps = st.one_of(st.integers(0, 8), st.just("visible"))
+summaries = st.sampled_from([{}, {}, {"no_summary": True}, {"summary": "mine"}, {"recall": "Search."}])
+options = st.one_of(
+    st.just(Options(keep="visible")),
+    st.builds(lambda keep, summary: Options(keep=keep, **summary), st.integers(0, 8), summaries),
+)
 
 
 def of_type(log, type):
@@ -83,14 +88,14 @@ def test_dsh_finds_every_promise_kept(judge, script, keep):
 
 
 @settings(max_examples=4 * settings().max_examples)
-@given(scripts, st.lists(keeps, min_size=1, max_size=3))
+@given(scripts, st.lists(options, min_size=1, max_size=3))
 def test_repeated_cuts_keep_the_last_turns_and_then_change_nothing(script, cuts):
     log = build(script)
     with tempfile.TemporaryDirectory() as folder:
         path, turns = log.write(Path(folder, "0.jsonl.zstd")), log.turns
-        for number, keep in enumerate([*cuts, cuts[-1]], 1):
+        for number, chosen in enumerate([*cuts, cuts[-1]], 1):
             before, path = path, Path(folder, f"{number}.jsonl.zstd")
-            kept = rewrite(before, path, Options(keep=keep)).after.turns
+            keep, kept = chosen.keep, rewrite(before, path, chosen).after.turns
             assert kept == min(keep, turns) if keep != "visible" else min(1, turns) <= kept <= turns
             turns = kept
         assert path.read_bytes() == before.read_bytes()
