@@ -1,0 +1,123 @@
+"""The watcher's settings, from `<home>/dshslim/config.toml` and from flags, in the same spellings."""
+
+import codecs
+import difflib
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dshslim.cli.values import parse_duration, parse_size, parse_tokens
+from dshslim.errors import RefusedError, UsageError
+from dshslim.watch.settings import STRATEGIES, Settings
+
+CONFIG_VERSION = 1
+_TOML_HINT = "Put text in straight quotes, as in warn = \"5MB\", and a Windows path in single ones: 'D:\\work'."
+
+
+def config_path(home: Path) -> Path:
+    return home / "dshslim" / "config.toml"
+
+
+def read_settings(home: Path, flags: dict[str, Any]) -> Settings:
+    """`flags` has the options as typed, with None or () for those not given."""
+    path = config_path(home)
+    given = {key: (value, f"`{key}` in {path}") for key, value in _read_config(path).items()}
+    values = {key: _parse(key, *typed) for key, typed in given.items()}
+    for key, value in flags.items():
+        if value not in (None, ()):
+            given[key] = value, f"--{key.replace('_', '-')}"
+            values[key] = _parse(key, *given[key])
+    settings = Settings(**values)
+    for warn, critical in (("warn", "critical"), ("warn_context", "critical_context")):
+        if getattr(settings, warn) <= getattr(settings, critical):
+            continue
+        if warn in given:
+            limit = given[critical][1] if critical in given else f"the default for {critical}"
+            raise UsageError("bad-setting", f"{given[warn][1]} is above {limit}", f"Lower it, or raise {critical}.")
+        settings = replace(settings, **{warn: getattr(settings, critical)})
+    return settings
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+    except FileNotFoundError:
+        if (misnamed := path.with_name(f"{path.name}.txt")).exists():  # as Notepad saves it
+            raise UsageError("bad-config", f"{misnamed} ends in .txt", f"Rename it to {path.name}.") from None
+        return {}
+    try:
+        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        config = tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError("bad-config", f"{path} is not UTF-8 text", "Save it as UTF-8, not ANSI or GBK.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError("bad-config", f"{path} is not valid TOML: {error}", _TOML_HINT) from None
+    version = config.pop("version", CONFIG_VERSION)
+    if type(version) is not int or version < 1:
+        raise UsageError("bad-config", f"`version` in {path} is {version!r}", f"Write version = {CONFIG_VERSION}.")
+    if version > CONFIG_VERSION:
+        what = f"{path} has version {version}; this dshslim reads version {CONFIG_VERSION}"
+        raise RefusedError("newer-config", what, "Upgrade dshslim.")
+    for key, value in config.items():
+        if key not in _PARSERS:
+            raise UsageError("unknown-setting", f"{path} has the unknown key `{key}`", _advice(key, value))
+    return config
+
+
+def _advice(key: str, value: object) -> str:
+    if isinstance(value, dict):
+        return f"The file has no sections: remove the line [{key}]."
+    near = difflib.get_close_matches(key.lower(), _PARSERS, 1)
+    return f"Did you mean `{near[0]}`?" if near else f"The keys are version, {', '.join(_PARSERS)}."
+
+
+def _parse(key: str, value: Any, place: str) -> Any:
+    try:
+        return _PARSERS[key](value)
+    except ValueError as error:
+        raise UsageError("bad-setting", f"{place}: {error}") from None
+
+
+def _strategy(value: Any) -> str | None:
+    name = str(value).strip().lower()
+    if name not in (*STRATEGIES, "none"):
+        raise ValueError(f"{value!r} is not one of {', '.join(STRATEGIES)} or none")
+    return None if name == "none" else name
+
+
+def _interval(value: Any) -> float:
+    if not (seconds := parse_duration(str(value))):
+        raise ValueError("it must be more than 0")
+    return seconds
+
+
+def _share(value: Any) -> float:
+    if not str(value).rstrip().endswith(("%", "％")):
+        raise ValueError(f"{value!r} is not a share of the window such as '70%'")
+    return round(parse_tokens(value), 6)
+
+
+def _patterns(value: Any) -> tuple[str, ...]:
+    patterns = tuple(value) if isinstance(value, list | tuple) else (value,)
+    for pattern in patterns:
+        if not isinstance(pattern, str) or not pattern.strip():
+            raise ValueError(f"{pattern!r} is not a pattern such as 'qq-*'")
+        if min(pattern) < " ":  # "D:\temp" holds a tab
+            raise ValueError(f"{pattern!r} holds a control character; put a Windows path in single quotes")
+    return tuple(pattern.strip() for pattern in patterns)
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "strategy": _strategy,
+    "interval": _interval,
+    "idle": lambda value: parse_duration(str(value)),
+    "warn": lambda value: parse_size(str(value)),
+    "critical": lambda value: parse_size(str(value)),
+    "warn_context": _share,
+    "critical_context": _share,
+    "include": _patterns,
+    "exclude": _patterns,
+}

@@ -1,0 +1,1 @@
+"""Rate every session of a home, and keep them in bounds."""

@@ -1,0 +1,83 @@
+"""Apply a strategy to one session, by way of `slim`."""
+
+from dshslim.errors import InUseError, RefusedError
+from dshslim.history.recall import recall_hint
+from dshslim.home.files import starts_with
+from dshslim.home.install import Step
+from dshslim.home.lease import in_use
+from dshslim.home.ledger import judged_backups, latest_swap, pass_over
+from dshslim.home.locate import Session
+from dshslim.home.newer import substantial
+from dshslim.home.slim import Slim, prepare_slim
+from dshslim.home.verify import Verification
+from dshslim.rewrite.options import Options
+from dshslim.watch.records import Action, Note, Record, now
+from dshslim.watch.settings import Strategy
+from dshslim.watch.stop import Stop
+from dshslim.watch.strategy import LEAST_GAIN, choose_cut, is_worthwhile
+from dshslim.watch.survey import stamp_of
+
+_REASON = "watch"
+
+
+def act(
+    session: Session, record: Record, strategy: Strategy, critical_bytes: int, stop: Stop, *, dry_run: bool
+) -> tuple[Action | None, Note | None]:
+    """The action and what its verification found wrong; or no action, and why the log is best left as it is."""
+
+    def on_step(step: Step) -> None:
+        if step != "verify":  # by then the log is swapped
+            stop.check()
+
+    # A probe of a free lease keeps DSH out for an instant, and one of a held lease does not. So it comes first only
+    # for a session that was held last time, and else when there is sure to be work.
+    was_held = record.note is not None and record.note.code == "in-use"
+    if was_held:
+        _refuse_if_held(session)
+    options, reason = Options(keep="visible", recall=recall_hint(session)), f"{_REASON} {strategy}"
+    with prepare_slim(session, options, dry_run=True, progress=stop.check, on_step=on_step) as job:
+        if stamp_of(session.log.name, session.log.stat()) != record.stamp:
+            raise RefusedError("log-changed", "it has just been written to")
+        if note := _done_before(job, reason):
+            return None, note
+        cut = choose_cut(job, strategy, critical_bytes)
+        if not is_worthwhile(job, strategy, critical_bytes):
+            what = f"{strategy} would gain less than {LEAST_GAIN:.0%} of its size or context by keeping {cut}"
+            return None, Note("little-gain", what)
+        if not was_held:
+            _refuse_if_held(session)
+        done = None if dry_run else job.apply(reason=reason)
+        shown = done.preview if done else job.preview
+    backup = done.backup if done else None
+    action = Action(now(), session.id, strategy, cut, shown.before, shown.after, shown.window, backup, shown.warnings)
+    return action, _complaint(done.verification) if done else None
+
+
+def _refuse_if_held(session: Session) -> None:
+    if in_use(session):
+        raise InUseError("in-use", "it is in use")
+
+
+def _done_before(job: Slim, reason: str) -> Note | None:
+    """The backups tell, so this holds even when the watcher's own state is lost."""
+    log, backups = job.session.log, judged_backups(job.session, pass_over)
+    if latest := latest_swap(backups):
+        backup, swap = latest
+        # Merely opening a session appends an event or two.
+        if starts_with(log, swap.stable) and not substantial(job.index, swap.events):
+            if swap.restores is not None:
+                return Note("rolled-back", "it was rolled back and has not changed since", "Exclude it to keep it so.")
+            if backup.manifest.reason == reason:
+                return Note("already-slimmed", "it has not changed since it was slimmed")
+    for backup in backups:
+        is_ours = backup.manifest.swap is not None and backup.manifest.reason.startswith(_REASON)
+        if is_ours and backup.digest.bytes == job.index.log.size and starts_with(log, backup.digest):
+            return Note("rolled-back", f"it is backup {backup.number}, put back", "Exclude it to keep it so.")
+    return None
+
+
+def _complaint(verification: Verification) -> Note | None:
+    for found in verification.findings:
+        if not found.ok:
+            return Note("unverified", f"swapped, but `verify` fails on {found.check}: {found.message}", found.hint)
+    return None

@@ -1,0 +1,88 @@
+"""What the watcher knows and reports. Times are milliseconds since the epoch."""
+
+import time
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from dshslim.errors import DshslimError
+from dshslim.rewrite.preview import Figures
+from dshslim.watch.settings import Strategy
+
+Rating = Literal["ok", "warning", "critical", "damaged", "excluded"]
+RATINGS: tuple[Rating, ...] = get_args(Rating)
+
+Stamp = tuple[str, int, int, int, int]  # a log's name, size, mtime, ctime and inode
+
+
+class Note(Struct, frozen=True):
+    code: str
+    message: str
+    hint: str = ""
+
+
+class Reading(Struct, frozen=True):
+    bytes: int
+    tokens: int
+    window: int | None
+
+
+class Record(Struct, omit_defaults=True):
+    """One session. All from `reading` on is about the log as stamped."""
+
+    id: str
+    stamp: Stamp
+    active: int
+    workspace: str | None = None
+    rating: Rating = "ok"
+    said: list[str] = []  # the codes reported since its rating changed or it was slimmed
+    reading: Reading | None = None
+    note: Note | None = None  # its damage, or why it was not slimmed
+    settled: str | None = None  # the policy under which nothing is left to do
+    failures: int = 0
+    retry_at: int | None = None
+
+
+class Action(Struct, frozen=True):
+    time: int
+    session: str
+    strategy: Strategy
+    cut: str  # what decided its place
+    before: Figures
+    after: Figures
+    window: int | None
+    backup: int | None  # None in a dry run
+    warnings: list[str]
+
+
+class Pass(Struct, frozen=True):
+    time: int
+    strategy: Strategy | None
+    ratings: dict[Rating, int]
+    read: int
+    slimmed: int
+    failed: int  # failures that were news
+
+
+class Event(Struct, frozen=True, omit_defaults=True):
+    event: Literal["rated", "waiting", "skipped", "slimmed", "would-slim", "failed", "problem"]
+    session: str | None = None
+    rating: Rating | None = None
+    reading: Reading | None = None
+    note: Note | None = None
+    action: Action | None = None
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def note_of(error: Exception) -> Note:
+    if isinstance(error, DshslimError):
+        return Note(error.code, error.message, error.hint)
+    if isinstance(error, OSError):
+        what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return Note("file-error", what, "Check the rights and the free space there.")
+    if isinstance(error, MemoryError):
+        return Note("out-of-memory", "there is not enough memory")
+    return Note("internal-error", f"{type(error).__name__}: {error}", "Please report this.")

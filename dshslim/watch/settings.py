@@ -1,0 +1,20 @@
+"""What the user asks of the watcher."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+Strategy = Literal["gentle", "moderate", "aggressive", "task-boundary"]
+STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
+
+
+class Settings(Struct, frozen=True):
+    strategy: Strategy | None = None  # without one, nothing is slimmed
+    interval: float = 60  # seconds
+    idle: float = 600
+    warn: int = 5_000_000  # bytes
+    critical: int = 20_000_000
+    warn_context: float = 0.70  # shares of the window
+    critical_context: float = 0.85
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()

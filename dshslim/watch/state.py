@@ -1,0 +1,73 @@
+"""The files in `<home>/dshslim/watch/`, which let one run go on where the last one stopped."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
+from dshslim.home.install import replace_log
+from dshslim.log.durable import hand_over, staged
+from dshslim.log.jsontext import dumps, loads
+from dshslim.watch.records import Action, Note, Pass, Record
+from dshslim.watch.settings import Settings
+
+VERSION = 1
+RECENT_ACTIONS = 50
+
+
+class State(Struct, kw_only=True):
+    """Written only when it has changed."""
+
+    version: int = VERSION
+    sessions: dict[str, Record] = {}  # by `<project>/<session>`
+    actions: list[Action] = []
+    problems: list[Note] = []  # of the last pass, and of no one session
+
+
+class Run(Struct, kw_only=True):
+    """Written after every pass, and so kept small."""
+
+    version: int = VERSION
+    pid: int | None = None
+    settings: Settings = Settings()
+    last_pass: Pass | None = None
+
+
+Stored = TypeVar("Stored", State, Run)
+
+
+def watch_folder(home: Path) -> Path:
+    return home / "dshslim" / "watch"
+
+
+def load(home: Path, kind: type[Stored], problems: list[Note]) -> Stored:
+    """A file that cannot be read counts as empty: the logs and their backups hold all that matters."""
+    path = _path(home, kind)
+    try:
+        document = loads(path.read_bytes())
+        version = document.get("version") if isinstance(document, dict) else None
+        if not isinstance(version, int) or version <= VERSION:
+            return msgspec.convert(document, kind)
+    except FileNotFoundError:
+        return kind()
+    except Exception as error:
+        why = error.strerror if isinstance(error, OSError) else error
+        problems.append(Note("bad-state", f"cannot read {path}: {why}", "The watcher writes it afresh."))
+        return kind()
+    what = f"{path} has version {version}; this dshslim reads version {VERSION}"
+    raise RefusedError("newer-state", what, "Upgrade dshslim, or delete that file.")
+
+
+def save(home: Path, stored: State | Run) -> None:
+    """Atomic but not synced, to spare a small server's disk: `load` copes with what a power cut leaves."""
+    path = _path(home, type(stored))
+    with staged(path) as stage:
+        stage.write_bytes(dumps(msgspec.to_builtins(stored)))
+        hand_over(stage, home.stat())
+        replace_log(stage, path)  # on Windows, `--status` may have it open
+
+
+def _path(home: Path, kind: type[State | Run]) -> Path:
+    return watch_folder(home) / ("state.json" if kind is State else "run.json")

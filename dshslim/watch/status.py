@@ -1,0 +1,58 @@
+"""What `watch --status` shows. Nothing is written, and no log is read."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshslim.home.backups import all_backups
+from dshslim.home.prune import stored_bytes
+from dshslim.watch.lock import is_running
+from dshslim.watch.records import Action, Note, Pass, Rating, Reading, note_of
+from dshslim.watch.settings import Settings
+from dshslim.watch.state import Run, State, load
+
+VERSION = 1
+_WORST_FIRST = ("damaged", "critical", "warning", "ok", "excluded")
+
+
+class Rated(Struct, frozen=True):
+    session: str
+    rating: Rating
+    reading: Reading | None
+    note: Note | None
+    retry_at: int | None
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    home: Path
+    running: bool
+    pid: int | None
+    settings: Settings  # of the running watcher, else those that a new one would have
+    last_pass: Pass | None
+    sessions: list[Rated]  # as of that pass, worst first
+    actions: list[Action]  # oldest first
+    backups: int
+    backup_bytes: int
+    problems: list[Note]
+
+
+def read_status(home: Path, read_settings: Callable[[], Settings]) -> Status:
+    problems: list[Note] = []
+    running, run, state = is_running(home), load(home, Run, problems), load(home, State, problems)
+    shelves = all_backups(home, lambda error: problems.append(note_of(error)))
+    backups = [backup for shelf in shelves.values() for backup in shelf]
+    records = sorted(state.sessions.values(), key=lambda record: (_WORST_FIRST.index(record.rating), record.id))
+    return Status(
+        home=home,
+        running=running,
+        pid=run.pid if running else None,
+        settings=run.settings if running and run.pid else read_settings(),
+        last_pass=run.last_pass,
+        sessions=[Rated(record.id, record.rating, record.reading, record.note, record.retry_at) for record in records],
+        actions=state.actions,
+        backups=len(backups),
+        backup_bytes=sum(map(stored_bytes, backups)),
+        problems=[*problems, *state.problems],
+    )

@@ -1,0 +1,106 @@
+"""Where each strategy cuts, and whether that is worth a backup."""
+
+import bisect
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from dshslim.errors import RefusedError
+from dshslim.home.slim import Slim
+from dshslim.rewrite.choose import make_plan
+from dshslim.session.index import Index
+from dshslim.watch.settings import Strategy
+
+LEAST_GAIN = 0.2
+LONG_PAUSE_MINUTES = 30
+_SHARES = {"moderate": 0.5, "aggressive": 0.2, "task-boundary": 0.5}
+_MOST_AT_A_BREAK = 0.6
+_DOES_NOT_FIT = ("last-turn-too-large", "over-budget")
+
+
+def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> str:
+    """Tighten the job's plan, which is for KEEP `visible`, and say what decided the place of the cut."""
+    why, visible = "what the model still sees", job.plan.turns_kept
+    if strategy == "gentle":
+        return why
+    share = _SHARES[strategy]
+    if job.preview.window:
+        try:
+            _replan(job, max_window_share=share)
+        except RefusedError as error:
+            if error.code not in _DOES_NOT_FIT:
+                raise
+            if strategy != "aggressive":
+                hint = "`--strategy aggressive` would keep the checkpoint alone; `dshslim slim` has more choices."
+                raise RefusedError(error.code, error.message, hint) from error
+            _replan(job, keep=0, max_window_share=None)
+            return f"the checkpoint alone, as the last turn does not fit in {share:.0%} of the window"
+        if not job.plan.exact:
+            why = f"{share:.0%} of the window"
+    else:
+        why += " (the log records no window)"
+    # A large window can hold more than a file of the critical size does.
+    if job.preview.after.bytes >= critical_bytes and _fit_bytes(job, int(share * critical_bytes)):
+        why = f"{share:.0%} of the critical size"
+    if strategy == "task-boundary" and not job.plan.exact:
+        return _move_to_a_break(job, visible, critical_bytes) or f"{why}, with no natural break nearby"
+    return why
+
+
+def is_worthwhile(job: Slim, strategy: Strategy, critical_bytes: int) -> bool:
+    """A share, not an amount: so a session that stays critical must grow a good deal before its next backup."""
+    before, after, most = job.preview.before, job.preview.after, 1 - LEAST_GAIN
+    # Where packing the same events tighter is enough, a strategy that would otherwise cut the context does just that.
+    is_cured = strategy != "gentle" and after.bytes < critical_bytes <= before.bytes
+    return (job.has_gain or is_cured) and (after.bytes <= most * before.bytes or after.tokens <= most * before.tokens)
+
+
+def _replan(job: Slim, **changes: object) -> None:
+    job.plan = make_plan(job.index, replace(job.plan.options, **changes), compress=job.session.compressed)
+
+
+def _fit_bytes(job: Slim, limit: int) -> bool:
+    """No context is given up for a size that is out of reach."""
+    try:
+        _replan(job, max_bytes=limit)
+    except RefusedError as error:
+        if error.code not in _DOES_NOT_FIT:
+            raise
+        return False
+    return True
+
+
+def _move_to_a_break(job: Slim, visible: int, critical_bytes: int) -> str | None:
+    """Nearby is up to half the kept turns either way. The nearest break wins, and of two the later."""
+    usual, kept = job.plan, job.plan.turns_kept
+    reach = max(1, kept // 2)
+    most = min(kept + reach, visible, len(job.index.turns) - 1)
+    breaks = dict(_breaks(job.index, range(max(1, kept - reach), most + 1)))
+    for turns in sorted(breaks, key=lambda turns: (abs(turns - kept), turns)):
+        if turns > most:
+            continue
+        _replan(job, keep=turns, max_window_share=None, max_bytes=None)
+        if turns <= kept or _leaves_room(job, critical_bytes):
+            return breaks[turns]
+        most = kept  # an earlier break keeps even more
+    job.plan = usual
+    return None
+
+
+def _leaves_room(job: Slim, critical_bytes: int) -> bool:
+    after, window = job.preview.after, job.preview.window
+    is_small = after.bytes < critical_bytes and (not window or after.tokens <= _MOST_AT_A_BREAK * window)
+    return is_small and is_worthwhile(job, "task-boundary", critical_bytes)
+
+
+def _breaks(index: Index, numbers: range) -> Iterator[tuple[int, str]]:
+    """Those numbers of turns to keep that put the cut on a break, each with its kind."""
+    turns = index.turns
+    finished = [seq for seq, operation in index.goal_events if operation in ("complete", "clear")]
+    for kept in numbers:
+        last, first = turns[-kept - 1], turns[-kept]
+        minutes = (index.times[first.start] - index.times[last.end or last.start]) // 60_000
+        if bisect.bisect(finished, last.start) < bisect.bisect(finished, first.start):
+            yield kept, "the turns after a finished goal"
+        elif minutes >= LONG_PAUSE_MINUTES:
+            yield kept, f"the turns after a pause of {minutes:,} minutes"

@@ -1,0 +1,81 @@
+"""Stamp every log of a home, read one, and rate it."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from dshslim.errors import LogError
+from dshslim.home.locate import Session
+from dshslim.log import layout
+from dshslim.log.reader import LogFile
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, build_index
+from dshslim.session.state import context_window
+from dshslim.watch.records import Note, Rating, Reading, Record, Stamp
+from dshslim.watch.selection import is_watched
+from dshslim.watch.settings import Settings
+
+
+def stamps(home: Path, problems: list[Note]) -> Iterator[tuple[str, Stamp]]:
+    """What `list_logs` finds, by `<project>/<session>`. Path objects would cost more than the listing itself."""
+    for project in _subfolders(os.path.join(home, "sessions")):
+        try:
+            folders = _subfolders(project.path)
+        except OSError as error:
+            _pass_over(project.path, error, problems)
+            continue
+        for folder in folders:
+            try:
+                if name := _live_name(tuple(os.listdir(folder.path))):
+                    yield f"{project.name}/{folder.name}", stamp_of(name, os.stat(f"{folder.path}{os.sep}{name}"))
+            except OSError as error:
+                _pass_over(folder.path, error, problems)
+
+
+def stamp_of(name: str, found: os.stat_result) -> Stamp:
+    # A swap keeps the mtime, and on Windows the ctime too.
+    return name, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+def read_into(record: Record, session: Session, settings: Settings, progress: Progress) -> None:
+    """Of an excluded session, no more than the header. Raises LogError for a log that must not be slimmed."""
+    with LogFile(session.log) as log:
+        record.workspace = log.header.cwd
+        if is_watched(settings, record.id, record.workspace):
+            index = build_index(log, progress=progress)
+            _refuse_damage(index, session)
+            record.reading = Reading(log.size, max(0, index.context_tokens), context_window(index))
+
+
+def rate(reading: Reading, settings: Settings) -> Rating:
+    share = reading.tokens / reading.window if reading.window else 0
+    if reading.bytes >= settings.critical or share >= settings.critical_context:
+        return "critical"
+    return "warning" if reading.bytes >= settings.warn or share >= settings.warn_context else "ok"
+
+
+def _refuse_damage(index: Index, session: Session) -> None:
+    for found in index.faults:
+        # DSH resumes a log with torn rows, but a rewrite would leave out what `repair` can still save.
+        if found.is_error or found.code == "torn-rows":
+            raise LogError(found.code, f"{session.log} is damaged at {found}", found.fix)
+    if (index.header.id, index.log.compressed) != (session.id, session.compressed):
+        what = f"{session.log} does not have the id or the encoding that its path names"
+        raise LogError("stray-copy", what, "DSH may list no session at all until it is moved out of the home.")
+
+
+@lru_cache(maxsize=32)  # nearly all folders hold the same names
+def _live_name(names: tuple[str, ...]) -> str | None:
+    logs = [(number, name) for name in names if (number := layout.generation(name)) is not None]
+    return max(logs)[1] if logs else None
+
+
+def _subfolders(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+
+def _pass_over(folder: str, error: OSError, problems: list[Note]) -> None:
+    if not isinstance(error, FileNotFoundError):  # DSH has just deleted it
+        problems.append(Note("unreadable", f"cannot read {folder}: {error.strerror}", "Check its rights."))

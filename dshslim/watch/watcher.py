@@ -1,0 +1,233 @@
+"""One pass over a home: reread what changed, report what is news, and slim what is due.
+
+with sole_watcher(home):
+    summary = Watcher(home, print).run_pass(Settings(strategy="moderate"))
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+from dshslim import __version__
+from dshslim.errors import DshslimError
+from dshslim.home.locate import Session
+from dshslim.log import layout
+from dshslim.watch.action import act
+from dshslim.watch.records import RATINGS, Action, Event, Note, Pass, Rating, Reading, Record, Stamp, note_of, now
+from dshslim.watch.selection import fits, is_watched
+from dshslim.watch.settings import Settings, Strategy
+from dshslim.watch.state import RECENT_ACTIONS, Run, State, load, save
+from dshslim.watch.stop import Stop
+from dshslim.watch.survey import rate, read_into, stamp_of, stamps
+
+# These can go away while the log stays as it is.
+_PASSING = ("file-error", "file-open", "unreadable", "bad-copy", "out-of-memory")
+_LONGEST_RETRY = 3_600_000
+
+
+class Watcher:
+    """A dry run writes nothing and remembers nothing of earlier runs, so it reports everything."""
+
+    def __init__(
+        self, home: Path, report: Callable[[Event], object], stop: Stop | None = None, *, dry_run: bool = False
+    ) -> None:
+        self._home, self._report, self._stop, self._dry_run = home, report, stop or Stop(), dry_run
+        self._load_problems: list[Note] = []
+        self._state = State() if dry_run else load(home, State, self._load_problems)
+        self._run = Run() if dry_run else load(home, Run, self._load_problems)
+        self._settings = Settings()
+        self._rated_under: Settings | None = None
+        self._tally: Counter[str] = Counter()
+        self._unmatched: list[Note] = []
+        self._is_dirty = bool(self._load_problems)
+        self._unsaved: set[type] = set()
+
+    def run_pass(self, settings: Settings, problems: Iterable[Note] = ()) -> Pass:
+        """`problems` are the caller's own, to be reported once like the rest. Raises Stopped."""
+        self._settings, self._tally = settings, Counter()
+        if settings != self._rated_under:
+            self._run.pid, self._run.settings = os.getpid(), settings
+            self._save(self._run)
+        try:
+            self._look_around([*self._load_problems, *problems])
+            self._load_problems = []
+            if settings.strategy:
+                for key, record in list(self._state.sessions.items()):
+                    if record.rating == "critical":
+                        self._tend(key, record, settings.strategy)
+        finally:
+            self._save_state()
+        counts, tally = Counter([record.rating for record in self._state.sessions.values()]), self._tally
+        ratings = {rating: counts[rating] for rating in RATINGS}
+        self._run.last_pass = Pass(now(), settings.strategy, ratings, tally["read"], tally["slimmed"], tally["failed"])
+        self._save(self._run)
+        return self._run.last_pass
+
+    def _look_around(self, problems: list[Note]) -> None:
+        state, is_rerating = self._state, self._settings != self._rated_under
+        try:
+            found = dict(stamps(self._home, problems))
+        except OSError as error:  # a disk that is away for a while must not make us forget
+            problems.append(note_of(error))
+            found = {key: record.stamp for key, record in state.sessions.items()}
+        for key in sorted(found):
+            record, stamp = state.sessions.get(key), found[key]
+            if record is None or record.stamp != stamp:
+                self._examine(key, self._renew(key, stamp))
+            elif is_rerating or (record.rating == "damaged" and record.retry_at is not None):
+                self._examine(key, record)
+        if len(state.sessions) > len(found):
+            state.sessions, self._is_dirty = {key: state.sessions[key] for key in found}, True
+        if is_rerating or self._is_dirty:
+            self._unmatched = self._unmatched_patterns()
+        self._rated_under = self._settings
+        problems += self._unmatched
+        for note in problems:
+            if note not in state.problems:
+                self._report(Event("problem", note=note))
+        if problems != state.problems:
+            state.problems, self._is_dirty = problems, True
+
+    def _renew(self, key: str, stamp: Stamp) -> Record:
+        # An mtime in the future must not keep a session active for ever.
+        record = Record(layout.session_id(key.partition("/")[2]), stamp, min(stamp[2] // 1_000_000, now()))
+        if old := self._state.sessions.get(key):
+            record.workspace, record.rating, record.said = old.workspace, old.rating, old.said
+        self._state.sessions[key], self._is_dirty = record, True
+        return record
+
+    def _examine(self, key: str, record: Record) -> None:
+        """Read the log if that is still to do, and rate it."""
+        settings = self._settings
+        is_unread = record.reading is None and (record.note is None or _is_retry_due(record))
+        # Its workspace, which a pattern may name, is not known before the header has been read.
+        if is_unread and (record.workspace is None or is_watched(settings, record.id, record.workspace)):
+            self._read(key, record)
+        rating: Rating = "excluded"
+        if is_watched(settings, record.id, record.workspace):
+            rating = rate(record.reading, settings) if record.reading else "damaged"
+        if rating != record.rating:
+            was_excluded = record.rating == "excluded"
+            record.rating, record.said, self._is_dirty = rating, [], True
+            if record.reading:
+                record.note = record.settled = record.retry_at = None
+            if rating != "excluded" and not (rating == "ok" and was_excluded):
+                self._report(Event("rated", record.id, rating, record.reading, record.note))
+
+    def _read(self, key: str, record: Record) -> None:
+        self._stop.check()
+        try:
+            read_into(record, self._session(key, record), self._settings, self._stop.check)
+        except Exception as error:
+            record.note = note_of(error)
+            _schedule_retry(record, record.note)
+        else:
+            record.note, record.retry_at, record.failures = None, None, 0
+        if record.reading or record.note:
+            self._tally["read"] += 1
+            self._is_dirty = True
+
+    def _tend(self, key: str, record: Record, strategy: Strategy) -> None:
+        settings = self._settings
+        policy = f"{strategy} {settings.critical} {__version__}"
+        if record.settled == policy or (record.retry_at is not None and not _is_retry_due(record)):
+            return
+        if 0 <= now() - record.active < settings.idle * 1000:
+            self._note("waiting", record, Note("active", "it was active a short while ago"))
+            return
+        session = self._session(key, record)
+        try:
+            action, note = act(session, record, strategy, settings.critical, self._stop, dry_run=self._dry_run)
+        except Exception as error:
+            self._fail(record, error, policy)
+            return
+        record.settled, record.retry_at, self._is_dirty = policy, None, True
+        if action:
+            self._conclude(key, record, action, policy)
+        if note:
+            self._note("failed" if action else "skipped", self._state.sessions[key], note)
+        if action:
+            self._save_state()
+
+    def _fail(self, record: Record, error: Exception, policy: str) -> None:
+        note = note_of(error)
+        if note.code == "in-use":
+            self._note("waiting", record, Note(note.code, "it is in use"))
+        elif note.code == "log-changed":
+            self._note("waiting", record, Note("active", "it has just been written to"))
+        else:
+            _schedule_retry(record, note)
+            record.settled, self._is_dirty = policy if record.retry_at is None else None, True
+            self._note("failed", record, note)
+
+    def _conclude(self, key: str, record: Record, action: Action, policy: str) -> None:
+        self._tally["slimmed"] += 1
+        if self._dry_run:
+            self._report(Event("would-slim", record.id, action=action))
+            return
+        self._state.actions = [*self._state.actions, action][-RECENT_ACTIONS:]
+        self._report(Event("slimmed", record.id, action=action))
+        record.said, log = [], self._session(key, record).log
+        try:
+            found = log.stat()
+        except OSError:  # the next pass tells what became of it
+            return
+        if found.st_size == action.after.bytes:
+            record = self._renew(key, stamp_of(log.name, found))
+            record.reading = Reading(found.st_size, action.after.tokens, action.window)
+            record.settled = policy
+            self._examine(key, record)
+
+    def _note(self, kind: Literal["waiting", "skipped", "failed"], record: Record, note: Note) -> None:
+        if record.note != note:
+            record.note, self._is_dirty = note, True
+        if note.code not in record.said:
+            record.said, self._is_dirty = [*record.said, note.code], True
+            self._tally[kind] += 1
+            self._report(Event(kind, record.id, note=note))
+
+    def _unmatched_patterns(self) -> list[Note]:
+        """A mistyped pattern would silently protect nothing."""
+        records, hint = self._state.sessions.values(), "A pattern must fit a whole id or workspace; * is any text."
+        return [
+            Note("unmatched-pattern", f"no session fits the pattern {pattern}", hint)
+            for pattern in dict.fromkeys((*self._settings.include, *self._settings.exclude))
+            if not any(fits(pattern, record.id, record.workspace) for record in records)
+        ]
+
+    def _session(self, key: str, record: Record) -> Session:
+        return Session(record.id, self._home / "sessions" / key / record.stamp[0], self._home)
+
+    def _save_state(self) -> None:
+        if self._is_dirty:
+            self._is_dirty = not self._save(self._state)
+
+    def _save(self, stored: State | Run) -> bool:
+        """On a full disk, go on from memory."""
+        try:
+            if not self._dry_run:
+                save(self._home, stored)
+        except (OSError, DshslimError) as error:
+            is_news = not self._unsaved
+            self._unsaved.add(type(stored))
+            if is_news:
+                note = note_of(error)
+                what = f"cannot save the watcher's state: {note.message}"
+                self._report(Event("problem", note=Note("unsaved-state", what, note.hint)))
+            return False
+        self._unsaved.discard(type(stored))
+        return True
+
+
+def _schedule_retry(record: Record, note: Note) -> None:
+    """At the next pass, then after 1, 3, 7 ... minutes."""
+    wait = min(60_000 * (2 ** min(record.failures, 10) - 1), _LONGEST_RETRY)
+    record.retry_at = now() + wait if note.code in _PASSING else None
+    record.failures += 1
+
+
+def _is_retry_due(record: Record) -> bool:
+    # Too far ahead means that the clock was set back.
+    return record.retry_at is not None and not 0 < record.retry_at - now() <= _LONGEST_RETRY
