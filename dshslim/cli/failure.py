@@ -1,5 +1,7 @@
 """Turn an error into one message and an exit code."""
 
+import errno
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +21,6 @@ def reported(*, as_json: bool) -> Iterator[None]:
         if as_json:
             emit_json({"error": {"code": "usage", "message": error.format_message(), "hint": "", "changed": False}})
         raise
-    except BrokenPipeError:
-        raise  # click ends quietly when the reader of a pipe has gone
     except DshslimError as error:
         _fail(error, as_json)
     except RecursionError:
@@ -30,8 +30,16 @@ def reported(*, as_json: bool) -> Iterator[None]:
             DshslimError("out-of-memory", "there is not enough memory", "Close other programs and try again."), as_json
         )
     except OSError as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain
+            sys.exit(1)
         what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         _fail(DshslimError("file-error", what, "Check the path, its rights and the free space."), as_json)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """The reader has gone, as `head` does. Windows calls that an invalid argument."""
+    return error.errno == errno.EPIPE or (os.name == "nt" and error.errno == errno.EINVAL and error.filename is None)
 
 
 def _fail(error: DshslimError, as_json: bool) -> None:
