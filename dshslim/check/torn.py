@@ -12,7 +12,7 @@ from dshslim.session.index import Index
 from dshslim.session.scan import build_index
 
 _UNPARSABLE = ("blank-line", "edited")
-_REJECTED = (*_UNPARSABLE, "bad-row", "bad-envelope", "seq-gap", "seq-repeat", "bad-sources")
+_REJECTED = (*_UNPARSABLE, "bad-row", "bad-envelope", "seq-gap", "seq-repeat", "bad-sources", "bad-payload")
 # DSH looks for the first even in a row that it drops, and reads on through the second.
 _NEVER_DROPPED = ("retired-source", "not-utf8")
 _NEED_A_PAYLOAD = ("system/message", "developer/message", "tool/result", "request/header")

@@ -51,7 +51,7 @@ class PlainBlocks:
             if len(rest) + len(text) - text.rfind(b"\n") - 1 > MAX_LINE_BYTES:
                 raise line_too_long(start)
             text += rest
-            if not text:
+            if not text.endswith(b"\n") and start + len(text) < self._size:
                 raise LogError("changed", "the log was cut short while it was being read", "Run it again.")
             whole = text.rfind(b"\n") + 1
             if whole < len(text) and not _is_whole(text[whole:]):
@@ -97,6 +97,8 @@ class ZstdBlocks:
                     continue
                 yield from self._whole_frames(Block(start, end), ahead, pieces)
             except zstandard.ZstdError as error:
+                if "not enough memory" in str(error):  # no fault of the file
+                    raise MemoryError from error
                 if count > 1:
                     one_by_one_until = end
                     continue
@@ -131,13 +133,13 @@ class ZstdBlocks:
             if whole:
                 text = b"".join((self._partial, piece[:whole]))
                 self._partial = bytearray()
-                yield Block(block.start, block.end, zstandard.compress(text, 1)), text
+                yield Block(block.start, block.end, _packed(text)), text
             self._partial += piece[whole:]
 
     def _last_line(self) -> Iterator[Piece]:
         text = bytes(self._partial)
         if _is_whole(text):
-            yield Block(self._size, self._size, zstandard.compress(text, 1)), text
+            yield Block(self._size, self._size, _packed(text)), text
         yield Flaw("partial-line", "the last whole frame ends in the middle of a line", self._size)
 
     def _no_frame(self, start: int, end: int) -> Iterator[Piece]:
@@ -162,6 +164,11 @@ class ZstdBlocks:
                     f"; DSH would take them for a torn tail and delete the {self._size - end:,} bytes after them too"
                 )
             yield Flaw("damaged-frame", what, start)
+
+
+def _packed(text: bytes) -> bytes:
+    # The copy lets go of the compressor's buffer, which is as large as the text.
+    return bytes(memoryview(zstandard.compress(text, 1)))
 
 
 def _is_whole(line: bytes) -> bool:

@@ -26,6 +26,7 @@ _HEADER_WITHIN_PIECES = 16
 _JSON_SPACE = b" \t\r\n"
 # No event fits in a line this short, even with a blank line after it.
 _TOO_SHORT = 16
+_LINES_PER_ROW = 4
 
 
 class LogFile:
@@ -86,6 +87,8 @@ class LogFile:
             if not _is_tidy(lines):
                 self._note_edits(block, lines)
                 lines = _tidy(lines)
+                if all_lines > _LINES_PER_ROW * (self.rows + len(lines)) + MAX_FAULTS:
+                    raise too_damaged(f"{self.path} holds little but blank lines")
             if not lines:
                 continue
             if not self._blocks:
@@ -128,7 +131,7 @@ class LogFile:
         if self.compressed:
             raise missing_header(self.path, "its frames hold no line")
         self._file.seek(0)
-        return self._file.read(64)  # no whole line: parse_header says what it is instead
+        return self._file.read(4096)  # no whole line: parse_header says what it is instead
 
     def _note_edits(self, block: Block, lines: list[bytes]) -> None:
         """The first blank line and the first byte-order mark, neither of which DSH can parse."""

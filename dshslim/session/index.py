@@ -211,6 +211,10 @@ class Index:
                 images[position]["offloaded"] = True
         return message
 
+    def reject_row(self, row: int) -> None:
+        if self.first_rejected_row is None:
+            self.first_rejected_row = row
+
     def report(self, code: str, seq: int, message: str) -> None:
         found = fault(code, message, seq=seq)
         # Past the cap, the last fault of each code still decides what may be done with the log.

@@ -58,7 +58,7 @@ class _Scan:
         self._folds = Folds(self._index, thorough)
         self._handlers = {cls: self._folds.handlers(cls.__name__) for cls in EVENT_CLASSES}
         self._handlers[OddEvent] = (self._folds.odd_event,)
-        self._rows = self._bad_rows = self._garbled = self._missing = 0
+        self._rows = self._bad_rows = self._garbled = self._missing = self._repeats = 0
         self._repeating = False
         self._held: list[bytes] = []
 
@@ -98,6 +98,9 @@ class _Scan:
 
     def _fold(self, events: list[Any], lines: list[bytes], kinds: bytes) -> None:
         index, handlers = self._index, self._handlers
+        shift = self._rows - len(index)
+        if events and shift != (index.row_shifts[-1][1] if index.row_shifts else 0):
+            index.row_shifts.append((len(index), shift))
         self._grow(kinds, array("q", map(_time, events)), array("I", map(len, lines)))
         for event in events:
             for handle in handlers[type(event)]:
@@ -123,7 +126,7 @@ class _Scan:
                 return
             elif self._place(event, getattr(following, "seq", None)):
                 if isinstance(event, OddEvent) and event.problem and event.problem[0] == "bad-envelope":
-                    self._reject_row()
+                    index.reject_row(self._rows)
                 if has_surrogate:
                     index.surrogates.add(event.seq)
                 kind = KIND.get(event.type, UNKNOWN) if isinstance(event, OddEvent) else _KIND_OF_CLASS[type(event)]
@@ -135,7 +138,7 @@ class _Scan:
         index, expected = self._index, len(self._index)
         was_repeating, self._repeating = self._repeating, False
         if event.seq != expected:
-            self._reject_row()
+            index.reject_row(self._rows)
         is_far = event.seq - expected > MAX_MISSING_EVENTS - self._missing
         if is_far and next_seq == event.seq + 1:
             what = f"its seqs jump from {expected - 1} to {event.seq}"
@@ -147,19 +150,15 @@ class _Scan:
             if not was_repeating:
                 index.report("seq-repeat", event.seq, f"the seqs go back from {expected - 1} to {event.seq}")
             self._repeating = True
+            self._repeats += 1
+            if self._repeats > MAX_MISSING_EVENTS:
+                raise too_damaged(f"{index.log.path} repeats more than {MAX_MISSING_EVENTS:,} events")
             return False
         elif missing := event.seq - expected:
             index.report("seq-gap", expected, f"the seqs jump from {expected - 1} to {event.seq}")
             self._missing += missing
             self._grow(bytes([MISSING]) * missing, array("q", [event.time]) * missing, array("I", [0]) * missing)
-        shift = self._rows - event.seq
-        if shift != (index.row_shifts[-1][1] if index.row_shifts else 0):
-            index.row_shifts.append((event.seq, shift))
         return True
-
-    def _reject_row(self) -> None:
-        if self._index.first_rejected_row is None:
-            self._index.first_rejected_row = self._rows
 
     def _skip_row(self, row: BadRow) -> None:
         index = self._index
@@ -169,7 +168,7 @@ class _Scan:
             if self._garbled > MAX_FAULTS:
                 raise LogError(row.code, f"{index.log.path} is not UTF-8 text", CODES[row.code][1])
             return
-        self._reject_row()
+        index.reject_row(self._rows)
         self._bad_rows += 1
         if self._bad_rows > MAX_FAULTS:
             raise too_damaged(f"{index.log.path} has more than {MAX_FAULTS:,} unreadable rows")

@@ -99,16 +99,16 @@ def _places() -> list[list[tuple[str, int]]]:
     return [*groups.values(), *heavy * 4]
 
 
-def _slots(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[Any, Any, str, int]]:
+def slots(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[Any, Any, str, int]]:
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key, f"{path}.{key}", depth
-        yield from _slots(value[key], f"{path}.{key}", depth + 1)
+        yield from slots(value[key], f"{path}.{key}", depth + 1)
 
 
 def _edit_field(random: Random, row: Json) -> str:
-    slots = list(_slots(row))
-    weights = [0.3 if depth == 0 and key != "data" else 1 / (1 + len(parent) / 8) for parent, key, _, depth in slots]
-    parent, key, path, _ = random.choices(slots, weights)[0]
+    places = list(slots(row))
+    weights = [0.3 if depth == 0 and key != "data" else 1 / (1 + len(parent) / 8) for parent, key, _, depth in places]
+    parent, key, path, _ = random.choices(places, weights)[0]
     old, how = parent[key], random.choices(("delete", "retype", "edit", "add"), (3, 4, 3, 1))[0]
     if how == "delete":
         del parent[key]

@@ -35,6 +35,8 @@ class IdentityFold(Fold):
 
     def odd_event(self, event: OddEvent) -> None:
         index = self.index
+        if event.type == "session/end-seed" and not isinstance(event.data, dict):
+            index.reject_row(event.seq)
         if event.type in BY_NAME:
             return
         index.unknown[event.seq] = describe(event)

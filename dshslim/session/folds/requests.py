@@ -1,10 +1,10 @@
 """Requests to the model: their headers, retries, streams and reported usage."""
 
-import json
 from typing import Any
 
 from msgspec import UNSET, UnsetType
 
+from dshslim.log.jsontext import dumps, loads
 from dshslim.log.models import Attempt, Event, Reply, Request, RequestHeader, Retry, Usage
 from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.folds.streams import StreamError, read_stream, totals_are_counts
@@ -50,7 +50,7 @@ class RequestFold(Fold):
         self._provider = config.provider
         if tools != self._tools:
             self._tools = tools
-            self._surface.tools = (measure(tools.decode(errors="replace"))[0] + 3) // 4 + OVERHEAD if tools else 0
+            self._surface.tools = _price_tools(tools)
         index.tokens[event.seq] = self._surface.tools
         if problem := _header_problem(data):
             self.report("bad-payload", event.seq, f"request/header: {problem}")
@@ -122,6 +122,15 @@ class RequestFold(Fold):
             self.report("retry-order", event.seq, f"retry {started.retry} starts without being scheduled")
 
 
+def _parse_tools(tools: bytes) -> Any:
+    return loads(tools.decode(errors="replace").encode())
+
+
+def _price_tools(tools: bytes) -> int:
+    """By DSH's spelling of them, whatever spacing and escapes the file has."""
+    return (measure(dumps(_parse_tools(tools)).decode())[0] + 3) // 4 + OVERHEAD if tools else 0
+
+
 def _header_problem(data: RequestHeader) -> str | None:
     header = data.header
     if header.system is not UNSET:
@@ -138,10 +147,7 @@ def _header_problem(data: RequestHeader) -> str | None:
     if (
         b'"deferLoading"' in tools
         and tools[:1] == b"["
-        and any(
-            isinstance(t, dict) and t.get("deferLoading", True) is not True
-            for t in json.loads(tools.decode(errors="replace"))
-        )
+        and any(isinstance(t, dict) and t.get("deferLoading", True) is not True for t in _parse_tools(tools))
     ):
         return "deferLoading is not true"
     return None

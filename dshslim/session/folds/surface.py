@@ -85,8 +85,8 @@ class SurfaceFold(Fold):
             sources = expand_seqs(listed, seq)
         except ValueError as error:
             self.report("bad-sources", seq, f"sourceEventSeqs {error}")
-            if listed not in (UNSET, []) and index.first_rejected_row is None:
-                index.first_rejected_row = seq
+            if listed not in (UNSET, []):
+                index.reject_row(seq)
             return None
         if index.kinds[seq] == _REPLY:
             self.report("bad-sources", seq, "sourceEventSeqs may not stand on an assistant message")
