@@ -42,7 +42,7 @@ def _lock_path(home: Path) -> Path:
 
 def _take_patiently(descriptor: int) -> bool:
     for _ in range(_TRIES):
-        with contextlib.suppress(BlockingIOError, PermissionError):
+        with contextlib.suppress(_TAKEN):
             _take(descriptor)
             return True
         time.sleep(0.02)
@@ -51,6 +51,8 @@ def _take_patiently(descriptor: int) -> bool:
 
 if sys.platform == "win32":
     import msvcrt
+
+    _TAKEN = OSError  # its errno differs between C runtimes
 
     def _open_private(path: str, flags: int) -> int:
         return os.open(path, flags)  # it has its folder's ACL
@@ -61,6 +63,8 @@ if sys.platform == "win32":
 
 else:
     import fcntl
+
+    _TAKEN = BlockingIOError
 
     def _open_private(path: str, flags: int) -> int:
         return os.open(path, flags | os.O_NOFOLLOW, 0o600)
