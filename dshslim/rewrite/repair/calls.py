@@ -75,7 +75,7 @@ class Calls:
             result.set(message, id=f"{FORKED_RESULT}{call_id}-{len(draft)}")
         self._remember(self._surface.append(result), result, result.source)
 
-    def close_step(self) -> None:
+    def settle(self) -> None:
         self._fetch_late_results()
         draft = self._draft
         for call in self._open:

@@ -27,6 +27,7 @@ _OWN_FAULTS = (
     *("bad-payload", "bad-message", "bad-stream", "result-rewrite", "tool-change", "tool-pairing"),
     *("image-offload", "title-citation", "subagent-catalog", "upload-marker", "goal-chain"),
 )
+_SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 _RESTORE = "Restore a backup; `dshslim backups` lists them."
 _LOST_STATE = (
     "A change of permissions, sandbox or approval policy may have been among what is lost, so an older and wider "
@@ -64,7 +65,18 @@ def needs_repair(index: Index) -> bool:
     """Whether a repair would change anything. For a full answer, open the log with `thorough=True`."""
     # DSH resumes a log without a system prompt once, appends one, and then never again.
     is_headless = bool(index.surface) and not index.heads
-    return is_headless or any(found.code != "newer-dsh" for found in index.faults) or bool(surrogate_seqs(index))
+    return is_headless or any(found.code != "newer-dsh" for found in _faults(index))
+
+
+def _faults(index: Index) -> list[Fault]:
+    """The index's faults, and those with which DSH resumes the log but fails every turn."""
+    found = [fault("lone-surrogate", "half of a surrogate pair is left", seq=seq) for seq in surrogate_seqs(index)]
+    sandbox = index.last_of("sandbox/mode")
+    if sandbox is not None and not any(other.code == "newer-dsh" for other in index.faults):
+        setting = index.payload(sandbox)
+        if isinstance(setting, dict) and setting.get("mode") not in (None, *_SANDBOX_MODES):
+            found.append(fault("bad-payload", "DSH knows no such sandbox mode", seq=sandbox))
+    return list({(other.seq, other.code): other for other in (*found, *index.faults)}.values())
 
 
 def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> RepairReport:
@@ -86,7 +98,7 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
             if not needs_repair(written):
                 _require_every_message(draft, written)
                 return _report(index, written, size, notes)
-            left = next(iter(written.errors or written.faults), None)
+            left = next(iter(written.errors or _faults(written)), None)
             if not _learn(findings, written, draft):
                 break
     raise _beyond_repair(left, draft)
@@ -100,8 +112,7 @@ def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) ->
 def _learn(findings: Findings, written: Index, draft: Draft) -> bool:
     """Note the rows behind the faults that are left, for another round. Says whether there is anything new."""
     has_learnt = False
-    halves = [fault("lone-surrogate", "", seq=seq) for seq in surrogate_seqs(written)]
-    for found in {(found.seq, found.code): found for found in (*halves, *written.errors)}.values():
+    for found in _faults(written):
         code, seq = found.code, found.seq
         row = draft.sources[seq] if seq is not None and seq < len(draft) else MADE
         if row == MADE:

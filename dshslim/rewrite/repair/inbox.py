@@ -19,7 +19,6 @@ class Inbox:
         self._queues: dict[str, list[str | None]] = {"next-turn": [], "next-step": []}
         self._inserts: dict[str, Event] = {}
         self._withdrawn: dict[str, Event] = {}
-        self._in_doubt = False
 
     def splice(self, event: Event) -> None:
         draft, data = self._draft, event.data
@@ -41,7 +40,6 @@ class Inbox:
         new_start = sum(name is not None for name in queue[:start])
         queue[start : start + count] = [message["id"] for message in inserted]
         if (new_start, len(removed), len(inserted)) != (start, count, len(data["inserted"])):
-            self._in_doubt = True
             code = "orphan-splice" if is_beyond or len(removed) < count else "inbox-conflict"
             if not removed and not inserted:
                 what = "queues a message twice" if data["inserted"] else "removes a message which was never queued"
@@ -54,12 +52,11 @@ class Inbox:
     def deliver(self, message: Json) -> None:
         """A message has reached the model, so it may not stay queued."""
         self._withdrawn.pop(message["id"], None)
-        if self._in_doubt and message["id"] in self._inserts:
+        if message["id"] in self._inserts:
             self._remove(message["id"])
             self._draft.note("inbox-conflict", "took a message off the queue that the model has been given")
 
     def cross(self, gap: Gap) -> None:
-        self._in_doubt = True
         if gap.may_hide_a_step:
             for name, insert in list(self._inserts.items()):
                 self._withdrawn[name] = insert

@@ -23,12 +23,13 @@ class Lineup:
                 self._rivals.setdefault(seqs[row], []).append(row)
         self._dropped: set[int] = set()
         self._drop_recoveries()
+        self._recoveries = set(self._dropped)
         self._drop_repeats()
         self._rivals = {seq: rows for seq, rows in self._rivals.items() if len(rows) > 1}
         kept = [row for row in survey.rows if row not in self._dropped]
         self._row_of = {seqs[row]: row for row in kept}
         self._writer: dict[int, int] = {}
-        self.order = self._by_writer(kept) if self._rivals else self._by_seq(kept)
+        self.order = self._by_writer() if self._rivals else self._by_seq(kept)
 
     def row_of(self, seq: int, asking: int) -> int | None:
         """The row that the row `asking` means by `seq`."""
@@ -101,7 +102,7 @@ class Lineup:
             highest = max(highest, seqs[row])
         return sorted(kept, key=seqs.__getitem__)
 
-    def _by_writer(self, kept: list[int]) -> list[int]:
+    def _by_writer(self) -> list[int]:
         """Each writer's turns stay whole, and follow each other in the order in which they began."""
         seqs, types = self._survey.seqs, self._survey.types
         for seq in sorted(self._rivals):
@@ -114,8 +115,11 @@ class Lineup:
         turns: list[list[int]] = []
         open_turns: dict[int, list[int]] = {}
         waiting: dict[int, list[int]] = {}  # seq -> the writers who would write it next, the latest last
-        for row in kept:
-            writer = waiting[seqs[row]].pop() if waiting.get(seqs[row]) else row
+        for row in self._survey.rows:
+            if row in self._recoveries:
+                continue
+            follows_recovery = row - 1 in self._recoveries and seqs[row - 1] == seqs[row] - 1
+            writer = waiting[seqs[row]].pop() if waiting.get(seqs[row]) and not follows_recovery else row
             if not waiting.get(seqs[row], True):
                 del waiting[seqs[row]]
             waiting.setdefault(seqs[row] + 1, []).append(writer)
@@ -125,4 +129,4 @@ class Lineup:
             open_turns[writer].append(row)
             if types[row] == "turn/end":
                 del open_turns[writer]
-        return [row for turn in turns for row in turn]
+        return [row for turn in turns for row in turn if row not in self._dropped]

@@ -2,7 +2,7 @@
 
 from dshslim.rewrite.repair.calls import Calls
 from dshslim.rewrite.repair.draft import Draft
-from dshslim.rewrite.repair.event import Event
+from dshslim.rewrite.repair.event import MADE, Event
 from dshslim.rewrite.repair.goal import Goal
 from dshslim.rewrite.repair.inbox import Inbox
 from dshslim.rewrite.repair.shapes import made_id
@@ -92,9 +92,27 @@ class Messages:
             self._draft.discard(event, "tool-pairing", "it is repeated")
             return
         self.require_head()
+        self._calls.settle()
+        self._retract_updates()
         self._calls.advertise(event)
         self._turns.is_answered = not has_calls
         self._surface.append(event)
+
+    def _retract_updates(self) -> None:
+        """DSH can send a change of prompt or tools only behind input or a result. It sends both anew if need be."""
+        draft, surface = self._draft, self._surface
+        first = len(surface.nodes)
+        while first > 1 and surface.type_at(first - 1) in ("system/message", "developer/message"):
+            first -= 1
+        if surface.type_at(first - 1) in ("user/message", "tool/result"):
+            return
+        for position in range(first, len(surface.nodes)):
+            source = draft.sources[surface.nodes[position]]
+            if source != MADE and (update := draft.feed.again(source)).message["content"]:
+                message = update.message | {"content": [], "id": made_id(source, "retracted")}
+                empty = draft.make(update.type, draft.place | {"message": message})
+                surface.replace(empty, slice(position, position + 1))
+                draft.note("bad-message", "emptied a change of prompt or tools that no input goes with", update)
 
     def _developer(self, event: Event) -> None:
         if self.place_developer(event):

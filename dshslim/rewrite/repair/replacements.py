@@ -31,6 +31,8 @@ class Replacements:
         operation = event.row.surface_op
         if event.problem or operation == "append" or event.type == "assistant/message":
             return False
+        if event.type == "tool/result" and self._calls.is_open(event.message["toolCallId"]):
+            return any(self._surface.position(event, old) is not None for old in cited_seqs(event))
         if isinstance(operation, dict) or is_checkpoint(event):
             return True
         return any(self._surface.position(event, old) is not None for old in cited_seqs(event)[-1:])

@@ -70,7 +70,7 @@ class Turns:
         if draft.step is None:
             draft.drop(event, "outside-step", "dropped the end of a step that is not open")
             return
-        self._calls.close_step()
+        self._calls.settle()
         self.put_in_step(event)
         draft.emit(event)
         draft.step = None
@@ -105,7 +105,7 @@ class Turns:
     def close_step(self) -> None:
         draft = self._draft
         if draft.step is not None:
-            self._calls.close_step()
+            self._calls.settle()
             draft.add("step/end", draft.place)
             draft.note("step-order", "ended a step that was left open")
             draft.step = None
