@@ -73,13 +73,14 @@ def test_input_that_a_lost_step_took_is_not_sent_again(judge: Judge, tmp_path: P
 
 
 @pytest.mark.parametrize("update", ["system/message", "developer/message"])
-def test_a_change_of_prompt_or_tools_whose_input_is_lost(judge: Judge, tmp_path: Path, update: str) -> None:
+def test_a_change_of_prompt_or_tools_whose_input_is_lost(judge: Judge, mend: Mend, tmp_path: Path, update: str) -> None:
     header, events = load("subagents")
     message = {"id": "update", "role": update.partition("/")[0], "source": {"kind": "system-prompt"}}
     data = {"turn": 3, "step": 1, "message": message | {"content": [{"type": "text", "text": "Be brief."}]}}
     events.insert(38, made(update, data, events[38], surfaceOp="append"))
     damaged = with_damaged_frame(tmp_path / "damaged.jsonl.zstd", header, renumbered(events), range(39, 40))
     assert "Be brief." not in json.dumps(Repaired(judge, damaged, salvage=True).request)
+    assert "Be brief." not in json.dumps(mend(header, renumbered(events[:39] + events[40:])).request)
 
 
 def test_damage_in_the_last_frame(judge: Judge, tmp_path: Path) -> None:

@@ -1,6 +1,7 @@
 """Write a repaired log, check it from the disk, and only then let it appear."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from dshslim.rewrite.repair.mender import Mender
 from dshslim.rewrite.repair.report import Loss, Notes, RepairReport
 from dshslim.rewrite.repair.surrogates import surrogate_seqs
 from dshslim.rewrite.repair.survey import Survey
+from dshslim.session.catalog import TABLE
 from dshslim.session.faults import Fault, fault
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -71,12 +73,19 @@ def needs_repair(index: Index) -> bool:
 def _faults(index: Index) -> list[Fault]:
     """The index's faults, and those with which DSH resumes the log but fails every turn."""
     found = [fault("lone-surrogate", "half of a surrogate pair is left", seq=seq) for seq in surrogate_seqs(index)]
+    if _has_stranded_update(index):
+        found.append(fault("bad-message", "a change of prompt or tools stands between two replies", offset=0))
     sandbox = index.last_of("sandbox/mode")
     if sandbox is not None and not any(other.code == "newer-dsh" for other in index.faults):
         setting = index.payload(sandbox)
         if isinstance(setting, dict) and setting.get("mode") not in (None, *_SANDBOX_MODES):
             found.append(fault("bad-payload", "DSH knows no such sandbox mode", seq=sandbox))
     return list({(other.seq, other.code): other for other in (*found, *index.faults)}.values())
+
+
+def _has_stranded_update(index: Index) -> bool:
+    roles = "".join((TABLE[index.kinds[seq]].role or "")[:1] for seq in index.surface if index.tokens[seq])
+    return re.search("a[sd]+a", roles) is not None  # assistant, system or developer, assistant
 
 
 def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> RepairReport:
