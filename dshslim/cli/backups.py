@@ -14,7 +14,7 @@ from dshslim.errors import DshslimError, UsageError
 from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo, pass_over
-from dshslim.home.locate import Session, list_logs, resolve_home
+from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
 from dshslim.home.prune import Pruning, plan_prune, prune, stored_bytes
 from dshslim.home.store import back_up
 from dshslim.session.clock import format_time
@@ -68,6 +68,8 @@ def backups(
         raise UsageError("bad-keep", what, "For example: dshslim backups prune --keep 3")
     problems: list[DshslimError] = []
     root = resolve_home(home)
+    if not names and not root.is_dir():
+        require_sessions(root)
     sessions = [find_backed_up(names[0], home)] if names else _backed_up(root, problems)
     root = sessions[0].require_home() if sessions else root
     shelves = {session: judged_backups(session, problems.append if names else pass_over) for session in sessions}

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
 from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
+from dshslim.cli.session_argument import PATH
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
 
@@ -20,7 +21,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 _SCREENFUL = 30
 _OPENING_CHARS = 60
 
-_file = click.argument("file", type=click.Path(path_type=Path))
+_file = click.argument("file", type=PATH)
 _show_all = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
 
 
@@ -47,7 +48,7 @@ def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
 @click.option(
     "--against",
     metavar="ORIGINAL",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Compare state, turns and context with the log that FILE was cut from.",
 )
 @dsh_options

@@ -5,6 +5,7 @@ import click
 
 from dshslim.cli.output import emit_json, json_option, say
 from dshslim.cli.preview import show_preview
+from dshslim.cli.session_argument import PATH
 from dshslim.cli.surgery import show_verification
 from dshslim.cli.values import KEEP
 from dshslim.errors import RefusedError
@@ -18,9 +19,7 @@ from dshslim.shell import join
 
 @click.command()
 @click.argument("keep", type=KEEP, default="10", required=False)
-@click.option(
-    "--keep-home", type=click.Path(path_type=Path), metavar="DIR", help="Use this new folder as the home, and leave it."
-)
+@click.option("--keep-home", type=PATH, metavar="DIR", help="Use this new folder as the home, and leave it.")
 @json_option
 def demo(keep: Keep, keep_home: Path | None, as_json: bool) -> None:
     """Slim a bundled sample session in a scratch home, then roll it back. Your own sessions are not touched.

@@ -11,7 +11,7 @@ import msgspec
 
 from dshslim.cli.cut_options import Command
 from dshslim.cli.output import emit_json, json_option, plural, printable, say, warn
-from dshslim.cli.session_argument import home_option, session_argument
+from dshslim.cli.session_argument import PATH, home_option, session_argument
 from dshslim.cli.values import moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
 from dshslim.history import export as formats
@@ -138,7 +138,7 @@ def _print_turn(history: History, selection: Selection, zone: tzinfo | None, as_
     "--output",
     "target",
     metavar="FILE",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Write this UTF-8 file. Default: standard output.",
 )
 @click.option(

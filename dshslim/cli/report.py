@@ -7,15 +7,13 @@ from dshslim.analyze import report as library
 from dshslim.analyze.page import check_page_destination, write_page
 from dshslim.cli.analyzers.common import opened, subject_of
 from dshslim.cli.output import byte_size, emit_json, json_option, say
-from dshslim.cli.session_argument import home_option, session_argument
+from dshslim.cli.session_argument import PATH, home_option, session_argument
 from dshslim.cli.values import zone_option
 
 
 @click.command()
 @session_argument
-@click.option(
-    "-o", "--output", "target", required=True, metavar="FILE.html", type=click.Path(path_type=Path), help="The page."
-)
+@click.option("-o", "--output", "target", required=True, metavar="FILE.html", type=PATH, help="The page.")
 @click.option("--force", is_flag=True, help="Replace the file even if it is not an earlier report.")
 @zone_option
 @home_option
@@ -25,8 +23,6 @@ def report(name: str, target: Path, force: bool, zone: tzinfo | None, home: str 
 
     The page holds the session's title, its path and the first words of its heaviest turns. Only you can read the file.
     """
-    if target.parts[:1] == ("~",):  # PowerShell and cmd.exe leave it to the program
-        target = target.expanduser()
     with opened(name, home) as (index, session):
         check_page_destination(index, target, force=force)
         result = library.report(index, subject_of(index, session), zone)

@@ -1,10 +1,23 @@
-"""SESSION and `--home`, as every command takes them."""
+"""SESSION, `--home` and paths, as every command takes them."""
+
+import os
+from pathlib import Path
+from typing import Any
 
 import click
 
 from dshslim import shell
-from dshslim.home.locate import Session, find_session, resolve_home
+from dshslim.home.locate import Session, find_session, list_logs, resolve_home
 
+
+class _TypedPath(click.Path):
+    """PowerShell and cmd.exe leave a leading ~ to the program."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value) if Path(value).parts[:1] == ("~",) else value, param, ctx)
+
+
+PATH = _TypedPath(path_type=Path)
 session_argument = click.argument("name", metavar="SESSION")
 home_option = click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
 
@@ -14,8 +27,15 @@ def read_session(name: str, home: str | None) -> Session:
     return find_session(name, home)
 
 
+def words_for(session: Session) -> tuple[str, ...]:
+    """SESSION and any `--home`, to find it from anywhere: by id where that is plain and certain, else by path."""
+    home, id = session.require_home(), session.id
+    is_plain = shell.quote(id) == id and id[0].isalnum() and "/" not in id
+    is_certain = is_plain and sum(stored.session.id == id for stored in list_logs(home)) == 1
+    return (id if is_certain else str(session.log), *(() if home == resolve_home() else ("--home", str(home))))
+
+
 def command_for(session: Session, command: str, *more: object) -> str:
-    """A command line to suggest, which finds the same session from anywhere."""
-    name = session.log.parent.name
-    where = [] if session.home == resolve_home() else ["--home", session.home]
-    return shell.join(["dshslim", command, *([session.log] if name.startswith("-") else [name]), *more, *where])
+    """A command line to suggest."""
+    name, *where = words_for(session)
+    return shell.join(["dshslim", command, name, *more, *where])

@@ -1,6 +1,7 @@
 import contextlib
 import sys
 from datetime import tzinfo
+from functools import partial
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ from dshslim.home.lease import in_use
 from dshslim.home.locate import Session
 from dshslim.home.slim import Slim, Swapped, prepare_slim, with_defaults
 from dshslim.rewrite.options import Keep, Options
+from dshslim.rewrite.plan import Plan
 
 
 @click.command()
@@ -121,9 +123,10 @@ class _Run(msgspec.Struct):
         with prepare_slim(
             session, options, dry_run=dry_run, wait=self.wait, zone=self.zone, progress=show_reading, on_step=show_step
         ) as job:
-            job.plan = summarized(
-                job.index, job.plan, given, yes=self.yes, dry_run=dry_run, compress=session.compressed
-            )
+            summarize = partial(summarized, job.index, job.plan, given, yes=self.yes, compress=session.compressed)
+            # A summary costs money, so until the slim is certain a stand-in of its full length takes its place.
+            stand_in = _with_room_for_summary(job) if given["summarize"] and not dry_run else None
+            job.plan = stand_in or summarize(dry_run=dry_run)
             has_gain, suggestion = job.has_gain, job.suggested_keep()
             show_warnings(job.preview)
             if not has_gain:
@@ -136,6 +139,9 @@ class _Run(msgspec.Struct):
             if dry_run or not has_gain:
                 return outcome
             confirm(f"Back up and slim {session.log.parent.name}?", yes=self.yes)
+            if stand_in:
+                job.require_applicable(wait=self.wait)
+                job.plan = summarize(dry_run=False)
             return outcome | self._note(job.apply(wait=self.wait, dsh=self.dsh))
 
     def finish(self, document: dict[str, Any]) -> None:
@@ -162,6 +168,16 @@ class _Run(msgspec.Struct):
             show_verification(result.verification)
             say("Swapped and verified." if result.verification.ok else "Swapped, but the verification FAILED.")
         return asdict(result)
+
+
+def _with_room_for_summary(job: Slim) -> Plan | None:
+    """None if there is nothing to summarize."""
+    from dshslim.rewrite.summarize.job import plan_summary
+
+    summary = plan_summary(job.index, job.plan, compress=job.session.compressed)
+    if summary:
+        say(f"The figures allow {summary.budget:,} tokens for the summary, which is requested last.", err=True)
+    return summary.reserved if summary else None
 
 
 def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:

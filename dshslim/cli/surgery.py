@@ -7,7 +7,7 @@ import click
 from msgspec.structs import asdict
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, show_reading, warn
-from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
+from dshslim.cli.session_argument import PATH, command_for, home_option, read_session, session_argument
 from dshslim.errors import UsageError
 from dshslim.home import verify as checks
 from dshslim.home.backups import find_backed_up
@@ -34,7 +34,7 @@ wait_option = click.option("--wait", is_flag=True, help="If the session is in us
 
 @click.command()
 @session_argument
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
 @click.option("--accept-changes", is_flag=True, help="Take a FILE whose state or kept turns differ from the live log.")
 @click.option("--discard-newer", is_flag=True, help="Take a FILE that lacks the live log's latest events.")
 @yes_option

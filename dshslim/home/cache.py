@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
 from dshslim.log.durable import sync_folder, write_whole
 from dshslim.log.jsontext import Json, dumps, loads
 from dshslim.rewrite.closers import closers
+from dshslim.rewrite.inherited import blocking_errors
 from dshslim.session.index import Index
 
 _KNOWN_VERSION = 7
@@ -50,12 +52,13 @@ def cached_record(session: Session, legacy: Json) -> Any:
 
 def evict(session: Session) -> list[Path]:
     """Returns the files that had to change. Deleting the record would untitle the session and revive legacy ones."""
-    changed = []
-    legacy = legacy_path(session.require_home())
-    document = read_json(legacy)
-    if _reset(dig(document, "tables", "sessions", session.id)):
-        write_whole(legacy, dumps(document), like=legacy.stat())
-        changed.append(legacy)
+    changed, home = [], session.require_home()
+    if _reset(legacy_records(home).get(session.id)):
+        with taking_turns(home):  # one file holds every session's record
+            document = read_json(legacy := legacy_path(home))
+            if _reset(dig(document, "tables", "sessions", session.id)):
+                write_whole(legacy, dumps(document), like=legacy.stat())
+                changed.append(legacy)
     path = record_path(session)
     document = read_json(path)
     version = dig(document, "version")
@@ -91,7 +94,7 @@ def disagreement(record: Any, index: Index) -> str | None:
     rows = folded_rows(record)
     last = max((row["seq"] for row in rows.values()), default=-1)
     # Reading a session without resuming it closes an open turn in memory, and DSH may cache that.
-    if last >= len(index) and (index.errors or last >= len(index) + len(closers(index))):
+    if last >= len(index) and (blocking_errors(index) or last >= len(index) + len(closers(index))):
         return f"it reaches seq {last:,}, but the log ends at seq {len(index) - 1:,}"
     if boundary := rows.get("turnBoundary"):
         end = boundary["seq"] + 1

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import DshslimError, InUseError, RefusedError
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
@@ -21,8 +22,9 @@ from dshslim.home.locate import Session, live_log
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of
 from dshslim.home.store import ABANDONED_SECONDS, Draft, drafted
+from dshslim.log import layout
 from dshslim.log.durable import copy_access, staged, sync_folder
-from dshslim.rewrite.graft import SeqRuns, seq_runs
+from dshslim.rewrite.graft import SeqRuns, inverted, seq_runs, stable_bytes
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
@@ -38,6 +40,10 @@ def quietly(_: Step) -> None:
 
 @contextlib.contextmanager
 def staged_log(session: Session) -> Iterator[Path]:
+    # The header of a damaged log cannot tell its version, but its name does.
+    if session.log.name != layout.log_name(compressed=session.compressed):
+        what = f"{session.log} is named as a log of another format version; a v4 log there stops DSH from listing any"
+        raise RefusedError("other-version", what, "Open the session in DSH, which migrates older formats.")
     clear_leftovers(session.log.parent, older_than=ABANDONED_SECONDS)
     with staged(session.log) as stage:
         yield stage
@@ -45,13 +51,13 @@ def staged_log(session: Session) -> Iterator[Path]:
 
 def describe(new: Index, old: Index | None) -> Swap:
     """What rollback and verify must know about the staged log `new`."""
-    whole = digest_of(new.log.path)
-    torn_at = next((flaw.offset for flaw in new.log.flaws if flaw.code == "torn-tail"), None)
+    whole, kept = digest_of(new.log.path), as_dsh_reads(new)
+    stable = stable_bytes(kept)
     return Swap(
         installed=whole,
-        stable=whole if torn_at is None else digest_of(new.log.path, torn_at),
-        events=len(new),
-        promise=promise_of(new, len(new)),
+        stable=whole if stable == whole.bytes else digest_of(new.log.path, stable),
+        events=len(kept),
+        promise=promise_of(kept, len(kept)),
         tokens=max(0, new.context_tokens),
         window=context_window(new),
         seq_runs=[] if old is None else _runs(old, new),
@@ -66,8 +72,10 @@ def _runs(old: Index, new: Index) -> SeqRuns:
     return inverted(seq_runs(new, old))
 
 
-def inverted(runs: SeqRuns) -> SeqRuns:
-    return sorted((there, here, length) for here, there, length in runs)
+def require_unchanged(session: Session, seen: os.stat_result) -> None:
+    """Final only for the holder of the lease; before that, it saves work."""
+    if live_log(session.log.parent) != session.log or not is_unchanged(session.log, seen):
+        raise RefusedError("log-changed", f"the log of {session.id} changed while dshslim worked", "Run it again.")
 
 
 def install(
@@ -86,6 +94,7 @@ def install(
     Windows needs both logs to be closed by now.
     """
     with explained(f"swap the log of {session.id}"), contextlib.ExitStack() as stack:
+        require_unchanged(session, seen)
         if draft is None:
             on_step("backup")
             draft = stack.enter_context(drafted(session))
@@ -101,8 +110,7 @@ def install(
 def _announce_and_replace(
     session: Session, stage: Path, seen: os.stat_result, swap: Swap, draft: Draft, reason: str
 ) -> Backup:
-    if live_log(session.log.parent) != session.log or not is_unchanged(session.log, seen):
-        raise RefusedError("log-changed", f"the log of {session.id} changed while dshslim worked", "Run it again.")
+    require_unchanged(session, seen)
     previous = ledger.next_undo(ledger.settle(session))
     try:
         backup = draft.publish(reason, previous, swap)

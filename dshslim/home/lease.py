@@ -10,11 +10,12 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from dshslim.errors import InUseError
 from dshslim.home.files import explained
 from dshslim.home.locate import Session, resolve_home
-from dshslim.log.durable import hand_over
+from dshslim.log.durable import hand_over, make_private_folder
 
 LOCK_NAME = "session.lock"
 _POLL_SECONDS = 0.5
@@ -50,6 +51,14 @@ def lease(session: Session, *, wait: bool = False) -> Iterator[None]:
         if patience < 0 and not wait:
             raise _refusal(session)
         time.sleep(_POLL_SECONDS if patience < 0 else 0.01)
+
+
+@contextlib.contextmanager
+def taking_turns(home: Path) -> Iterator[None]:
+    """The same kind of lock in our own folder, for what no session's lease covers. It is held only for an instant."""
+    make_private_folder(home / "dshslim", owner=home.stat())
+    with lease(Session("", home / "dshslim" / LOCK_NAME, home), wait=True):
+        yield
 
 
 def semaphore_names(session: Session) -> list[str]:

@@ -2,7 +2,7 @@
 
 import copy
 
-from dshslim.session.catalog import BY_NAME, Carry
+from dshslim.rewrite.graft import is_upload_marker
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
 
@@ -10,10 +10,6 @@ from dshslim.session.index import Index
 def substantial(live: Index, start: int) -> list[int]:
     """The events from `start` on, apart from the markers that DSH adds when it merely opens or uploads a session."""
     return [seq for seq in range(start, len(live)) if not _is_marker(live.type_of(seq))]
-
-
-def is_upload_marker(name: str) -> bool:
-    return name in BY_NAME and BY_NAME[name].carry is Carry.NEVER
 
 
 def _is_marker(name: str) -> bool:

@@ -4,6 +4,7 @@ import codecs
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
 from dshslim.log.durable import write_whole
 from dshslim.log.jsontext import dumps, loads
@@ -28,5 +29,6 @@ def retired_ids(home: Path) -> list[object]:
 
 def remove_from_retired(session: Session) -> None:
     home = session.require_home()
-    others = [id for id in retired_ids(home) if id != session.id]
-    write_whole(retired_path(home), dumps(others), like=retired_path(home).stat())
+    with taking_turns(home):
+        others = [id for id in retired_ids(home) if id != session.id]
+        write_whole(retired_path(home), dumps(others), like=retired_path(home).stat())

@@ -13,22 +13,21 @@ from dshslim.errors import RefusedError
 from dshslim.home import cache
 from dshslim.home.backups import Backup, numbered_folders, shelf_of
 from dshslim.home.files import convert, copy_verified, digest_of, explained, starts_with, stat_of
-from dshslim.home.install import OnStep, describe, install, inverted, quietly, staged_log
+from dshslim.home.install import OnStep, describe, install, quietly, staged_log
 from dshslim.home.lease import await_release, lease
 from dshslim.home.ledger import judged_backups, latest_swap, next_undo, pass_over
 from dshslim.home.locate import Session, list_logs, live_log
 from dshslim.home.manifest import Swap, read_manifest
-from dshslim.home.newer import in_words, is_upload_marker, missing_from, substantial
+from dshslim.home.newer import in_words, missing_from, substantial
 from dshslim.home.swap import figures, open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
-from dshslim.rewrite.graft import write_grafted
+from dshslim.rewrite.graft import cannot_graft, inverted, is_upload_marker, write_grafted
+from dshslim.rewrite.inherited import blocking_errors
 from dshslim.rewrite.preview import Figures
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 from dshslim.shell import join
-
-_OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
 
 class RollbackPreview(Struct, frozen=True):
@@ -98,6 +97,7 @@ def prepare_rollback(
             seen = stat_of(session.log)
             backup = _choose(session, to)
             _refuse_damaged(backup)
+            _refuse_other_place(session, backup)
             stage = stack.enter_context(staged_log(session) if seen else staged(backup.folder))
             with open_if_readable(session.log, progress) if seen else contextlib.nullcontext() as live:
                 grafted = None
@@ -146,13 +146,20 @@ def _refuse_damaged(backup: Backup) -> None:
         raise RefusedError("bad-backup", f"{backup.log} is missing or no longer has its recorded SHA-256", hint)
 
 
+def _refuse_other_place(session: Session, backup: Backup) -> None:
+    """An id can be used again in another workspace. A log outside its own project stops DSH from listing any."""
+    if backup.manifest.project != session.log.parent.parent.name:
+        what = f"backup {backup.number} is of a session with this id in another workspace ({backup.manifest.project})"
+        raise RefusedError("other-session", what, f"`{join(['dshslim', 'export', backup.log])}` reads it.")
+
+
 def _copy_backup(session: Session, backup: Backup, stage: Path) -> None:
     if backup.log.suffix == session.log.suffix:
         copy_verified(backup.log, stage)
         return
     with open_log(backup.log) as index:  # the home has changed its encoding since
-        if index.errors:
-            raise RefusedError("check-failed", f"{backup.log} is damaged: {index.errors[0]}", index.errors[0].fix)
+        if errors := blocking_errors(index):
+            raise RefusedError("check-failed", f"{backup.log} is damaged: {errors[0]}", errors[0].fix)
         convert(index, stage, compress=session.compressed)
 
 
@@ -163,43 +170,25 @@ def _graft_newer(session: Session, backup: Backup, live: Index | None, stage: Pa
         if session.log.stat().st_size == swap.installed.bytes and starts_with(session.log, swap.installed):
             return None
         if live is None:
-            raise _impossible("the live log cannot be read")
+            raise cannot_graft("the live log cannot be read")
         is_all_read = all(found.weight is not Weight.FATAL for found in live.faults)
         if is_all_read and not substantial(live, swap.events):
             return None
-        _refuse_partial_replacement(live, swap)
         with open_log(backup.log) as restored:
             return write_grafted(restored, live, swap.seq_runs, swap.events, stage, compress=session.compressed)
     if session.log.stat().st_size == backup.digest.bytes and starts_with(session.log, backup.digest):
         return None
     if live is None:
-        raise _impossible("the live log cannot be read")
+        raise cannot_graft("the live log cannot be read")
     if not is_chosen:
-        raise _impossible("the live log does not start with what that swap installed; something else replaced it")
+        raise cannot_graft("the live log does not start with what that swap installed; something else replaced it")
     with open_log(backup.log) as restored:
         if newer := missing_from(restored, live):
             why = f"the live log has newer ones ({in_words(live, newer)}), and did not come straight from that backup"
-            raise _impossible(why, "`dshslim rollback` without --to undoes one swap at a time and keeps them. ")
+            raise cannot_graft(why, "`dshslim rollback` without --to undoes one swap at a time and keeps them. ")
     if any(found.weight is Weight.FATAL for found in live.faults):
-        raise _impossible("the live log is damaged, and may hold newer turns")
+        raise cannot_graft("the live log is damaged, and may hold newer turns")
     return None
-
-
-def _refuse_partial_replacement(live: Index, swap: Swap) -> None:
-    """Messages without a counterpart in the backup can be replaced only all together, by one summary."""
-    mapped = {seq for start, _, length in swap.seq_runs for seq in range(start, start + length)}
-
-    def unmapped(seqs: list[int]) -> bool:
-        return any(seq < swap.events and seq not in mapped for seq in seqs)
-
-    talk = [seq for seq in live.surface if live.type_of(seq) != "system/message"]
-    for seq, nodes in live.replaced.items():
-        if seq >= swap.events and unmapped(nodes) and (unmapped(talk) or not live.is_checkpoint(seq)):
-            raise _impossible(f"the event at seq {seq:,} replaces messages that have no counterpart in the backup")
-
-
-def _impossible(why: str, advice: str = "") -> RefusedError:
-    return RefusedError("cannot-graft", f"newer turns cannot be moved onto the backup: {why}", advice + _OR_DISCARD)
 
 
 def _sum_up(
@@ -211,7 +200,7 @@ def _sum_up(
             record, after = Swap(backup.digest, backup.digest, events=0, promise=None), None
         else:
             record, after = _describe(session, backup, live, new, is_grafted=grafted is not None), figures(new)
-        if new is None or new.errors:
+        if new is None or blocking_errors(new):
             warnings.append("the backup is of a damaged log, and is put back as it was")
         if new is not None and live is not None and grafted is None and (newer := missing_from(new, live)):
             warnings.append(f"newer events leave the session ({in_words(live, newer)}); they stay in a new backup")

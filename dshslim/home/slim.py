@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, RefusedError
 from dshslim.home.files import explained
-from dshslim.home.install import OnStep, describe, install, quietly, staged_log
+from dshslim.home.install import OnStep, describe, install, quietly, require_unchanged, staged_log
 from dshslim.home.lease import await_release
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
@@ -91,6 +91,11 @@ class Slim:
             return make_plan(self.index, options).turns_kept
         except RefusedError:  # the last turn alone is too large
             return 0
+
+    def require_applicable(self, *, wait: bool = False) -> None:
+        """Refuse now what `apply` would refuse at its end; for use before anything is paid for."""
+        await_release(self.session, wait=wait, on_wait=lambda: self._on_step("wait"))
+        require_unchanged(self.session, self._seen)
 
     def apply(self, *, reason: str = "slim", wait: bool = False, dsh: list[str] | None = None) -> Slimmed:
         """`reason` goes into the backup's manifest. `dsh`, from `find_dsh`, must resume the new log first."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from dshslim.home import cache
 from dshslim.home.backups import Backup, numbered_folders, shelf_of
 from dshslim.home.files import clear_leftovers, copy_verified, digest_of, explained
+from dshslim.home.lease import taking_turns
 from dshslim.home.ledger import judged_backups, next_undo, pass_over
 from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, Digest, Manifest, Swap, encode_manifest
@@ -51,9 +52,10 @@ class Draft:
         )
         self._write(MANIFEST_NAME, encode_manifest(manifest))
         sync_folder(self._folder)
-        number = max((number for number, _ in numbered_folders(shelf)), default=0) + 1
-        self.place = shelf / f"{number:04}-{format_time(manifest.created, UTC, '%Y%m%dT%H%M%SZ')}"
-        os.rename(self._folder, self.place)
+        with taking_turns(session.require_home()):
+            number = max((number for number, _ in numbered_folders(shelf)), default=0) + 1
+            self.place = shelf / f"{number:04}-{format_time(manifest.created, UTC, '%Y%m%dT%H%M%SZ')}"
+            os.rename(self._folder, self.place)
         sync_folder(shelf)
         return Backup(number, self.place, manifest)
 
@@ -95,6 +97,13 @@ def drafted(session: Session) -> Iterator[Draft]:
 
 def back_up(session: Session, reason: str = "backup") -> Backup:
     """Needs no lease: DSH only appends, so a copy of a session in use is the log as of some moment."""
-    with explained(f"back up {session.id}"), drafted(session) as draft:
+    with explained(f"back up {session.id}"):
+        with contextlib.suppress(FileNotFoundError):  # a swap that ends meanwhile clears every draft away
+            return _back_up(session, reason)
+        return _back_up(session, reason)
+
+
+def _back_up(session: Session, reason: str) -> Backup:
+    with drafted(session) as draft:
         draft.copy_log()
         return draft.publish(reason, next_undo(judged_backups(session, pass_over)))

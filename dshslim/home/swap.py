@@ -6,18 +6,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.check.compare import compare
 from dshslim.errors import LogError, RefusedError
 from dshslim.home.backups import Backup
-from dshslim.home.files import convert, copy_verified, digest_of, explained
+from dshslim.home.files import convert, copy_verified, digest_of, explained, starts_with
 from dshslim.home.install import OnStep, describe, install, quietly, staged_log
 from dshslim.home.lease import await_release
+from dshslim.home.ledger import judged_backups, latest_swap, pass_over
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.newer import before_late_markers, in_words, missing_from
+from dshslim.home.newer import before_late_markers, in_words, missing_from, substantial
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
+from dshslim.rewrite.graft import SeqRuns, inverted
+from dshslim.rewrite.inherited import own_errors
 from dshslim.rewrite.preview import Figures
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -80,9 +84,12 @@ def prepare_swap(
                 _refuse_faults(file, new, live)
                 _refuse_stranger(file, new, live, session)
                 before = None if live is None else figures(live)
-                live = None if live is None else before_late_markers(live, new)
-                warnings = _losses(file, new, live, accept_changes=accept_changes, discard_newer=discard_newer)
-                record = describe(new, live)
+                if (runs := _way_back(session, new, live)) is not None:
+                    warnings, record = [], replace(describe(new, None), seq_runs=runs)
+                else:
+                    live = None if live is None else before_late_markers(live, new)
+                    warnings = _losses(file, new, live, accept_changes=accept_changes, discard_newer=discard_newer)
+                    record = describe(new, live)
                 preview = SwapPreview(session.id, before, figures(new), warnings)
             if record.installed.bytes == seen.st_size and digest_of(session.log) == record.installed:
                 raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
@@ -100,9 +107,7 @@ def _stage(file: Path, stage: Path, *, compress: bool) -> None:
 
 
 def _refuse_faults(file: Path, new: Index, live: Index | None) -> None:
-    """DSH resumes a log with a broken goal, so that fault may stay."""
-    inherited = {"goal-chain"} & {found.code for found in live.faults} if live else set()
-    if errors := [found for found in new.errors if found.code not in inherited]:
+    if errors := own_errors(new, live):
         raise RefusedError("check-failed", f"{file} fails its check at {errors[0]}", errors[0].fix)
 
 
@@ -114,6 +119,18 @@ def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Sessio
     is_misplaced = layout.project_folder(header.cwd) != session.log.parent.parent.name
     if is_misplaced if live is None else header != live.header:
         raise RefusedError("other-session", f"{file} has this id, but another header than the live log", hint)
+
+
+def _way_back(session: Session, new: Index, live: Index | None) -> SeqRuns | None:
+    """The stored seq map, if `new` is the very log that the latest swap displaced and nothing was said since."""
+    latest = latest_swap(judged_backups(session, pass_over))
+    if latest is None or live is None or live.faults:
+        return None
+    backup, swap = latest
+    is_displaced = new.log.size == backup.digest.bytes and starts_with(new.log.path, backup.digest)
+    if is_displaced and starts_with(session.log, swap.stable) and not substantial(live, swap.events):
+        return inverted(swap.seq_runs)
+    return None
 
 
 def _losses(file: Path, new: Index, live: Index | None, *, accept_changes: bool, discard_newer: bool) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshslim.check.derive import derive_check
+from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import LogError, RefusedError
 from dshslim.home import cache
 from dshslim.home.backups import Backup
@@ -18,6 +19,7 @@ from dshslim.home.promise import promise_of
 from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
 from dshslim.home.store import back_up
 from dshslim.log.jsontext import dumps
+from dshslim.rewrite.inherited import blocking_errors
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -40,9 +42,11 @@ def verify(session: Session, *, progress: Progress | None = None) -> Verificatio
     # The cache is read first: DSH writes it after the log, so it cannot be ahead of the log that is read next.
     record = cache.cached_record(session, cache.legacy_records(session.require_home()))
     latest = latest_swap(judged_backups(session, pass_over))
+    swap = latest[1] if latest else None
     try:
-        with open_log(session.log, thorough=True, progress=progress) as index:
-            findings = [_log(index, session), *(_promises(index, latest[1]) if latest else ()), _cache(record, index)]
+        with open_log(session.log, thorough=True, progress=progress) as whole:
+            index = as_dsh_reads(whole)
+            findings = [_log(index, session, swap), *(_promises(index, swap) if swap else ()), _cache(record, index)]
     except LogError as error:
         findings = [Finding("log", False, error.message, error.hint)]
     findings.append(_retired(session))
@@ -66,12 +70,21 @@ def unretire(session: Session) -> Backup | None:
     return backup
 
 
-def _log(index: Index, session: Session) -> Finding:
-    if errors := index.errors or [found for found in derive_check(index, listed=False).faults if found.is_error]:
+def _log(index: Index, session: Session, swap: Swap | None) -> Finding:
+    """A swap lets a broken goal through only if it was broken before, which is no reason to undo that swap."""
+    installed = swap.events if swap else 0
+    blocking = blocking_errors(index)
+    old = [found for found in index.errors if found not in blocking and (found.seq or 0) < installed]
+    faults = blocking or [*index.errors, *derive_check(index, listed=False).faults]
+    if errors := [found for found in faults if found.is_error and found not in old]:
         return Finding("log", False, f"it fails its check at {errors[0]}", errors[0].fix)
     if (index.header.id, index.log.compressed) != (session.id, session.compressed):
         what = "its id or its encoding is not the one that its path names"
         return Finding("log", False, what, "Install the right file with `dshslim swap`.")
+    if old:
+        return Finding("log", True, f"DSH resumes it, but it keeps a fault from before the swap: {old[0]}", old[0].fix)
+    if torn := next((found for found in index.faults if found.code == "torn-rows"), None):
+        return Finding("log", False, f"events are about to be lost at {torn}", torn.fix)
     return Finding("log", True, f"passes its check ({len(index):,} events)")
 
 

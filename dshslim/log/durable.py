@@ -26,6 +26,7 @@ def staged(target: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def synced(path: Path) -> Iterator[BinaryIO]:
     """Open a staged file for writing; its bytes are on the disk when the block ends."""
+    path.touch(0o600)  # private even if another run has cleared it away
     with path.open("wb") as file:
         yield file
         file.flush()

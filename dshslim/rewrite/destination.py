@@ -1,16 +1,25 @@
-"""Refuse an output path that would overwrite the input, or that would disturb DSH."""
+"""The one rule for an output file: it replaces no input, backup or file of DSH's, and does not disturb DSH."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dshslim.errors import RefusedError
 from dshslim.log import layout
+from dshslim.log.durable import publish, staged
+from dshslim.log.frames import MAGIC
 from dshslim.log.header import Header
 
-_ELSEWHERE = "Write it outside DSH's sessions folder, then install it with `dshslim swap`."
+_MANAGED = ("storages", "attachments", "profiles", "media", "dshslim")
 
 
-def check_destination(source: Path, target: Path, header: Header, *, force: bool) -> None:
+def check_destination(
+    source: Path, target: Path, header: Header | None, *, force: bool, home: Path | None = None
+) -> None:
+    """`header` is that of the log to be written, or None for any other document. `home` is the source's, if known."""
+    if header is None and _is_log(target):
+        raise RefusedError("out-is-log", f"{target} is a session log or another zstd file", "Name another file.")
     if target.exists() and target.samefile(source):
         raise RefusedError(
             "out-is-in", f"OUT is the input itself: {target}", "Name another file; `dshslim slim` works in place."
@@ -19,15 +28,49 @@ def check_destination(source: Path, target: Path, header: Header, *, force: bool
         raise RefusedError("out-is-folder", f"OUT is a folder: {target}", "Name a file.")
     if not target.parent.is_dir():
         raise RefusedError("no-folder", f"the folder {target.parent} does not exist", "Create it first.")
-    for place in {target.parent.resolve() / target.name, target.resolve()}:
-        if problem := _disturbance(place, header):
-            raise RefusedError("would-disturb-dsh", f"{target} would disturb DSH: {problem}", _ELSEWHERE)
+    for place in {Path(os.path.abspath(target)), target.parent.resolve() / target.name, target.resolve()}:
+        if problem := _trespass(place, home, is_log=header is not None) or _disturbance(place, header):
+            hint = "Write it outside the DSH home" + (", then install it with `dshslim swap`." if header else ".")
+            raise RefusedError("would-disturb-dsh", f"{target} would disturb DSH: {problem}", hint)
     if os.path.lexists(target) and not force:
         raise RefusedError("out-exists", f"{target} exists", "Name another file, or give --force to replace it.")
     if target.exists() and not target.is_file():
-        raise RefusedError(
-            "out-is-special", f"OUT is not a regular file: {target}", "Name a file; --dry-run writes none."
-        )
+        raise RefusedError("out-is-special", f"OUT is not a regular file: {target}", "Name a file.")
+
+
+@contextmanager
+def output_file(target: Path) -> Iterator[Path]:
+    """A staged file, which becomes `target` if the block succeeds."""
+    try:
+        with staged(target) as stage:
+            yield stage
+            publish(stage, target)
+    except OSError as error:
+        hint = "Check the space and the rights there."
+        raise RefusedError("cannot-write", f"cannot write {target}: {error.strerror}", hint) from error
+
+
+def _is_log(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(64)
+    return start.startswith(MAGIC) or b'"type":"session"' in start.replace(b" ", b"")
+
+
+def _trespass(target: Path, home: Path | None, *, is_log: bool) -> str | None:
+    """A log may go below `sessions`, as far as `_disturbance` allows."""
+    names = _MANAGED if is_log else (*_MANAGED, "sessions")
+    linked = {(home / name).resolve() for name in names} if home else set()
+    for folder in target.parents:
+        if folder in linked or (folder.name.lower() in names and _is_home(folder.parent)):
+            return f"{folder} holds the files of DSH or dshslim"
+    return None
+
+
+def _is_home(folder: Path) -> bool:
+    has_projects = any(layout.is_project_folder(child.name) for child in folder.glob("sessions/*"))
+    return has_projects or os.path.isdir(folder / "dshslim" / "backups")
 
 
 def _is_project(folder: Path) -> bool:
@@ -37,15 +80,17 @@ def _is_project(folder: Path) -> bool:
     return is_root or layout.is_project_folder(folder.name)
 
 
-def _disturbance(target: Path, header: Header) -> str | None:
+def _disturbance(target: Path, header: Header | None) -> str | None:
     name, folder = target.name.lower(), target.parent
+    if header is None and layout.generation(name) is not None:
+        return "DSH would take a file of that name for a log"
     if name.endswith((".jsonl", ".jsonl.zstd")) and _is_project(folder):
         return "a log directly in a project folder stops every session from opening"
     if not _is_project(folder.parent):
         return None
     if name == "session.lock":
         return "that is the file which DSH locks"
-    if layout.generation(name) is None:
+    if header is None or layout.generation(name) is None:
         return None
     if any(layout.generation(other.name) is not None for other in folder.iterdir()):
         return "that folder holds a session's log, which only a swap may replace or add to"

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from dshslim.check.compare import compare
 from dshslim.errors import RefusedError
-from dshslim.log.durable import publish, staged, synced
+from dshslim.log.durable import synced
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.choose import make_plan
-from dshslim.rewrite.destination import check_destination
+from dshslim.rewrite.destination import check_destination, output_file
 from dshslim.rewrite.emit import planned_size, write_planned
+from dshslim.rewrite.inherited import own_errors
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview, preview
@@ -55,15 +56,8 @@ def finish(index: Index, plan: Plan, target: Path, *, dry_run: bool = False, zon
     compress = wants_compression(target)
     if dry_run:
         return preview(index, plan, planned_size(index, plan, compress=compress), zone)
-    try:
-        with staged(target) as stage:
-            result = preview(index, plan, write_checked(index, plan, stage, compress=compress), zone)
-            publish(stage, target)
-    except OSError as error:
-        raise RefusedError(
-            "cannot-write", f"cannot write {target}: {error.strerror}", "Check the space and the rights there."
-        ) from error
-    return result
+    with output_file(target) as stage:
+        return preview(index, plan, write_checked(index, plan, stage, compress=compress), zone)
 
 
 def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool) -> int:
@@ -77,8 +71,7 @@ def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool) -> i
 
 
 def _broken_promise(index: Index, plan: Plan, written: Index) -> str | None:
-    inherited = {"goal-chain"} & {found.code for found in index.faults}
-    if errors := [found for found in written.errors if found.code not in inherited]:
+    if errors := own_errors(written, index):
         return str(errors[0])
     options = plan.options
     comparison = compare(index, written, ignored_types=options.drop_types, summary_may_go=options.no_summary)

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,13 +12,14 @@ from dshslim.log.durable import synced
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.rewrite.closers import closers
+from dshslim.rewrite.inherited import blocking_errors
 from dshslim.session.catalog import BY_NAME, KIND, Carry
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
 from dshslim.session.scan import open_log
 
 SeqRuns = list[tuple[int, int, int]]  # first seq in the installed log, its seq in the original, length
-_HINT = "`--discard-newer` restores the backup without the newer turns; they stay in the log that it displaces."
+_OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
 
 def seq_runs(original: Index, installed: Index) -> SeqRuns:
@@ -55,8 +57,9 @@ def write_grafted(
 ) -> int:
     """Write `restored`, then the events of `live` from `installed_events` on. Returns how many turns those hold."""
     for name, index in (("the backup", restored), ("the live log", live)):
-        if damage := [found for found in index.errors if found.code != "goal-chain"]:
-            raise _impossible(f"{name} is damaged: {damage[0]}")
+        if damage := blocking_errors(index):
+            raise cannot_graft(f"{name} is damaged: {damage[0]}")
+    _refuse_partial_replacement(live, runs, installed_events)
     graft = _Graft(restored, live, runs, installed_events)
     with synced(stage) as file:
         # The backup's own bytes come first, so that an earlier swap can still be recognised and undone.
@@ -69,20 +72,51 @@ def write_grafted(
     with open_log(stage, thorough=True) as written:
         broken_before = {found.code for index in (restored, live) for found in index.errors}
         if errors := [found for found in written.errors if found.code not in broken_before]:
-            raise _impossible(f"DSH would refuse the result: {errors[0]}")
+            raise cannot_graft(f"DSH would refuse the result: {errors[0]}")
         if len(written.all_turns) != len(restored.all_turns) + turns:
-            raise _impossible("the result does not hold every turn")
+            raise cannot_graft("the result does not hold every turn")
     return turns
 
 
-def _impossible(why: str) -> RefusedError:
-    return RefusedError("cannot-graft", f"the turns since the swap cannot be moved onto the backup: {why}", _HINT)
+def cannot_graft(why: str, advice: str = "") -> RefusedError:
+    return RefusedError("cannot-graft", f"newer turns cannot be moved onto the backup: {why}", advice + _OR_DISCARD)
+
+
+def inverted(runs: SeqRuns) -> SeqRuns:
+    return sorted((there, here, length) for here, there, length in runs)
+
+
+def is_upload_marker(name: str) -> bool:
+    return name in BY_NAME and BY_NAME[name].carry is Carry.NEVER
+
+
+def _refuse_partial_replacement(live: Index, runs: SeqRuns, installed_events: int) -> None:
+    """Messages without a counterpart in the backup can be replaced only all together, by one summary."""
+    mapped = {seq for start, _, length in runs for seq in range(start, start + length)}
+
+    def unmapped(seqs: list[int]) -> bool:
+        return any(seq < installed_events and seq not in mapped for seq in seqs)
+
+    talk = [seq for seq in live.surface if live.type_of(seq) != "system/message"]
+    for seq, nodes in live.replaced.items():
+        if seq >= installed_events and unmapped(nodes) and (unmapped(talk) or not live.is_checkpoint(seq)):
+            raise cannot_graft(f"the event at seq {seq:,} replaces messages that have no counterpart in the backup")
+
+
+def stable_bytes(index: Index) -> int:
+    """How much of the file lies before any torn tail, which DSH cuts off when it next writes."""
+    log = index.log
+    end = next((flaw.offset for flaw in log.flaws if flaw.code == "torn-tail"), log.size)
+    if log.compressed or not any(found.code in ("torn-tail", "torn-rows") for found in index.faults):
+        return end
+    with log.path.open("rb") as file:  # in a plain log, whole lines can be torn too
+        return min(end, sum(map(len, islice(file, 1 + len(index)))))
 
 
 def _copy_whole_frames(index: Index, file: BinaryIO) -> int:
     """Copy the log up to any torn tail, and return how many events that is."""
     log = index.log
-    left = end = next((flaw.offset for flaw in log.flaws), log.size)
+    left = end = stable_bytes(index)
     lines = 0
     with log.path.open("rb") as source:
         while left and (piece := source.read(min(left, 1 << 20))):
@@ -95,7 +129,7 @@ class _Graft:
     def __init__(self, restored: Index, live: Index, runs: SeqRuns, start: int) -> None:
         self._restored, self._live = restored, live
         self._seqs = {new + step: old + step for new, old, length in runs for step in range(length)}
-        self._newer = [seq for seq in range(start, len(live)) if not self._is_upload_marker(seq)]
+        self._newer = [seq for seq in range(start, len(live)) if not is_upload_marker(live.type_of(seq))]
         installed_turns = [turn for turn in live.all_turns if turn.start < start]
         self._turn_shift = len(restored.all_turns) - len(installed_turns)
         # A turn that was open and stayed in the installed log has been closed by DSH, among the newer events.
@@ -107,10 +141,6 @@ class _Graft:
         self._surface = [*restored.surface, *(row.seq for row in self._closers if row.surface_op == "append")]
         self._tokens = {self._seqs[seq]: live.tokens[seq] for seq in self._newer}
 
-    def _is_upload_marker(self, seq: int) -> bool:
-        name = self._live.type_of(seq)
-        return name in BY_NAME and BY_NAME[name].carry is Carry.NEVER
-
     def lines(self, copied: int) -> Iterator[bytes]:
         yield from map(self._restored.line, range(copied, len(self._restored)))
         yield from (row.line() for row in self._closers)
@@ -121,7 +151,7 @@ class _Graft:
         live, seq = self._live, row.seq
         unknown = live.unknown.get(seq)
         if unknown and unknown.required and any(not s.is_sure or s.value not in self._seqs for s in unknown.suspects):
-            raise _impossible(f"{row.type} at seq {seq} seems to hold a seq that cannot be mapped")
+            raise cannot_graft(f"{row.type} at seq {seq} seems to hold a seq that cannot be mapped")
         remap(row, self._seqs.get, unknown)
         if (unknown or BY_NAME[row.type].has_turn) and (turn := row.turn()):
             row.set_turn(turn + self._turn_shift)
@@ -148,7 +178,7 @@ class _Graft:
         places = [place for place, node in enumerate(self._surface) if node in wanted]
         span = slice(places[0], places[-1] + 1) if places else slice(0)
         if not places or any(node in self._live_seqs and node not in wanted for node in self._surface[span]):
-            raise _impossible(f"what replaces seq {nodes[0]} of the live log has no counterpart in the backup")
+            raise cannot_graft(f"what replaces seq {nodes[0]} of the live log has no counterpart in the backup")
         return span
 
     def _replace(self, row: Row, span: slice) -> None:

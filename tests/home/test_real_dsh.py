@@ -98,3 +98,18 @@ def test_with_dsh_gives_dshs_own_verdict_and_changes_nothing(home):
     assert refusal(home, "slim", "retries", 1, "--yes", "--dsh", "true") == "dsh-failed"
     assert snapshot(home) == before
     assert ask(home, "slim", "stateful", 1, "--yes", "--with-dsh")["dsh"]["ok"]
+
+
+def test_swapping_the_displaced_log_back_undoes_a_graft_and_keeps_the_seq_map(home):
+    log = log_of(home, "chat-bot")
+    said = prompts(log)
+    run(home, "slim", "chat-bot", 10, "--yes")
+    with Dsh(home) as dsh:
+        dsh.next_turn("chat-bot", "first")
+        displaced = Path(ask(home, "rollback", "--yes")["displaced_folder"]) / log.name
+        assert ask(home, "swap", "chat-bot", displaced, "--yes")["warnings"] == []
+        dsh.next_turn("chat-bot", "second", then="/compact")
+        run(home, "rollback", "--yes")
+        dsh.next_turn("chat-bot", "third")
+    assert prompts(log) == [*said, "first", "second", "third"]
+    assert refusal(home, "swap", "chat-bot", displaced, "--yes") == "stale-file"

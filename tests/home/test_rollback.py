@@ -5,7 +5,9 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.rig import FIXTURES, odd, rows, write_log
+import pytest
+
+from tests.rig import FIXTURES, log_path, odd, rows, write_log
 
 from .support import append, ask, cache_of, log_of, make_plain, prompts, read_json, refusal, run, snapshot, talk
 
@@ -189,3 +191,55 @@ def test_a_version_1_backup_opens_and_rolls_back(tmp_path):
     assert ask(home, "rollback", "--yes")["turns_grafted"] == 1
     assert prompts(log_of(home, "retries")) == [*prompts(Path(backup["log"])), "said after the swap"]
     assert log_of(home, "retries").read_bytes().startswith(Path(backup["log"]).read_bytes())
+
+
+def test_a_backup_from_another_workspace_is_not_put_where_it_would_stop_dsh(home):
+    log = log_of(home, "crashed")
+    header, *events = rows(log)
+    run(home, "backup", "crashed")
+    shutil.rmtree(log.parent)
+    again = header | {"cwd": "/elsewhere"}
+    log = write_log(log_path(home, again), [again, *events[:3]])
+    assert refusal(home, "rollback", "crashed", "--to", 1, "--yes", "--discard-newer") == "other-session"
+    run(home, "backup", "crashed")
+    shutil.rmtree(log.parent)
+    assert refusal(home, "rollback", "crashed", "--to", 1, "--yes") == "other-session"
+
+
+def test_no_log_is_installed_under_the_name_of_another_version(home):
+    backup, log = ask(home, "backup", "subagents")["log"], log_of(home, "subagents")
+    log.rename(log.with_name("session.v3.jsonl.zstd")).write_bytes(b"")
+    assert refusal(home, "swap", "subagents", backup, "--yes") == "other-version"
+    assert refusal(home, "rollback", "subagents", "--to", 1, "--yes", "--discard-newer") == "other-version"
+
+
+def test_torn_rows_that_dsh_has_cut_off_do_not_fail_the_verification(home):
+    log = make_plain(log_of(home, "retries"))
+    sound = log.read_bytes()
+    log.write_bytes(sound + b"{torn\n")
+    run(home, "check", log)
+    run(home, "verify", "retries")
+    run(home, "backup", "retries")
+    log.write_bytes(sound + b'{torn\n{"type":"session/end-seed"}\n')
+    assert "torn-rows" in run(home, "verify", "retries", code=1).stdout
+    log.write_bytes(sound)
+    run(home, "rollback", "retries", "--to", 1, "--yes")
+    log.write_bytes(sound)
+    talk(log, "newer")
+    assert ask(home, "verify", "retries")["ok"]
+
+
+@pytest.mark.parametrize("tail", [b"{torn", b"{torn\n"])
+def test_turns_are_grafted_onto_a_plain_backup_with_a_torn_tail(home, tail):
+    log = make_plain(log_of(home, "retries"))
+    sound, said = log.read_bytes(), prompts(log)
+    log.write_bytes(sound + tail)
+    run(home, "slim", "retries", 1, "--yes")
+    talk(log, "newer")
+    run(home, "rollback", "--yes")
+    assert log.read_bytes().startswith(sound)
+    assert prompts(log) == [*said, "newer"]
+
+
+def test_a_home_that_does_not_exist_is_not_said_to_have_no_backups(tmp_path):
+    assert refusal(tmp_path / "absent", "backups") == "no-home"

@@ -1,6 +1,7 @@
 """`slim`, `swap` and `demo`."""
 
 import os
+import shlex
 import stat
 import sys
 import threading
@@ -13,7 +14,7 @@ from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import find_session
 from dshslim.home.slim import prepare_slim
 from dshslim.rewrite.options import Options
-from tests.rig import odd, plaintext, recordings, rows, write_log
+from tests.rig import log_path, odd, plaintext, recordings, rows, write_log
 
 from .support import (
     append,
@@ -247,3 +248,35 @@ def test_a_repair_that_loses_turns_needs_salvage_and_a_keep_cuts_afterwards(home
     talk(log, "newer")
     assert ask(home, "rollback", "--yes")["turns_grafted"] == 1
     assert refusal(home, "rollback", "--yes") == "cannot-graft"
+
+
+def test_a_goal_that_was_broken_before_does_not_fail_the_slim(home, tmp_path):
+    log, sound = log_of(home, "stateful"), log_of(home, "stateful").read_bytes()
+    lines = rows(log)
+    change = [row for row in lines if row["type"] == "goal/change"][-1]
+    change["data"]["goal"]["revision"] += 5
+    broken = write_log(tmp_path / "broken.zstd", lines)
+    assert refusal(home, "swap", "stateful", broken, "--yes", "--accept-changes") == "check-failed"
+    log.write_bytes(broken.read_bytes())
+    run(home, "verify", "stateful", code=1)
+    assert "keeps a fault from before the swap" in run(home, "slim", "stateful", 2, "--yes").stdout
+    talk(log, "newer")
+    assert ask(home, "rollback", "--yes")["warnings"] == []
+    log.write_bytes(sound)
+    run(home, "slim", "stateful", 2, "--yes")
+    append(log, {"type": "goal/change", "data": change["data"]})
+    assert "goal-chain" in run(home, "verify", "stateful", code=1).stdout
+
+
+@pytest.mark.parametrize("id", ["群聊:1/é", "-x", "a b"])
+def test_the_undo_command_finds_a_session_with_any_id(home, tmp_path, id):
+    header, *events = rows(log_of(home, "retries"))
+    for row in events:
+        if "sessionId" in row["data"]:
+            row["data"]["sessionId"] = id
+    header |= {"id": id}
+    log = write_log(log_path(home, header), [header, *events])
+    original = log.read_bytes()
+    undo = ask(tmp_path, "slim", "--home", home, log if id == "-x" else id, 1, "--yes")["undo"]
+    run(tmp_path, *(word.strip("\"'") for word in shlex.split(undo, posix=False)[1:]), "--yes")
+    assert log.read_bytes() == original

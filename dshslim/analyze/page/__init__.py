@@ -10,9 +10,9 @@ from string import Template
 import msgspec
 
 from dshslim.analyze.report import Report
-from dshslim.errors import RefusedError, UsageError
-from dshslim.log.durable import write_whole
-from dshslim.rewrite.destination import check_destination
+from dshslim.errors import UsageError
+from dshslim.log.durable import synced
+from dshslim.rewrite.destination import check_destination, output_file
 from dshslim.session.index import Index
 
 _SIGNATURE = b'<meta name="generator" content="dshslim report">'
@@ -35,21 +35,16 @@ def render(report: Report) -> bytes:
 
 
 def check_page_destination(index: Index, target: Path, *, force: bool) -> None:
-    """No log or other file of DSH's ends in .html. An earlier report may be replaced without `force`."""
+    """An earlier report may be replaced without `force`."""
     if target.suffix.lower() not in (".html", ".htm"):
         raise UsageError("not-html", f"the name {target} does not end in .html", "Give one such as -o report.html.")
-    check_destination(index.log.path, target, index.header, force=force or _is_report(target))
+    check_destination(index.log.path, target, None, force=force or _is_report(target))
 
 
 def write_page(report: Report, target: Path) -> int:
     """Returns the page's size."""
-    page = render(report)
-    try:
-        write_whole(target, page)
-    except OSError as error:
-        hint = "Check the space and the rights there."
-        raise RefusedError("cannot-write", f"cannot write {target}: {error.strerror}", hint) from error
-    return len(page)
+    with output_file(target) as stage, synced(stage) as file:
+        return file.write(render(report))
 
 
 def _is_report(path: Path) -> bool:

@@ -6,15 +6,14 @@ from datetime import tzinfo
 
 import click
 
-from dshslim import shell
 from dshslim.analyze.advice import Subject
 from dshslim.analyze.cuts import Cut, Fates, Outcome
 from dshslim.cli.cut_options import Command
 from dshslim.cli.output import byte_size, json_option, plural, say, show_reading, warn
-from dshslim.cli.session_argument import home_option, read_session, session_argument
+from dshslim.cli.session_argument import home_option, read_session, session_argument, words_for
 from dshslim.cli.table import show_paragraph
 from dshslim.cli.values import KEEP, zone_option
-from dshslim.home.locate import Session, list_logs, resolve_home
+from dshslim.home.locate import Session
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
@@ -45,15 +44,7 @@ def opened(name: str, home: str | None) -> Iterator[tuple[Index, Session]]:
 
 
 def subject_of(index: Index, session: Session) -> Subject:
-    """By id where that is plain and certain to find this log, else by path."""
-    log, compressed = session.log, index.log.compressed
-    if session.home is None:
-        return Subject(log, compressed)
-    is_plain = shell.quote(session.id) == session.id and session.id[0].isalnum() and "/" not in session.id
-    if not is_plain or sum(stored.session.id == session.id for stored in list_logs(session.home)) != 1:
-        return Subject(log, compressed, (str(log),))
-    elsewhere = () if session.home == resolve_home() else ("--home", str(session.home))
-    return Subject(log, compressed, (session.id, *elsewhere))
+    return Subject(session.log, index.log.compressed, words_for(session) if session.home else ())
 
 
 def when(time: int | None, zone: tzinfo | None) -> str | None:

@@ -1,0 +1,24 @@
+"""`slim --summarize` pays for a summary only when it will be used."""
+
+from dshslim.cli import slim
+from tests.rig import plaintext
+from tests.summarize.conftest import server  # noqa: F401
+
+from .support import ask, log_of, other_process_leasing, refusal, run, talk
+
+SLIM = ("slim", "never-compacted", 2, "--summarize")
+
+
+def test_nothing_is_sent_until_the_slim_is_certain(home, server, monkeypatch):  # noqa: F811
+    log, asked = log_of(home, "never-compacted"), []
+    assert "Nothing to gain" in run(home, "slim", "never-compacted", "--summarize", "--yes").stdout
+    assert "Dropped from the log" in run(home, *SLIM, code=1).stdout
+    with other_process_leasing(log):
+        assert refusal(home, *SLIM, "--yes", code=3) == "in-use"
+    monkeypatch.setattr(slim, "confirm", lambda *_, **__: talk(log, "said during the question"))
+    assert ask(home, *SLIM, "--yes", code=1)["error"]["code"] == "log-changed"
+    monkeypatch.setattr(slim, "confirm", lambda *_, **__: asked.append(len(server.requests)))
+    result = ask(home, *SLIM, "--yes")
+    assert asked == [0]
+    assert b"NOTES-1." in plaintext(log)
+    assert result["preview"]["after"]["bytes"] == log.stat().st_size

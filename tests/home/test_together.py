@@ -1,0 +1,87 @@
+"""Two dshslim processes in one home. Threads stand in for them: each takes the locks anew."""
+
+import json
+import os
+import stat
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dshslim.errors import RefusedError
+from dshslim.home import cache, retired, store
+from dshslim.home.locate import find_session
+from dshslim.home.swap import prepare_swap
+from dshslim.home.verify import evict, unretire
+from dshslim.log.durable import staged, synced
+
+from .support import ask, cache_of, log_of, read_json, run
+
+IDS = ("retries", "crashed")
+
+
+def at_once(monkeypatch, module, slow: str, work, arguments):
+    """`slow` lies between reading and writing. Each caller stays there until the other comes too, or is kept out."""
+    step, both = getattr(module, slow), threading.Event()
+    arrived = []
+
+    def linger(*given, **options):
+        arrived.append(None)
+        if len(arrived) > 1:
+            both.set()
+        both.wait(0.3)
+        return step(*given, **options)
+
+    monkeypatch.setattr(module, slow, linger)
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(work, arguments))
+
+
+def test_two_backups_get_two_numbers(home, monkeypatch):
+    made = at_once(monkeypatch, store, "format_time", store.back_up, [find_session("retries", home)] * 2)
+    assert sorted(backup.number for backup in made) == [1, 2]
+
+
+def test_neither_eviction_undoes_the_other_in_the_legacy_cache(home, monkeypatch):
+    records = {id: read_json(cache_of(home, id))["record"] for id in IDS}
+    cache.legacy_path(home).write_text(json.dumps({"tables": {"sessions": records}}))
+    at_once(monkeypatch, cache, "write_whole", evict, [find_session(id, home) for id in IDS])
+    assert [cache.folded_rows(record) for record in cache.legacy_records(home).values()] == [{}, {}]
+
+
+def test_neither_unretiring_undoes_the_other(home, monkeypatch):
+    path = retired.retired_path(home)
+    path.parent.mkdir(parents=True)
+    path.write_text(json.dumps([*IDS, "other"]))
+    at_once(monkeypatch, retired, "write_whole", unretire, [find_session(id, home) for id in IDS])
+    assert read_json(path) == ["other"]
+
+
+def test_a_backup_survives_a_slim_that_ends_meanwhile(home, monkeypatch):
+    copy_log = store.Draft.copy_log
+
+    def overtaken(draft):
+        monkeypatch.setattr(store.Draft, "copy_log", copy_log)
+        copy_log(draft)
+        run(home, "slim", "retries", 1, "--yes")
+
+    monkeypatch.setattr(store.Draft, "copy_log", overtaken)
+    assert store.back_up(find_session("retries", home)).log.read_bytes() == log_of(home, "retries").read_bytes()
+
+
+def test_a_swap_that_was_overtaken_at_its_question_says_so(home, tmp_path):
+    run(home, "rewrite", log_of(home, "retries"), tmp_path / "cut.zstd", 2)
+    with prepare_swap(find_session("retries", home), tmp_path / "cut.zstd") as job:
+        run(home, "slim", "retries", 1, "--yes")
+        with pytest.raises(RefusedError, match="changed while dshslim worked"):
+            job.apply()
+    assert len(ask(home, "backups")["backups"]) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no mode bits")
+def test_a_stage_that_was_cleared_away_comes_back_private(tmp_path):
+    with staged(tmp_path / "log") as stage:
+        os.unlink(stage)
+        with synced(stage):
+            assert stat.S_IMODE(stage.stat().st_mode) == 0o600
