@@ -4,7 +4,10 @@ from typing import ClassVar
 
 
 class DshslimError(Exception):
-    """What is wrong and where (`message`), what to do next (`hint`), and a `code` that outlives the wording."""
+    """What is wrong and where (`message`), what to do next (`hint`), and a `code` that outlives the wording.
+
+    `changed` is false only if it is certain that no log was replaced.
+    """
 
     exit_code: ClassVar[int] = 1
 

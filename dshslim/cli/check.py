@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
 from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
-from dshslim.cli.session_argument import PATH
+from dshslim.cli.values import PATH
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from dshslim.cli.values import SIZE, TOKENS, moment_option, zone_option
+from dshslim.cli.values import PATH, SIZE, TOKENS, moment_option, zone_option
 from dshslim.errors import UsageError
 from dshslim.rewrite.options import DIGEST_TOKENS, Keep, Options
 
@@ -21,7 +21,7 @@ _OPTIONS = (
     zone_option,
     click.option(
         "--summary-file",
-        type=click.Path(dir_okay=False, path_type=Path),
+        type=PATH,
         help="Use this UTF-8 text instead of the digest.",
     ),
     click.option("--no-summary", is_flag=True, help="Carry no text of the dropped turns, not even DSH's summary."),
@@ -33,9 +33,7 @@ _OPTIONS = (
         help="The digest's budget.",
     ),
     click.option("--externalize", type=SIZE, help="Move tool results and inline base64 over this size (16k) to files."),
-    click.option(
-        "--external-dir", type=click.Path(file_okay=False, path_type=Path), help="The folder for those files."
-    ),
+    click.option("--external-dir", type=PATH, help="The folder for those files."),
     click.option("--strip-streams", is_flag=True, help="Empty the replay streams; the model sees no change."),
     click.option(
         "--drop-type", multiple=True, metavar="TYPE", help="Drop every event of a type that dshslim does not know."

@@ -5,9 +5,8 @@ import click
 
 from dshslim.cli.output import emit_json, json_option, say
 from dshslim.cli.preview import show_preview
-from dshslim.cli.session_argument import PATH
 from dshslim.cli.surgery import show_verification
-from dshslim.cli.values import KEEP
+from dshslim.cli.values import KEEP, PATH
 from dshslim.errors import RefusedError
 from dshslim.home.files import digest_of
 from dshslim.home.rollback import prepare_rollback

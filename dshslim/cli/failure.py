@@ -23,6 +23,11 @@ def reported(*, as_json: bool) -> Iterator[None]:
         raise
     except DshslimError as error:
         _fail(error, as_json)
+    except click.Abort:
+        _fail(DshslimError("declined", "not confirmed"), as_json)
+    except KeyboardInterrupt:
+        hint = "Every log is whole, either as it was or as planned; `dshslim backups` shows whether a swap took place."
+        _fail(DshslimError("interrupted", "interrupted", hint, changed=True), as_json)
     except RecursionError:
         _fail(too_deep(), as_json)
     except MemoryError:

@@ -74,7 +74,7 @@ def _context(preview: Preview) -> Iterator[str]:
         return
     yield f"The model's view changes. User messages that leave the context: {preview.user_messages_leaving:,}."
     if facts := preview.checkpoint:
-        parts = ["the newest summary, whole"] if facts.summaries else []
+        parts = ["the whole newest summary"] if facts.summaries else []
         if facts.own_summary:
             parts.append("the summary that you chose")
         if facts.requests_digested or facts.requests_left_out:

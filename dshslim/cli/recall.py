@@ -11,8 +11,8 @@ import msgspec
 
 from dshslim.cli.cut_options import Command
 from dshslim.cli.output import emit_json, json_option, plural, printable, say, warn
-from dshslim.cli.session_argument import PATH, home_option, session_argument
-from dshslim.cli.values import moment_option, zone_option
+from dshslim.cli.session_argument import home_option, session_argument
+from dshslim.cli.values import PATH, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
 from dshslim.history import export as formats
 from dshslim.history.destination import encoded, write_export

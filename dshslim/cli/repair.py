@@ -5,7 +5,7 @@ import click
 import msgspec
 
 from dshslim.cli.output import byte_size, emit_json, json_option, plural, say, show_reading, warn
-from dshslim.cli.values import zone_option
+from dshslim.cli.values import PATH, zone_option
 from dshslim.rewrite.repair import execute
 from dshslim.rewrite.repair.report import Change, Loss, RepairReport
 from dshslim.session.clock import format_time
@@ -14,8 +14,8 @@ _MOST_PLACES = 6
 
 
 @click.command()
-@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
-@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
 @click.option("--salvage", is_flag=True, help="Give up what cannot be read or kept, keep the rest, and list the loss.")
 @click.option("--dry-run", is_flag=True, help="Show the same result, but write nothing.")
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")

@@ -7,8 +7,8 @@ from dshslim.analyze import report as library
 from dshslim.analyze.page import check_page_destination, write_page
 from dshslim.cli.analyzers.common import opened, subject_of
 from dshslim.cli.output import byte_size, emit_json, json_option, say
-from dshslim.cli.session_argument import PATH, home_option, session_argument
-from dshslim.cli.values import zone_option
+from dshslim.cli.session_argument import home_option, session_argument
+from dshslim.cli.values import PATH, zone_option
 
 
 @click.command()

@@ -8,16 +8,16 @@ import msgspec
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.summarize import summarize_options, summarized
-from dshslim.cli.values import KEEP
+from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
+from dshslim.cli.values import KEEP, PATH
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.execute import finish, prepare
 from dshslim.rewrite.options import Keep
 
 
 @click.command()
-@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
-@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
 @click.argument("keep", type=KEEP, required=False)
 @cut_options
 @summarize_options
@@ -41,6 +41,7 @@ def rewrite(
     KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all`. The default is
     60, or as many as fit when a limit is given. OUT is compressed unless its name ends in .jsonl.
     """
+    check_summarize_options(given, dry_run=dry_run)
     with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (index, plan):
         plan = summarized(index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
         preview = finish(index, plan, target, dry_run=dry_run, zone=zone)

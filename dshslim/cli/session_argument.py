@@ -1,23 +1,10 @@
-"""SESSION, `--home` and paths, as every command takes them."""
-
-import os
-from pathlib import Path
-from typing import Any
+"""SESSION and `--home`, as every command takes them."""
 
 import click
 
 from dshslim import shell
 from dshslim.home.locate import Session, find_session, list_logs, resolve_home
 
-
-class _TypedPath(click.Path):
-    """PowerShell and cmd.exe leave a leading ~ to the program."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return super().convert(os.path.expanduser(value) if Path(value).parts[:1] == ("~",) else value, param, ctx)
-
-
-PATH = _TypedPath(path_type=Path)
 session_argument = click.argument("name", metavar="SESSION")
 home_option = click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
 

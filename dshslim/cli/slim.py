@@ -13,7 +13,7 @@ from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import confirm, emit_json, json_option, say, show_reading, warn
 from dshslim.cli.preview import show_preview, show_warnings
 from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
-from dshslim.cli.summarize import summarize_options, summarized
+from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.surgery import RESTART, show_step, show_verification, wait_option, yes_option
 from dshslim.cli.values import KEEP
 from dshslim.errors import DshslimError, UsageError
@@ -56,6 +56,7 @@ def slim(
     KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all`. The default is
     `visible`, or as many turns as fit when a limit is given. `dshslim rollback` undoes it.
     """
+    check_summarize_options(given, dry_run=dry_run)
     if salvage and not repair:
         raise UsageError("salvage-unused", "--salvage has no effect without --repair", "Add --repair.")
     options, session = read_options(keep, zone, given), read_session(name, home)

@@ -38,7 +38,6 @@ def summarized(index: Index, plan: Plan, given: dict[str, Any], *, yes: bool, dr
 
     To leave room for the summary under a limit, it may keep fewer turns. The plan of a dry run must not be written.
     """
-    _check_options(given)
     if not given["summarize"]:
         return plan
     from dshslim.rewrite.summarize.client import Client
@@ -68,7 +67,8 @@ def summarized(index: Index, plan: Plan, given: dict[str, Any], *, yes: bool, dr
         return run_summary(index, job, client, lambda number: say(f"Sending request {number} ...", err=True))
 
 
-def _check_options(given: dict[str, Any]) -> None:
+def check_summarize_options(given: dict[str, Any], *, dry_run: bool) -> None:
+    """Call it first, so that a mistake costs neither a wait nor a question."""
     timeout = given["summary_timeout"]
     if given["summarize"] and (given["summary_file"] or given["no_summary"]):
         what = "--summarize, --summary-file and --no-summary exclude each other"
@@ -78,3 +78,7 @@ def _check_options(given: dict[str, Any]) -> None:
         raise UsageError("summary-unused", what, "Add --summarize, or leave them out.")
     if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
         raise UsageError("bad-timeout", "--summary-timeout must be above 0 and at most a day", "Try 5m.")
+    if given["summarize"] and not dry_run:
+        from dshslim.rewrite.summarize.endpoint import read_key
+
+        read_key()

@@ -7,7 +7,8 @@ import click
 from msgspec.structs import asdict
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, show_reading, warn
-from dshslim.cli.session_argument import PATH, command_for, home_option, read_session, session_argument
+from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
+from dshslim.cli.values import PATH
 from dshslim.errors import UsageError
 from dshslim.home import verify as checks
 from dshslim.home.backups import find_backed_up

@@ -1,10 +1,12 @@
-"""Values as people type them: KEEP, sizes, token counts, durations, dates and time zones."""
+"""Values as people type them: paths, KEEP, sizes, token counts, durations, dates and time zones."""
 
+import os
 import re
 import time
 import unicodedata
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
+from pathlib import Path
 from typing import Any
 
 import click
@@ -118,6 +120,14 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in new
             self.fail(str(error), param, ctx)
 
 
+class _TypedPath(click.Path):
+    """PowerShell and cmd.exe leave a leading ~ to the program."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value) if Path(value).parts[:1] == ("~",) else value, param, ctx)
+
+
+PATH = _TypedPath(path_type=Path)
 KEEP = _Parsed("keep", parse_keep)
 SIZE = _Parsed("size", parse_size)
 TOKENS = _Parsed("tokens", parse_tokens)

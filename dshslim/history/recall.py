@@ -29,5 +29,7 @@ def recall_command(session: Session, *, powershell: bool = sys.platform == "win3
 def _interpreter() -> Path:
     """One name for `python`, `python3` and `python3.x`. Following the link would leave a virtual environment."""
     running = Path(sys.executable)
+    if running.name.lower() == "pythonw.exe":  # it has no console to print to
+        return running.with_name("python.exe")
     versioned = running.with_name(f"python{sys.version_info.major}.{sys.version_info.minor}")
     return versioned if versioned.exists() and versioned.samefile(running) else running

@@ -19,7 +19,7 @@ def closers(index: Index) -> list[Row]:
         if step_start > max(turn.start, index.last_of("step/end") or 0):
             step = {"turn": turn.number, "step": turn.steps}
             for call_id, started in _open_calls(index, step_start).items():
-                rows.append(_result(step, call_id, started, len(index) + len(rows), time))
+                rows.append(error_result(step, call_id, started, len(index) + len(rows), time))
             rows.append(make_row("step/end", time, step))
         rows.append(make_row("turn/end", time, {"turn": turn.number, "reason": {"kind": "interrupted"}}))
     if rows or (index.compactions and index.compactions[-1].end is None):
@@ -40,7 +40,7 @@ def _open_calls(index: Index, step_start: int) -> dict[str, int | None]:
     return calls
 
 
-def _result(step: Json, call_id: str, started: int | None, seq: int, time: int) -> Row:
+def error_result(step: Json, call_id: str, started: int | None, seq: int, time: int) -> Row:
     message = {
         "id": f"interrupted-tool-result-{call_id}-{seq}",
         "role": "tool",

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from dshslim.log.jsontext import Json, well_formed
-from dshslim.rewrite.closers import _result as error_result
+from dshslim.rewrite.closers import error_result
 from dshslim.rewrite.repair.draft import Draft
 from dshslim.rewrite.repair.event import MADE, Event
 from dshslim.rewrite.repair.surface import Surface

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dshslim.errors import RefusedError
-from dshslim.log.durable import publish, staged, synced
+from dshslim.log.durable import staged, synced
 from dshslim.log.writer import wants_compression, write_log
-from dshslim.rewrite.destination import check_destination
+from dshslim.rewrite.destination import check_destination, output_file
 from dshslim.rewrite.repair.draft import Draft
 from dshslim.rewrite.repair.event import MADE
 from dshslim.rewrite.repair.feed import Feed, Findings
@@ -51,16 +51,8 @@ def repair(
     target = Path(target)
     with open_log(source, thorough=True, progress=progress) as index:
         check_destination(Path(source), target, index.header, force=force)
-        try:
-            with staged(target) as stage:
-                report = write_repaired(index, stage, compress=wants_compression(target), salvage=salvage)
-                if not dry_run:
-                    publish(stage, target)
-        except OSError as error:
-            raise RefusedError(
-                "cannot-write", f"cannot write {target}: {error.strerror}", "Check the space and the rights there."
-            ) from error
-    return report
+        with staged(target) if dry_run else output_file(target) as stage:
+            return write_repaired(index, stage, compress=wants_compression(target), salvage=salvage)
 
 
 def needs_repair(index: Index) -> bool:
