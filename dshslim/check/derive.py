@@ -66,7 +66,7 @@ def _describe(index: Index, seq: int, whole: bool) -> DerivedMessage:
         if isinstance(block, dict) and block.get("type") != "text"
     ]
     opening = well_formed(" ".join([*others, text_of(content)[:_OPENING_CHARS]]).strip())
-    kind = str(source.get("kind", "")) if isinstance(source, dict) else ""
+    kind = well_formed(str(source.get("kind", ""))) if isinstance(source, dict) else ""
     return DerivedMessage(
         seq, str(TABLE[index.kinds[seq]].role), kind, index.tokens[seq], opening, content if whole else None
     )
