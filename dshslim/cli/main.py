@@ -1,5 +1,6 @@
 """The command group. A command's module is imported only when it runs, so that start-up stays quick."""
 
+import gc
 import importlib
 import io
 import sys
@@ -89,6 +90,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # an index holds many small objects and no cycles to find
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a GBK console cannot show every character of a log

@@ -1,7 +1,7 @@
 """Cut a log file into blocks of whole lines, each of which can be read again on its own."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
 import zstandard
@@ -14,6 +14,7 @@ from dshslim.log.limits import MAX_FRAMES, MAX_LINE_BYTES, line_too_long, over_l
 
 _RUN_BYTES = 128 << 10
 _MOST_PIECES = 8
+_WORTH_A_THREAD = 1 << 20
 
 
 class Block(Struct, frozen=True, gc=False):
@@ -81,8 +82,12 @@ class ZstdBlocks:
     def __iter__(self) -> Iterator[Piece]:
         self._partial.clear()
         self.frames = start = 0
-        one_by_one_until = 1
+        one_by_one_until = read_ahead_from = 1
         while start < self._size:
+            if start >= read_ahead_from and self._size - start > _WORTH_A_THREAD and not self._partial:
+                start = yield from self._sound_runs(start)
+                read_ahead_from = start + _WORTH_A_THREAD  # whatever stopped it is looked at below
+                continue
             end, count = self._frames.run_from(start, 1 if start < one_by_one_until else _RUN_BYTES)
             if not count:
                 end = self._frames.skippable_end(start) or self._frames.next_after(start)
@@ -105,9 +110,7 @@ class ZstdBlocks:
                 self._partial.clear()
                 end = self._frames.next_after(start)
                 yield Flaw("damaged-frame", f"a frame cannot be decompressed ({str(error).split(': ')[-1]})", start)
-            self.frames += count
-            if self.frames > MAX_FRAMES:
-                raise over_limit("too-many-frames", f"the log has more than {MAX_FRAMES:,} frames before byte {end:,}")
+            self._count_frames(count, end)
             start = end
         if self._partial:
             yield from self._last_line()
@@ -116,6 +119,21 @@ class ZstdBlocks:
         if block.packed is not None:
             return zstandard.decompress(block.packed)
         return b"".join(self._frames.text(block.start, block.end))
+
+    def _sound_runs(self, start: int) -> Generator[Piece, None, int]:
+        """Returns where they end."""
+        from dshslim.log.read_ahead import sound_runs
+
+        for end, count, text in sound_runs(self._frames, start, _RUN_BYTES):
+            yield Block(start, end), text
+            self._count_frames(count, end)
+            start = end
+        return start
+
+    def _count_frames(self, count: int, end: int) -> None:
+        self.frames += count
+        if self.frames > MAX_FRAMES:
+            raise over_limit("too-many-frames", f"the log has more than {MAX_FRAMES:,} frames before byte {end:,}")
 
     def _whole_frames(self, block: Block, ahead: list[bytes], rest: Iterator[bytes]) -> Iterator[Piece]:
         if not self.frames and not (len(ahead) == 1 and ahead[0].find(b"\n") == len(ahead[0]) - 1):

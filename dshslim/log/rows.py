@@ -76,6 +76,13 @@ def expand_seqs(listed: Any, before: int) -> list[int]:
     """`sourceEventSeqs` with its `[from, to]` pairs written out. Raises ValueError where DSH would refuse it."""
     if type(listed) is not list or not listed:
         raise ValueError("is not a list of seqs")
+    if (
+        set(map(type, listed)) == {int}
+        and min(listed) >= 0
+        and max(listed) < before
+        and len(set(listed)) == len(listed)
+    ):
+        return listed
     seqs: list[int] = []
     for entry in listed:
         first, last = entry if type(entry) is list and len(entry) == 2 else (entry, entry)
