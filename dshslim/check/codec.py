@@ -1,10 +1,11 @@
 """Would DSH resume this file? The rules themselves are the folds of the one pass."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.check.follow_ons import split_follow_ons
 from dshslim.check.torn import as_dsh_reads
-from dshslim.session.faults import Fault
+from dshslim.session.faults import EDITOR_MARKS, Fault, Weight
 from dshslim.session.index import Index
 
 
@@ -19,9 +20,14 @@ class CodecReport(Struct, frozen=True):
 
 
 def codec_check(index: Index) -> CodecReport:
-    """For a full verdict, open the log with `thorough=True`."""
+    """For a full verdict, open the log with `thorough=True`.
+
+    A decompressed copy that went through an editor is judged by its events, with a warning about its form.
+    """
     index = as_dsh_reads(index)
     log = index.log
-    return CodecReport(
-        not index.errors, log.compressed, log.frames, log.rows, len(index.turns), *split_follow_ons(index)
-    )
+    faults, follow_ons = split_follow_ons(index)
+    if not log.compressed:
+        faults = [replace(found, weight=Weight.WARNING) if found.code in EDITOR_MARKS else found for found in faults]
+    ok = not any(found.is_error for found in (*faults, *follow_ons))
+    return CodecReport(ok, log.compressed, log.frames, log.rows, len(index.turns), faults, follow_ons)

@@ -7,12 +7,11 @@ it, unless a turn ends among them. The index keeps those rows and calls the firs
 from typing import Any
 
 from dshslim.log.jsontext import loads
-from dshslim.session.faults import Fault, fault
+from dshslim.session.faults import EDITOR_MARKS, Fault, fault
 from dshslim.session.index import Index
 from dshslim.session.scan import build_index
 
-_UNPARSABLE = ("blank-line", "edited")
-_REJECTED = (*_UNPARSABLE, "bad-row", "bad-envelope", "seq-gap", "seq-repeat", "bad-sources", "bad-payload")
+_REJECTED = (*EDITOR_MARKS, "bad-row", "bad-envelope", "seq-gap", "seq-repeat", "bad-sources", "bad-payload")
 # DSH looks for the first even in a row that it drops, and reads on through the second.
 _NEVER_DROPPED = ("retired-source", "not-utf8")
 _NEED_A_PAYLOAD = ("system/message", "developer/message", "tool/result", "request/header")
@@ -26,14 +25,14 @@ def as_dsh_reads(index: Index) -> Index:
     if (first := _first_dropped(index)) is None or (dropped := _dropped_events(index, first)) is None:
         return index
     kept = build_index(index.log, thorough=True, rows=first)
-    kept.faults = [found for found in kept.faults if found.code not in _UNPARSABLE]
+    kept.faults = [found for found in kept.faults if found.code not in EDITOR_MARKS]
     kept.faults.append(_warning(cause, first, dropped))
     return kept
 
 
 def _first_dropped(index: Index) -> int | None:
     log = index.log
-    unparsable = [flaw for flaw in log.flaws if flaw.code in _UNPARSABLE]
+    unparsable = [flaw for flaw in log.flaws if flaw.code in EDITOR_MARKS]
     places = [(flaw.row, flaw.offset) for flaw in unparsable]
     if (row := index.first_rejected_row) is not None:
         places.append((row, log.offset(row) if log.compressed else log.size))

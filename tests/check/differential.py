@@ -17,6 +17,7 @@ class Outcome(StrEnum):
     BOTH_PASS = "DSH resumes, check passes"
     BOTH_REFUSE = "DSH refuses, check fails"
     NEWER = "DSH refuses an unknown event type, check passes with a warning"
+    EDITED = "DSH refuses an editor's marks in a plain copy, check passes with a warning"
     LOST_FRAMES = "DSH resumes by dropping sound frames, check fails"
     NOT_UTF8 = "DSH resumes with garbled text, check fails"
     MISSED = "WRONG: DSH refuses, check passes"
@@ -58,6 +59,8 @@ def _outcome(passes: bool, faults: str, refusal: str | None) -> Outcome:
     if refusal is not None:
         if not passes:
             return Outcome.BOTH_REFUSE
+        if "[edited]" in faults or "[blank-line]" in faults:
+            return Outcome.EDITED
         return Outcome.NEWER if "[newer-dsh]" in faults and "unknown" in refusal else Outcome.MISSED
     if passes:
         return Outcome.BOTH_PASS

@@ -33,7 +33,7 @@ def test_what_dsh_wrote_has_no_fault(name: str) -> None:
         ("torn-tail", True, [("torn-tail", 22_288)]),
         ("null-reason", True, [("null-reason", 176)]),
         ("newer-dsh", True, [("newer-dsh", 0), ("newer-dsh", 22), ("newer-dsh", 30)]),
-        ("notepad", False, [("edited", 0), ("blank-line", 124_950)]),
+        ("notepad", True, [("edited", 0), ("blank-line", 124_950)]),
         ("one-frame", False, [("header-frame", 0)]),
         ("zero-tail", False, [("stray-bytes", 23_445)]),
         ("early-fault", False, [("retry-order", 43)]),
@@ -134,7 +134,7 @@ def test_the_list_of_faults_is_bounded_and_keeps_the_last_of_each_code(tmp_path:
     )
     (tmp_path / "log").write_bytes(one_frame(lines))
     with open_log(tmp_path / "log") as index:
-        assert len(index.faults) == limits.MAX_FAULTS + 2
+        assert len(index.faults) == limits.MAX_FAULTS + 3
         assert [found.seq for found in index.faults[-2:]] == [count - 2, count - 1]
 
 

@@ -57,9 +57,7 @@ def repair(
 
 def needs_repair(index: Index) -> bool:
     """Whether a repair would change anything. For a full answer, open the log with `thorough=True`."""
-    # DSH resumes a log without a system prompt once, appends one, and then never again.
-    is_headless = bool(index.surface) and not index.heads
-    return is_headless or any(found.code != "newer-dsh" for found in _faults(index))
+    return any(found.code != "newer-dsh" for found in _faults(index))
 
 
 def _faults(index: Index) -> list[Fault]:

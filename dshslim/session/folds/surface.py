@@ -39,6 +39,10 @@ class SurfaceFold(Fold):
         elif event.source_event_seqs not in (UNSET, []):
             self._sources(event.seq, event.source_event_seqs)
 
+    def finish(self) -> None:
+        if self._nodes and not self.index.heads and not self._headless:
+            self.report("no-system-prompt", self._nodes[0], "the context does not begin with a system message")
+
     def size(self) -> Size:
         return Size(self.tools + self._prompt, self._talk, self._wide)
 
