@@ -34,7 +34,10 @@ def align(old: Index, new: Index, ignored_types: frozenset[str]) -> Alignment:
         what = f"it has {kept} turns, the original only {len(old.turns)}"
         return Alignment(len(old), len(new), difference=Difference("turns", what))
     alignment = Alignment(old.turns[-kept].start if kept else len(old), new.turns[0].start if kept else len(new))
-    if kept:
+    is_uncut = kept == len(old.turns) and not old.opening and not new.opening
+    if is_uncut:
+        alignment.old_start = alignment.new_start = 0
+    if kept or is_uncut:
         _Aligner(old, new, alignment, ignored_types).run()
     return alignment
 
@@ -42,9 +45,10 @@ def align(old: Index, new: Index, ignored_types: frozenset[str]) -> Alignment:
 class _Aligner:
     def __init__(self, old: Index, new: Index, alignment: Alignment, ignored_types: frozenset[str]) -> None:
         self._old, self._new, self._alignment, self._ignored = old, new, alignment, ignored_types
-        self._first_turn = old.turns[-len(new.turns)].number
-        self._turn_shift = new.turns[0].number - self._first_turn
-        self._last_reply = old.last_of("assistant/message") or 0
+        self._first_turn = old.turns[-len(new.turns)].number if new.turns else 1
+        self._turn_shift = new.turns[0].number - self._first_turn if new.turns else 0
+        cut_times = [*new.opening.earlier_cuts, new.opening.cut_at] if new.opening else []
+        self._corrected = _last_replies(old, alignment.old_start, cut_times)
 
     def run(self) -> None:
         old, new, alignment = self._old, self._new, self._alignment
@@ -76,7 +80,10 @@ class _Aligner:
 
     def _unequal(self, seq: int, at: int) -> tuple[Any, Any] | None:
         """None if the new event is the old one in its new place; else both, for an explanation."""
-        old, new = parse_row(self._old.line(seq)), parse_row(self._new.line(at))
+        old_line, new_line = self._old.line(seq), self._new.line(at)
+        if old_line == new_line and not self._turn_shift and len(self._alignment.pairs) == seq:
+            return None  # nothing has moved so far
+        old, new = parse_row(old_line), parse_row(new_line)
         has_turn = old.type not in BY_NAME or BY_NAME[old.type].has_turn
         if has_turn and (turn := old.turn()) is not None and turn >= self._first_turn:
             old.set_turn(turn + self._turn_shift)
@@ -110,12 +117,19 @@ class _Aligner:
         loose: tuple[str, ...] = ()
         if row.type in ("assistant/message", "assistant/attempt"):
             payload["stream"] = [record for record in payload["stream"] if not usage_in(record)]
-            loose = ("usage",) if old_seq >= self._last_reply else ()
+            loose = ("usage",) if old_seq in self._corrected else ()
         elif row.type in _NARROWED:
             loose = ("shadowedRange", "shadowedTokenCount", "summary", "rawOutput")
         elif index.is_checkpoint(row.seq) and row.seq in index.replaced:
             loose = ("content",)
         return {key: value for key, value in payload.items() if key not in loose} if loose else payload
+
+
+def _last_replies(index: Index, start: int, cut_times: list[int]) -> set[int]:
+    """The replies whose usage a cut may have corrected: the last one, and each that was the last at an earlier cut."""
+    replies = list(index.seqs_of("assistant/message", start))
+    lasts = {max((seq for seq in replies if index.times[seq] <= time), default=-1) for time in cut_times}
+    return {*replies[-1:], *lasts}
 
 
 def _restored(value: Any) -> Any:

@@ -89,8 +89,12 @@ def _correct_usage(row: Row, input_tokens: int) -> None:
     payload = row.payload()
     figures = [usage for record in payload["stream"] if (usage := usage_in(record))]
     if row.type == "assistant/message" and (not figures or "usage" in payload):
-        figures.append(payload.setdefault("usage", {"inputTokens": 0, "outputTokens": 0}))
+        if not isinstance(payload.get("usage"), dict):
+            payload["usage"] = {}
+        figures.append(payload["usage"])
     for usage in figures:
+        if type(usage.get("outputTokens")) is not int:
+            usage["outputTokens"] = 0
         usage["inputTokens"] = input_tokens
         usage.update({key: 0 for key in ("cacheReadTokens", "cacheWriteTokens") if key in usage})
         if "totalTokens" in usage:

@@ -37,6 +37,7 @@ class OpeningTurn:
         index = self._index
         self._carry(carried.before)
         self._add("turn/start", {"turn": 1})
+        earlier = (*index.opening.earlier_cuts, index.opening.cut_at) if index.opening else ()
         record = Opening(
             turn=1,
             version=OPENING_VERSION,
@@ -45,6 +46,7 @@ class OpeningTurn:
             turns_dropped=turns_dropped + (index.opening.turns_dropped if index.opening else 0),
             has_digest=checkpoint is not None and checkpoint.has_digest,
             rates=index.rates,
+            earlier_cuts=tuple(time for time in earlier if time >= self._time),
         )
         self._add(OPENING_RECORD, msgspec.to_builtins(record), ignorable=True)
         self._add("step/start", _STEP)

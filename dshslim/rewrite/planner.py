@@ -104,11 +104,20 @@ class Planner:
             carried = carry.select(index, cut, surface, dropped, gone_unknown, exact=plan.exact)
             if plan.checkpoint is None:
                 carried.questions = []
+            plan.carried = self._by_label(carried, surface)
+            self._refuse_malformed(plan.carried)
             opening = OpeningTurn(index, cut)
             opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact)
             plan.opening, plan.checkpoint_seq = opening.events, opening.checkpoint_seq
             plan.seqs.first_kept, plan.seqs.carried = len(opening.events), opening.new_seqs
-            plan.carried = self._by_label(carried, surface)
+
+    def _refuse_malformed(self, carried: dict[str, list[int]]) -> None:
+        index = self.index
+        labels = {seq: label for label, seqs in carried.items() for seq in seqs if seq in index.malformed}
+        for found in index.faults:
+            if found.seq in labels:
+                what = f"{index.log.path} is damaged in state that must be carried ({labels[found.seq]}): {found}"
+                raise RefusedError(found.code, what, "Try `dshslim repair IN OUT` first.")
 
     def _has_a_target(self, seq: int, cut: int, dropped: set[int]) -> bool:
         fields = [field for field in BY_NAME[self.index.type_of(seq)].seq_fields if field.when_gone is WhenGone.FILTER]

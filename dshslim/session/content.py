@@ -30,10 +30,11 @@ def text_of(content: Any) -> str:
     return "".join(str(b.get("text", "")) for b in blocks if isinstance(b, dict) and b.get("type") == "text")
 
 
-def usage_in(stream_record: Json) -> Json | None:
-    chunk = stream_record.get("chunk") or {}
-    usage: Json | None = chunk.get("usage") if chunk.get("type") == "usage" else None
-    return usage
+def usage_in(stream_record: Any) -> Json | None:
+    match stream_record:
+        case {"chunk": {"type": "usage", "usage": dict(usage)}}:
+            return usage
+    return None
 
 
 class CheckpointParts(Struct):

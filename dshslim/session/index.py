@@ -72,6 +72,7 @@ class Opening(Struct, frozen=True, rename="camel"):
     turns_dropped: int  # by this cut and all earlier ones
     has_digest: bool
     rates: Rates
+    earlier_cuts: tuple[int, ...] = ()  # the `cut_at` of each earlier cut that falls in the kept turns
 
 
 class Index:

@@ -1,6 +1,5 @@
 """Build logs event by event, for what the recordings lack."""
 
-import itertools
 from contextlib import contextmanager
 
 from tests.rig import write_log
@@ -20,7 +19,7 @@ class Log:
         self.header |= {"isSeeded": False, "delegationDepth": 0, **header}
         self.events, self.surface = [], []
         self.time, self.turns, self.steps, self.open_turn = START, 0, 0, None
-        self._ids = itertools.count()
+        self.ids = 0
         self.add("permission/preset", preset="read-only")
         self.add("sandbox/mode", mode="read-only")
         self.add("approval/policy", policy="ask")
@@ -29,7 +28,8 @@ class Log:
         return write_log(path, [self.header, *self.events])
 
     def id(self, kind):
-        return f"{kind}-{next(self._ids)}"
+        self.ids += 1
+        return f"{kind}-{self.ids}"
 
     def add(self, type, envelope=None, /, **data):
         self.time += 1000

@@ -294,3 +294,21 @@ def test_drop_type_renumbers_when_no_turn_goes_and_never_takes_a_known_type(cut,
 def test_a_log_with_no_turn_is_written_as_it_is(cut):
     log = Log()
     assert cut(log, 0).events == cut(log, "visible").events == log.events
+
+
+def test_messages_outside_any_turn_are_kept_with_a_warning(cut):
+    log = Log()
+    log.user("early")
+    made = cut(log, 0)
+    assert made.events == log.events
+    assert "[no-system-prompt]" in made.preview.warnings[0]
+
+
+def test_malformed_state_that_must_be_carried_is_named(cut):
+    log = Log()
+    log.add("session/title", title="broken", messageSeqs=[], source=True)
+    log.chat(2)
+    with pytest.raises(RefusedError, match=r"must be carried \(title\): seq 3"):
+        cut(log, 1)
+    log.add("session/title", title="sound", messageSeqs=[], source={"kind": "user"})
+    assert cut(log, 0).of("session/title")[0]["data"]["title"] == "sound"

@@ -5,6 +5,7 @@ import pytest
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.rewrite import carry
+from tests.rewrite.builder import Log
 from tests.rig import recording, rows, write_log
 
 
@@ -87,3 +88,26 @@ def test_a_rewrite_that_loses_state_never_appears(cut, tmp_path, monkeypatch):
     with pytest.raises(RefusedError, match="plan mode"):
         cut(recording("stateful"), 3)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_usage_that_an_earlier_cut_corrected_is_no_difference(cut, tmp_path):
+    def talk(log):
+        with log.turn(), log.step():
+            log.user("word " * 5000)
+            log.reply("yes", usage={"inputTokens": 7000 * log.turns, "outputTokens": 1})
+
+    whole = Log()
+    for _ in range(4):
+        talk(whole)
+    grown = Log()
+    grown.events, grown.surface, grown.turns, grown.time = cut(whole, 3).events, ["not empty"], 4, whole.time
+    grown.ids = whole.ids
+    talk(whole)
+    talk(grown)
+    twice, original = cut(grown, 2), whole.write(tmp_path / "whole.jsonl")
+    assert all(reply["data"]["usage"]["inputTokens"] < 28_000 for reply in twice.of("assistant/message"))
+    assert check(twice.out, against=original).ok
+
+    events = rows(cut(grown, 3).out)
+    next(e for e in events if e["type"] == "assistant/message")["data"]["usage"]["inputTokens"] = 1
+    assert not check(write_log(tmp_path / "spoiled.jsonl", events), against=original).ok
