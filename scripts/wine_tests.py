@@ -50,10 +50,12 @@ def main() -> None:
         "PYTHONPATH": f"Z:{folder / 'packages'}",
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    command = ["wine", folder / "python" / "python.exe", "-m", "pytest", "-p", "no:cacheprovider", "tests/home"]
+    command = ["wine", folder / "python" / "python.exe", "-m", "pytest", "-p", "no:cacheprovider"]
     # Python under Wine cannot start on every kind of standard stream; pipes always work.
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen([*command, *for_pytest], cwd=ROOT, env=environment, **pipes) as tests:
+    with subprocess.Popen(
+        [*command, *(for_pytest or ["tests/home", "tests/watch"])], cwd=ROOT, env=environment, **pipes
+    ) as tests:
         while output := tests.stdout.read1():
             sys.stdout.buffer.write(output)
             sys.stdout.buffer.flush()
