@@ -263,7 +263,7 @@ def test_a_missing_client_names_the_extra(out: Path, monkeypatch: pytest.MonkeyP
     monkeypatch.setitem(sys.modules, "anthropic", None)
     result = summarize(LOG, out)
     assert_failed(result, out, "no-client")
-    assert "dshslim[summarize]" in result.stderr
+    assert 'pip install ".[summarize]"' in result.stderr
 
 
 def test_options_that_make_no_sense(out: Path) -> None:

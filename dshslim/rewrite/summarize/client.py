@@ -45,7 +45,10 @@ class Client:
                 # A redirect would take the key and the history to an address that the user has not seen.
                 http = anthropic.DefaultHttpxClient(follow_redirects=False)
             except (ImportError, ValueError) as error:  # either can also come from a proxy setting
-                hint = 'Install it with `pip install "dshslim[summarize]"`; if it is there, check the proxy variables.'
+                hint = (
+                    'It comes with the `summarize` extra: run `pip install ".[summarize]"` in the dshslim checkout. '
+                    "If it is there, check the proxy variables."
+                )
                 raise RefusedError("no-client", f"cannot start the `anthropic` client: {error}", hint) from None
             self._api = anthropic.Anthropic(
                 api_key=key,
