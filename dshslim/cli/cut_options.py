@@ -49,6 +49,9 @@ def cut_options(command: Command) -> Command:
 
 
 def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) -> Options:
+    if given["external_dir"] and given["externalize"] is None:
+        what = "--external-dir has no effect without --externalize"
+        raise UsageError("external-dir-unused", what, "Add --externalize 16k.")
     limit = given["max_tokens"]
     return Options(
         keep=keep,

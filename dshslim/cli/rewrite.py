@@ -38,8 +38,9 @@ def rewrite(
 ) -> None:
     """Cut the log IN into the new file OUT.
 
-    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all`. The default is
-    60, or as many as fit when a limit is given. OUT is compressed unless its name ends in .jsonl.
+    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all` (drop nothing, and
+    only pack the file tighter). The default is 60, or as many as fit when a limit is given. OUT is compressed
+    unless its name ends in .jsonl.
     """
     check_summarize_options(given, dry_run=dry_run)
     with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (index, plan):

@@ -53,8 +53,9 @@ def slim(
 ) -> None:
     """Make SESSION small, in place: back up, analyze, rewrite, check, swap and verify. Shows a preview and asks first.
 
-    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all`. The default is
-    `visible`, or as many turns as fit when a limit is given. `dshslim rollback` undoes it.
+    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all` (drop nothing, and
+    only pack the file tighter). The default is `visible`, or as many turns as fit when a limit is given.
+    `dshslim rollback` undoes it.
     """
     check_summarize_options(given, dry_run=dry_run)
     if salvage and not repair:
@@ -185,8 +186,12 @@ def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:
     plan = job.plan
     if plan.turns_dropped:
         why = "the checkpoint would be as large as the turns that it replaces"
+    elif plan.options.keep == "all":
+        why = "the log cannot be packed any tighter"
     else:
         why = "the model still sees every turn" if plan.exact else f"all turns would stay ({plan.turns_kept:,})"
+    if plan.options.externalize is not None and not plan.externalized:
+        why += ", and no text is long enough to be moved"
     say(f"Nothing to gain: {why}.", err=err)
     if plan.exact and suggestion is None and plan.turns_kept > 1:
         example = command_for(job.session, "slim", min(60, plan.turns_kept // 2))

@@ -72,14 +72,15 @@ class Slim:
 
     @property
     def has_gain(self) -> bool:
-        """Whether a swap is worth its backup. Merely packing the same events tighter is not."""
+        """Whether a swap is worth its backup. Merely packing the same events tighter is not, unless asked for."""
         plan, shown, options = self.plan, self.preview, self.plan.options
         if options.has_own_summary and shown.context_changes:
             return True
         if any(unknown.type in options.drop_types for unknown in self.index.unknown.values()):
             return True
         is_smaller = shown.after.bytes < shown.before.bytes or shown.after.tokens < shown.before.tokens
-        return is_smaller and bool(plan.turns_dropped or plan.externalized or options.strip_streams)
+        wants_packing = options.keep == "all" or shown.before.bytes > (options.max_bytes or shown.before.bytes)
+        return is_smaller and bool(plan.turns_dropped or plan.externalized or options.strip_streams or wants_packing)
 
     def suggested_keep(self) -> int | None:
         """A KEEP that leaves room to talk, if the context would still be near the model's window."""

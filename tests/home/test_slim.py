@@ -64,9 +64,25 @@ def test_nothing_changes_unconfirmed_in_a_dry_run_or_without_gain(home):
     before = snapshot(home)
     assert refusal(home, "slim", "stateful", 2) == "needs-confirmation"
     assert "Dry run" in run(home, "slim", "never-compacted", 2, "--externalize", "2k", "--dry-run").stdout
-    for words in (["never-compacted"], ["chat-bot", 5], ["retries", "all"]):
+    for words in (["never-compacted"], ["chat-bot", 5], ["chat-bot", "all"]):
         assert "Nothing to gain" in run(home, "slim", *words, "--yes").stdout
     assert snapshot(home) == before
+
+
+@pytest.mark.parametrize("words", [["all"], ["--max-size", "150k"]])
+def test_a_log_is_repacked_once_when_that_is_what_was_asked_for(home, words):
+    log = log_of(home, "chat-bot")
+    text, size = plaintext(log), log.stat().st_size
+    result = ask(home, "slim", "chat-bot", *words, "--yes")
+    assert (result["verification"]["ok"], result["preview"]["context_changes"]) == (True, False)
+    assert log.stat().st_size <= 150_000 < size
+    assert plaintext(log) == text
+    assert not ask(home, "slim", "chat-bot", *words, "--yes")["changed"]
+
+
+def test_options_that_would_move_nothing_say_so(home):
+    assert "no text is long enough" in run(home, "slim", "never-compacted", "--externalize", "1M", "--yes").stdout
+    assert refusal(home, "slim", "chat-bot", "--external-dir", home.parent, code=2) == "external-dir-unused"
 
 
 def test_a_context_near_the_window_gets_a_keep_that_makes_room(home):
