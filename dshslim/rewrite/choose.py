@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from dshslim.errors import RefusedError
-from dshslim.rewrite.emit import planned_size
+from dshslim.rewrite.emit import fits_in, planned_size
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import DEFAULT_KEEP, Options
 from dshslim.rewrite.plan import Plan
@@ -30,25 +30,20 @@ def make_plan(index: Index, options: Options | None = None, *, compress: bool = 
     def plan(turns: int) -> Plan:
         return planner.plan(turns, exact=turns == exact_at)
 
-    def excess(turns: int) -> str | None:
+    def fits(turns: int) -> bool:
         planned = plan(turns)
-        if max_tokens is not None and planned.tokens > max_tokens:
-            return f"about {planned.tokens:,} tokens, over the limit of {max_tokens:,}"
-        if (
-            options.max_bytes is not None
-            and (size := planned_size(index, planned, compress=compress)) > options.max_bytes
-        ):
-            return f"{size:,} bytes, over the limit of {options.max_bytes:,}"
-        return None
+        return (max_tokens is None or planned.tokens <= max_tokens) and (
+            options.max_bytes is None or fits_in(index, planned, options.max_bytes, compress=compress)
+        )
 
     if max_tokens is None and options.max_bytes is None:
         return plan(most)
     # Keeping everything needs no checkpoint, so it can fit where one turn less does not.
-    if options.max_bytes is None and not any(found.spoils(0) for found in index.faults) and not excess(most):
+    if not any(found.spoils(0) for found in index.faults) and fits(most):
         return plan(most)
-    if over := excess(min(1, most)):
-        raise _too_large(over, has_turn=most > 0)
-    return plan(_largest(lambda turns: not excess(turns), min(1, most), most))
+    if not fits(least := min(1, most)):
+        raise _too_large(index, plan(least), max_tokens, compress=compress)
+    return plan(_largest(fits, least, most))
 
 
 def token_limit(index: Index, options: Options) -> int | None:
@@ -87,12 +82,17 @@ def _largest(fits: Callable[[int], bool], low: int, most: int) -> int:
     return low
 
 
-def _too_large(over: str, *, has_turn: bool) -> RefusedError:
-    if not has_turn:
-        return RefusedError(
-            "over-budget", f"even with no turn kept, the session takes {over}", "Raise the limit, or try --no-summary."
-        )
+def _too_large(index: Index, plan: Plan, max_tokens: int | None, *, compress: bool) -> RefusedError:
+    if max_tokens is not None and plan.tokens > max_tokens:
+        over = f"about {plan.tokens:,} tokens, over the limit of {max_tokens:,}"
+    else:
+        over = f"{planned_size(index, plan, compress=compress):,} bytes, over the limit of {plan.options.max_bytes:,}"
+    digest = plan.checkpoint.digest.text if plan.checkpoint and plan.surface.absorber is None else ""
+    tokens = index.rates.ceiling(digest)
+    shorten = f" The digest takes up to {tokens:,} tokens; --digest-tokens makes it shorter." if digest else ""
+    if not plan.turns_kept:
+        what = f"even with no turn kept, the session takes {over}"
+        return RefusedError("over-budget", what, f"Raise the limit, or try --no-summary.{shorten}")
+    what = f"the last turn alone, with the prompt, tools and checkpoint, takes {over}"
     hint = "Move its long tool results to files with --externalize 16k, or keep only the checkpoint with KEEP 0."
-    return RefusedError(
-        "last-turn-too-large", f"the last turn alone, with the prompt, tools and checkpoint, takes {over}", hint
-    )
+    return RefusedError("last-turn-too-large", what, hint + shorten)

@@ -1,6 +1,7 @@
 """Carry out a plan: the lines of the new log."""
 
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
@@ -22,6 +23,18 @@ def write_planned(index: Index, plan: Plan, write: Callable[[bytes], object], *,
 def planned_size(index: Index, plan: Plan, *, compress: bool) -> int:
     """The exact size of the new log. Nothing is written."""
     return write_log(len, index.log.header_line, _lines(index, plan, shrink.address_only), compress=compress)
+
+
+def fits_in(index: Index, plan: Plan, limit: int, *, compress: bool) -> bool:
+    """Whether the new log has at most `limit` bytes. It reads no further than it must to tell."""
+    size = 0
+
+    def count(data: bytes) -> None:
+        nonlocal size
+        size += len(data)
+
+    lines = takewhile(lambda _: size <= limit, _lines(index, plan, shrink.address_only))
+    return write_log(count, index.log.header_line, lines, compress=compress) <= limit
 
 
 def _lines(index: Index, plan: Plan, store_in: shrink.StoreFactory) -> Iterator[bytes]:

@@ -15,6 +15,11 @@ Store = Callable[[str], Path]
 StoreFactory = Callable[[Path], Store]
 _HOLDERS = ("tool/result", "tool/ptc-dispatch", "user/message", "agent/inbox/spliced")
 _SHORTEST_GAIN = 4 * MOVED_END_CHARS
+# In a data URL, in lines of 76 as `base64` and mail write it, or in one run. The lookbehind keeps the search linear.
+_BASE64 = re.compile(
+    r"(?:(?<=base64,)[A-Z\d+/\r\n]+|(?<![A-Z\d+/])(?:(?:[A-Z\d+/]{76}\r?\n)+[A-Z\d+/]*|[A-Z\d+/]{77,}))={0,2}",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 def address_only(folder: Path) -> Store:
@@ -45,29 +50,32 @@ def externalize(event_type: str, payload: Json, threshold: int, store: Store) ->
     moved = []
 
     def move(text: str) -> str:
-        if len(text) < _SHORTEST_GAIN or len(text.encode(errors="surrogatepass")) <= threshold:
+        if len(text) < _SHORTEST_GAIN:
             return text
         moved.append(store(text))
         return moved_stub(text, moved[-1])
 
-    def move_base64(text: str) -> str:
-        # The lookbehind keeps the search linear.
-        return re.sub(
-            rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{threshold},}}={{0,2}}|(?<=base64,)[A-Za-z0-9+/\r\n]{{{threshold},}}={{0,2}}",
-            lambda run: move(run[0]),
-            text,
-        )
-
     is_tool_output = event_type.startswith("tool/")
     for message in payload.get("inserted") or [payload.get("message", payload)]:
-        for block in message.get("content") or []:
-            if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str):
-                block["text"] = (move if is_tool_output else move_base64)(block["text"])
+        blocks = [block for block in message.get("content") or [] if _is_text(block)]
+        if sum(len(block["text"].encode(errors="surrogatepass")) for block in blocks) <= threshold:
+            continue
+        for block in blocks:
+            if is_tool_output:
+                block["text"] = move(block["text"])
+            else:
+                block["text"] = _BASE64.sub(
+                    lambda run: move(run[0]) if len(run[0]) > threshold else run[0], block["text"]
+                )
     # A tool's `meta` is a second copy of its output, for the chat view's card.
     if is_tool_output and len(meta := dumps(payload.get("meta"))) > threshold:
         moved.append(store(meta.decode()))
         payload["meta"] = {MOVED_META_KEY: str(moved[-1])}
     return bool(moved)
+
+
+def _is_text(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
 
 
 def strip_stream(row: Row) -> None:

@@ -1,5 +1,6 @@
 """Token, size and date limits, and shrinking inside kept turns."""
 
+import base64
 import json
 import shutil
 import stat
@@ -9,7 +10,7 @@ import pytest
 
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
-from tests.rewrite.builder import Log
+from tests.rewrite.builder import Log, text
 from tests.rig import install, plaintext, recording, rows
 from tests.rig.model import tokens
 
@@ -119,3 +120,36 @@ def test_strip_streams_changes_nothing_for_the_model(cut, judge, name):
     assert len(plaintext(made.out)) < len(plaintext(made.source))
     assert not made.preview.context_changes
     assert judge.next_request(made.out) == judge.original(made.source).request
+
+
+def test_a_size_that_only_the_whole_log_meets_keeps_every_turn(cut):
+    log = Log()
+    log.chat(3)
+    size = cut(log, "all").preview.after.bytes
+    assert cut(log, max_bytes=size).preview.after.turns == 3
+    with pytest.raises(RefusedError, match=f"over the limit of {size - 1:,}"):
+        cut(log, max_bytes=size - 1)
+
+
+def test_a_refusal_names_the_digest_when_a_shorter_one_would_fit(cut):
+    with pytest.raises(RefusedError) as refusal:
+        cut(recording("chat-bot"), max_tokens=8000)
+    assert "--digest-tokens" in refusal.value.hint
+    assert cut(recording("chat-bot"), max_tokens=8000, digest_tokens=500).preview.after.turns > 1
+
+
+def test_a_tool_result_is_measured_over_all_its_blocks(cut, tmp_path):
+    log = Log()
+    with log.exchange():
+        log.events[log.tool()]["data"]["message"]["content"] = [*text("a" * 9000), *text("b" * 9000), *text("end")]
+    made = cut(log, "all", externalize=16_000, external_dir=tmp_path / "moved")
+    assert sorted(file.read_text() for file in (tmp_path / "moved").iterdir()) == ["a" * 9000, "b" * 9000]
+    assert made.preview.context_changes
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+def test_pasted_base64_moves_whether_or_not_it_is_wrapped(cut, tmp_path, encode):
+    pasted, log = encode(bytes(range(256)) * 70).decode().strip(), Log()
+    log.chat(1, f"Decode this:\n{pasted}\nand {'ordinary words ' * 2000}")
+    cut(log, "all", externalize=16_000, external_dir=tmp_path / "moved")
+    assert [file.read_text() for file in (tmp_path / "moved").iterdir()] == [pasted]
