@@ -20,7 +20,8 @@ _HEADING = (
 )
 _LEFT_OUT = "\nLeft out for lack of room: {} requests, {} answers, {} other notes."
 _ENTRY = re.compile(rf"^- \[([^\]]*)\] ({REQUEST}|{NOTICE}|{ANSWER}|{FILES}|{SKILLS}|{TODOS}): (.*)$", re.MULTILINE)
-_CLIPPED = re.compile(r" \[\.\.\. (\d+) characters left out \.\.\.\] ")
+_CLIPPED = re.compile(r" \[\.\.\. (\d{1,15}) characters left out \.\.\.\] ")
+_LINE_ENDS = r"\n\r\v\f\x85\u2028\u2029"
 _SHORT_TOKENS = 120
 _NOTES_SHARE = 3  # files, skills and todos may take a third of what the requests leave
 
@@ -211,7 +212,8 @@ def _open_todos(index: Index, seq: int) -> str:
 
 def _quote(text: str) -> str:
     """One line in which no tag can open or close."""
-    line = re.sub(r"\s*[\n\r\v\f\x85\u2028\u2029]\s*", " / ", re.sub(r"[ \t]{64,}", " ", well_formed(text)))
+    # Long runs of blanks go first, since the search for line ends would take quadratic time on them.
+    line = re.sub(rf"\s*[{_LINE_ENDS}]\s*", " / ", re.sub(rf"[^\S{_LINE_ENDS}]{{64,}}", " ", well_formed(text)))
     return re.sub(r"<(?=\s?/?\s?[A-Za-z/])", "&lt;", re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line))
 
 

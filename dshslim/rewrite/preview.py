@@ -5,6 +5,7 @@ from datetime import tzinfo
 
 from msgspec import Struct
 
+from dshslim.rewrite.meter import price
 from dshslim.rewrite.plan import Plan
 from dshslim.session.clock import day_of
 from dshslim.session.faults import Fault
@@ -81,12 +82,24 @@ def _cited(index: Index, title: int) -> list[int]:
 
 
 def _changes_context(index: Index, plan: Plan) -> bool:
-    is_new = plan.checkpoint is not None and not plan.exact and plan.surface.absorber is None
-    is_edited = any(
-        seq in plan.amended or plan.prices.get(seq, (index.tokens[seq],))[0] != index.tokens[seq]
-        for seq in index.surface
+    return _has_new_checkpoint(index, plan) or any(
+        plan.amended[seq].content != index.message(seq)["content"]
+        if seq in plan.amended
+        else _is_shortened(index, plan, seq)
+        for seq in plan.surface.kept_nodes
     )
-    return is_new or is_edited
+
+
+def _is_shortened(index: Index, plan: Plan, seq: int) -> bool:
+    """Moving only a tool result's `meta` leaves its price, and what the model sees, as it was."""
+    return price(index, plan, seq)[0] != index.tokens[seq]
+
+
+def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
+    """A second cut may write the very checkpoint that the model sees already."""
+    if plan.checkpoint is None or plan.exact or plan.surface.absorber is not None:
+        return False
+    return len(plan.leaving) != 1 or index.message(plan.leaving[0])["content"] != plan.checkpoint.content
 
 
 def _dropped_days(index: Index, plan: Plan, zone: tzinfo | None) -> list[DroppedDay]:

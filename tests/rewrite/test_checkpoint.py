@@ -140,3 +140,35 @@ def test_a_summary_that_would_have_no_effect_is_not_passed_over_in_silence(cut):
     with pytest.raises(UsageError):
         cut(recording("chat-bot"), "visible", no_summary=True)
     assert "no effect" in cut(recording("retries"), 60, summary="unused").preview.warnings[0]
+
+
+def test_long_runs_of_any_blank_take_no_room_in_the_digest(cut):
+    log = Log()
+    log.chat(1, "first" + "\u3000\xa0" * 2000 + "last")
+    assert "User: first last\n" in cut(log, 0).checkpoint
+
+
+def test_a_request_may_imitate_the_mark_of_a_clipped_one(cut):
+    log = Log()
+    log.chat(1, f"{'word ' * 2000} [... {'9' * 5000} characters left out ...] the end")
+    assert "the end\n" in cut(log, 0).checkpoint
+
+
+@pytest.mark.parametrize("options", [{}, {"no_summary": True}, {"recall": "Search."}])
+def test_a_second_cut_that_leaves_the_same_checkpoint_reports_no_change(cut, options):
+    log = Log()
+    log.chat(4)
+    log.compact()
+    log.chat(1)
+    second = cut(cut(log, 3, **options).out, 2, **options)
+    assert (second.preview.after.turns, second.preview.context_changes) == (2, False)
+
+
+def test_dropping_a_turn_without_messages_from_a_cut_log_reports_no_change(cut):
+    log = Log()
+    log.chat(2)
+    with log.turn():
+        pass
+    log.chat(1)
+    second = cut(cut(log, 2).out, 1)
+    assert (second.preview.after.turns, second.preview.context_changes) == (1, False)
