@@ -1,5 +1,6 @@
 """`search` and `export`: a session's whole history, backups included."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
@@ -23,6 +24,14 @@ from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
 from dshslim.session.clock import format_time
 
+_FORM_BY_SUFFIX = {".jsonl": "jsonl", ".json": "json"}
+
+
+def _read_roles(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    choice = click.Choice(ROLES, case_sensitive=False)
+    return [choice.convert(role.strip(), option, context) for roles in given for role in re.split("[,\uff0c]", roles)]
+
+
 _FILTERS = (
     click.option("--since", metavar="WHEN", help="Only from this age (7d) or date (2026-03-01) on."),
     click.option("--until", metavar="WHEN", help="Only up to this age or date; a date counts to its end."),
@@ -30,9 +39,10 @@ _FILTERS = (
     click.option(
         "--role",
         "roles",
-        type=click.Choice(ROLES, case_sensitive=False),
+        metavar="ROLE,...",
         multiple=True,
-        help="Only this role; may be repeated.",
+        callback=_read_roles,
+        help=f"Only these roles: {', '.join(ROLES)}.",
     ),
 )
 
@@ -144,8 +154,8 @@ def _print_turn(history: History, selection: Selection, zone: tzinfo | None, as_
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["markdown", "md", "jsonl"], case_sensitive=False),
-    help="Default: jsonl if FILE ends in .jsonl, else markdown.",
+    type=click.Choice(["markdown", "md", "jsonl", "json"], case_sensitive=False),
+    help="Default: jsonl or json if FILE ends so, else markdown.",
 )
 @_filter_options
 @click.option("--force", is_flag=True, help="Replace FILE if it exists, unless it is a log.")
@@ -166,7 +176,7 @@ def export(
     --json prints the history as one JSON document instead or, with -o, what was written.
     """
     target = None if target == Path("-") else target
-    if as_json and form and target is None:
+    if as_json and form not in (None, "json") and target is None:
         raise UsageError("two-formats", "--json and --format both claim standard output", "Add -o FILE, or give one.")
     selection, history, count = _selection(filters, zone), open_history(name, home), 0
 
@@ -176,9 +186,11 @@ def export(
             count += 1
             yield message
 
-    if as_json and target is None:
+    if form is None:
+        form = _FORM_BY_SUFFIX.get(target.suffix.lower()) if target else "json" if as_json else None
+    if form == "json":
         pieces = formats.json_document(history, counted(), zone)
-    elif form == "jsonl" or (form is None and target and target.suffix.lower() == ".jsonl"):
+    elif form == "jsonl":
         pieces = formats.json_lines(history, counted(), zone)
     else:
         pieces = formats.markdown(history, counted(), zone, printable)

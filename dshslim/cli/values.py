@@ -13,14 +13,24 @@ import click
 
 from dshslim.rewrite.options import Keep
 
-_AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3})+|\d{1,15}(?:\.\d+)?) ?([a-z%万]*)")
+_AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}(?:\.\d+)?) ?(\D*)")
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmg", 1)
     for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 _TOKENS = {"": 1, "k": 1000, "m": 1_000_000, "万": 10_000}
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (1, "s second seconds 秒"),
+        (60, "m min minute minutes 分钟"),
+        (3600, "h hour hours 小时"),
+        (86_400, "d day days 天"),
+        (604_800, "w week weeks 周"),
+    )
+    for name in names.split()
+}
 
 
 def _plain(text: str) -> str:

@@ -77,3 +77,18 @@ def test_never_over_a_log_or_among_dshs_files(talk: Talk, tmp_path: Path) -> Non
         result = run("export", talk.log, "-o", target, "--force", "--json")
         assert json.loads(result.stdout)["error"]["code"] in ("out-is-log", "would-disturb-dsh")
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_a_file_named_json_holds_json(talk: Talk, tmp_path: Path) -> None:
+    talk.turn("hello")
+    talk.run("export", "-o", tmp_path / "history.json")
+    assert json.loads((tmp_path / "history.json").read_bytes()) == talk.json("export")
+    assert json.loads(talk.run("export", "--format", "json").stdout) == talk.json("export")
+
+
+def test_roles_may_be_listed_and_ages_spelled_out(talk: Talk) -> None:
+    talk.turn("hello")
+    for roles, age in (("user,Assistant", "9999 days"), ("user\uff0cassistant", "9999天")):
+        found = talk.json("export", "--role", roles, "--since", age)["messages"]
+        assert [message["role"] for message in found] == ["user", "assistant"]
+    assert len(talk.json("export", "--role", "tool,user")["messages"]) == 1
