@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Generator, Iterator
+from itertools import chain
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from dshslim.history.events import MessageReader, TurnStart, turns_dropped
 from dshslim.history.message import ROLES, Message
 from dshslim.history.sources import Report, Source, find_sources
 from dshslim.home.backups import all_backups, shelf_of
-from dshslim.home.locate import Session, find_session, match_session, resolve_home
+from dshslim.home.locate import Session, find_session, list_logs, match_session, resolve_home
 from dshslim.log.reader import LogFile
 from dshslim.session.content import restore_moved
 
@@ -44,8 +45,8 @@ EVERYTHING = Selection()
 class History:
     """Reads without a lock and writes nothing. `problems` and `last_turn` are complete once the messages are read."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session, descendants: tuple[str, ...] = ()) -> None:
+        self.session, self._lineage = session, (*descendants, session.id)
         self.problems: list[str] = []
         self.last_turn = 0
         self._sources = find_sources(session, self._report)
@@ -66,6 +67,7 @@ class History:
         # A displaced log may hold shortened copies of what the restored one holds whole.
         originals_first = sorted(cursors, key=lambda cursor: cursor.source.displaced)
         self.last_turn = 0
+        yield from self._inherited(last)
         try:
             while turns := [cursor.next.turn for cursor in cursors if cursor.next]:
                 turn = min(turns)
@@ -81,6 +83,27 @@ class History:
         finally:
             for cursor in cursors:
                 cursor.close()
+
+    def _inherited(self, last: int | None) -> Iterator[Message]:
+        """A fork of a session that was cut starts without the dropped turns; the parent's backups hold them."""
+        missing = min(source.dropped or 0 for source in self._sources)
+        parent_id, home = self.header.parent_session, self.session.home
+        if not (missing and self.header.is_seeded and parent_id and home) or parent_id in self._lineage:
+            return
+        known = chain((stored.session for stored in list_logs(home)), all_backups(home, lambda _: None))
+        try:
+            parent = History(next(session for session in known if session.id == parent_id), self._lineage)
+        except (StopIteration, LogError):
+            return  # `_reach` names the turns that are missing, and the parent
+        wanted = missing if last is None else min(missing, last)
+        for message in parent._all_copies(wanted):
+            if message.time <= self.header.created_at:
+                self.last_turn = message.turn
+                yield message
+        if self.last_turn == wanted:
+            self.last_turn = missing
+        for problem in parent.problems:
+            self._report(f"in the parent session {parent_id}, {problem}")
 
     def _reach(self, turn: int, *, is_held: bool) -> None:
         first, last = self.last_turn + 1, turn - is_held

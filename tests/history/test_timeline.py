@@ -165,3 +165,22 @@ def test_odd_logs_that_lost_nothing_raise_no_alarm(name: str) -> None:
     history = exported(odd(name))
     assert history["messages"]
     assert history["problems"] == []
+
+
+def test_a_fork_of_a_cut_session_finds_the_dropped_turns_in_its_parent(talk: Talk) -> None:
+    chat(talk, 1, 4)
+    talk.slim(1)
+    header, *events = rows(talk.log)
+    now, fork = events[-1]["time"], Talk(talk.home, "fork")
+    marker = {"type": "session/end-seed", "seq": len(events), "time": now, "data": {"inherited": True}}
+    seeded = {"id": "fork", "createdAt": now, "isSeeded": True, "parentSession": "talk"}
+    write_log(fork.log, [header | seeded, *events, marker])
+    chat(talk, 5, 6, "only the parent")
+    fork.slim(0)
+    assert requests(fork) == numbered(1, 4)
+    assert fork.json("export")["problems"] == []
+    assert fork.json("search", "--turn", 2)["problems"] == []
+    for folder in (talk.log.parent, talk.home / "dshslim" / "backups" / "talk"):
+        shutil.rmtree(folder)
+    assert requests(fork) == numbered(4, 4)
+    assert "turns 1 to 3 are in no log" in fork.json("export")["problems"][0]
