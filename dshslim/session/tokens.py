@@ -13,6 +13,7 @@ OVERHEAD = 4
 _WIDE_EXTRA = 0.35
 _PLAUSIBLE_RATIO = (0.25, 6.0)
 _OUTLIER = 1.6
+_FALL = 0.95
 _FITTED_SAMPLES = 200
 _PULL_TO_PRIOR = 1e-4
 
@@ -92,6 +93,7 @@ def calibrate(samples: Sequence[Sample], prior: Rates) -> Rates:
     ]
     if not usable:
         return prior
+    usable = _without_stale(usable)
     newest = usable[-1]
     start = _scaled(prior, newest)
     spread = usable[:: -max(1, len(usable) // _FITTED_SAMPLES)]
@@ -111,6 +113,18 @@ def calibrate(samples: Sequence[Sample], prior: Rates) -> Rates:
             others = sum(gram[i][j] * rates[j] for j in range(3) if j != i)
             rates[i] = max(floor, (totals[i] + pull * anchor[i] - others) / (gram[i][i] + pull))
     return _scaled(Rates(*rates), newest)
+
+
+def _without_stale(samples: list[Sample]) -> list[Sample]:
+    """Where the usage falls although the request grew, --externalize has corrected it, or the model has changed.
+
+    The figures before that point count text that is gone. Only the first still tells what prompt and tools cost.
+    """
+    for at in range(len(samples) - 1, 0, -1):
+        earlier, later = samples[at - 1], samples[at]
+        if later.reported < _FALL * earlier.reported and later.size.estimate >= earlier.size.estimate:
+            return [samples[0], *(samples[at + 1 :] or [later])]
+    return samples
 
 
 def _scaled(rates: Rates, sample: Sample) -> Rates:

@@ -10,6 +10,7 @@ import pytest
 
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
+from dshslim.session.scan import open_log
 from tests.rewrite.builder import Log, text
 from tests.rig import install, plaintext, recording, rows
 from tests.rig.model import tokens
@@ -153,3 +154,21 @@ def test_pasted_base64_moves_whether_or_not_it_is_wrapped(cut, tmp_path, encode)
     log.chat(1, f"Decode this:\n{pasted}\nand {'ordinary words ' * 2000}")
     cut(log, "all", externalize=16_000, external_dir=tmp_path / "moved")
     assert [file.read_text() for file in (tmp_path / "moved").iterdir()] == [pasted]
+
+
+@pytest.mark.parametrize("factor", [1, 3])
+@pytest.mark.parametrize("compacted", [False, True])
+def test_usage_from_before_texts_were_moved_does_not_spoil_the_estimate(cut, tmp_path, factor, compacted):
+    log = Log()
+    for _ in range(8):
+        with log.exchange(answer="word " * 400):
+            log.events[log.surface[0]]["data"]["message"]["content"] = text("rule " * 4000)
+            log.tool("line " * 1000)
+    if compacted:
+        log.compact()
+    with open_log(log.write(tmp_path / "unmetered.jsonl")) as index:
+        for seq in index.seqs_of("assistant/message"):
+            log.events[seq]["data"]["usage"] = {"inputTokens": factor * sum(index.tokens[:seq]), "outputTokens": 1}
+    moving = {"externalize": 2000, "external_dir": tmp_path / "moved"}
+    at_once, in_two_steps = cut(log, 2, **moving), cut(cut(log, "all", **moving).out, 2)
+    assert in_two_steps.preview.after.tokens == pytest.approx(at_once.preview.after.tokens, rel=0.03)
