@@ -150,6 +150,7 @@ def test_one_cause_is_one_fault(name: str, tmp_path: Path) -> None:
 def test_what_dsh_lets_pass_passes(name: str, tmp_path: Path) -> None:
     verdict = check(write_log(tmp_path / "log.zstd", broken(name).rows))
     warnings = {"a null reason": ["null-reason"], "a lone surrogate": ["lone-surrogate"]}
+    warnings["a block that is no object"] = ["bad-block"]
     assert (verdict.ok, [found.code for found in verdict.codec.faults]) == (True, warnings.get(name, []))
 
 

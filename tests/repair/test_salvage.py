@@ -97,12 +97,49 @@ def test_no_line_of_a_huge_frame_is_trusted_when_its_checksum_fails(judge: Judge
     assert Repaired(judge, damaged, salvage=True).events == events[:43]
 
 
-def test_a_gap_that_takes_no_turn_is_mended_and_named(mend: Mend) -> None:
+def test_a_gap_that_takes_no_turn_is_named(mend: Mend) -> None:
     header, events = load("subagents")
-    result = mend(header, events[:24] + events[27 : 33 + 1] + events[35:])
+    result = mend(header, events[:24] + events[27 : 33 + 1] + events[35:], salvage=True)
     assert said(result.events) == said(events)
     assert [(loss.first_seq, loss.last_seq) for loss in result.report.losses] == [(24, 26), (34, 34)]
     assert "permissions" in result.report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [("mixed-19-fork", 390, 390), ("stateful", 184, 184), ("stateful", 187, 193)],
+    ids=["a narrower sandbox", "a reply", "a compaction"],
+)
+def test_a_gap_that_leaves_every_turn_standing_needs_salvage(mend: Mend, name: str, first: int, last: int) -> None:
+    header, events = load(name)
+    with pytest.raises(RefusedError, match=rf"seq {first}\b.*\[seq-gap\]"):
+        mend(header, events[:first] + events[last + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("name", "lost", "end", "mode"),
+    [
+        ("never-compacted", range(25, 26), 26, "read-only"),  # the preset shows it
+        ("never-compacted", range(23, 26), 28, "read-only"),  # the command does
+        ("never-compacted", range(22, 28), None, "read-only"),  # the model was told
+        ("mixed-19-fork", range(388, 394), None, "read-only"),
+        ("stateful", range(39, 45), None, "workspace-write"),  # what was lost is wider
+    ],
+)
+def test_a_lost_setting_leaves_no_wider_sandbox(mend: Mend, name: str, lost: range, end: int | None, mode: str) -> None:
+    header, events = load(name)
+    result = mend(header, events[: lost.start] + events[lost.stop : end and end + 1], salvage=True)
+    assert of_type(result.events, "sandbox/mode")[-1]["data"] == {"mode": mode}
+    assert f"Current DSH file policy: {mode}" in json.dumps(result.request).rpartition("Current runtime context")[2]
+    assert f"The sandbox is now {mode}." in " ".join(result.report.warnings)
+
+
+def test_an_unreadable_checkpoint_goes_on_hiding_its_span(judge: Judge, mend: Mend) -> None:
+    header, events = load("stateful")
+    events[191]["data"]["content"] = None
+    result = mend(header, events, salvage=True)
+    assert len(result.context) == len(judge.original(LOGS["stateful"]).view["messages"])
+    assert "SUMMARY-1" in json.dumps(result.request)
 
 
 def test_a_gap_that_takes_turns_needs_salvage(mend: Mend) -> None:

@@ -1,8 +1,7 @@
 """Write a repaired log, check it from the disk, and only then let it appear."""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dshslim.errors import RefusedError
@@ -14,27 +13,25 @@ from dshslim.rewrite.repair.event import MADE
 from dshslim.rewrite.repair.feed import Feed, Findings
 from dshslim.rewrite.repair.mender import Mender
 from dshslim.rewrite.repair.report import Loss, Notes, RepairReport
-from dshslim.rewrite.repair.surrogates import surrogate_seqs
 from dshslim.rewrite.repair.survey import Survey
-from dshslim.session.catalog import TABLE
-from dshslim.session.faults import Fault, fault
+from dshslim.session.catalog import KIND
+from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
 _MOST_ROUNDS = 10
 # The menders look for these faults only in rows where a check has seen them.
-_MENDED_WHEN_FOUND = ("bad-stream", "result-rewrite", "lone-surrogate")
+_MENDED_WHEN_FOUND = ("bad-stream", "result-rewrite", "lone-surrogate", "bad-block")
 # These lie in the event itself, so leaving the event out ends them.
 _OWN_FAULTS = (
     *("bad-payload", "bad-message", "bad-stream", "result-rewrite", "tool-change", "tool-pairing"),
-    *("image-offload", "title-citation", "subagent-catalog", "upload-marker", "goal-chain"),
+    *("image-offload", "title-citation", "subagent-catalog", "upload-marker", "goal-chain", "unknown-sandbox"),
 )
-_SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 _RESTORE = "Restore a backup; `dshslim backups` lists them."
 _LOST_STATE = (
-    "A change of permissions, sandbox or approval policy may have been among what is lost, so an older and wider "
-    "setting may be in force: look at `dshslim stateevents` before you resume. If a compaction was among it, the "
-    "model may see the messages that it hid again."
+    "A change of permissions, plan mode, the goal or another setting may have been among what is lost, so an older "
+    "one may be in force: look at `dshslim stateevents` before you resume. If a compaction was among it, the model "
+    "may see the messages that it hid again."
 )
 
 
@@ -57,25 +54,7 @@ def repair(
 
 def needs_repair(index: Index) -> bool:
     """Whether a repair would change anything. For a full answer, open the log with `thorough=True`."""
-    return any(found.code != "newer-dsh" for found in _faults(index))
-
-
-def _faults(index: Index) -> list[Fault]:
-    """The index's faults, and those with which DSH resumes the log but fails every turn."""
-    found = [fault("lone-surrogate", "half of a surrogate pair is left", seq=seq) for seq in surrogate_seqs(index)]
-    if _has_stranded_update(index):
-        found.append(fault("bad-message", "a change of prompt or tools stands between two replies", offset=0))
-    sandbox = index.last_of("sandbox/mode")
-    if sandbox is not None and not any(other.code == "newer-dsh" for other in index.faults):
-        setting = index.payload(sandbox)
-        if isinstance(setting, dict) and setting.get("mode") not in (None, *_SANDBOX_MODES):
-            found.append(fault("bad-payload", "DSH knows no such sandbox mode", seq=sandbox))
-    return list({(other.seq, other.code): other for other in (*found, *index.faults)}.values())
-
-
-def _has_stranded_update(index: Index) -> bool:
-    roles = "".join((TABLE[index.kinds[seq]].role or "")[:1] for seq in index.surface if index.tokens[seq])
-    return re.search("a[sd]+a", roles) is not None  # assistant, system or developer, assistant
+    return any(found.code != "newer-dsh" for found in index.faults)
 
 
 def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> RepairReport:
@@ -97,7 +76,7 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
             if not needs_repair(written):
                 _require_every_message(draft, written)
                 return _report(index, written, size, notes)
-            left = next(iter(written.errors or _faults(written)), None)
+            left = next(iter(written.errors or written.faults), None)
             if not _learn(findings, written, draft):
                 break
     raise _beyond_repair(left, draft)
@@ -111,9 +90,9 @@ def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) ->
 def _learn(findings: Findings, written: Index, draft: Draft) -> bool:
     """Note the rows behind the faults that are left, for another round. Says whether there is anything new."""
     has_learnt = False
-    for found in _faults(written):
-        code, seq = found.code, found.seq
-        row = draft.sources[seq] if seq is not None and seq < len(draft) else MADE
+    for found, seq in _faulty_events(written):
+        code = found.code
+        row = draft.sources[seq] if seq < len(draft) else MADE
         if row == MADE:
             continue
         if code in _MENDED_WHEN_FOUND and code not in findings.mendable.setdefault(row, set()):
@@ -123,6 +102,17 @@ def _learn(findings: Findings, written: Index, draft: Draft) -> bool:
             findings.hopeless[row] = found
             has_learnt = True
     return has_learnt
+
+
+def _faulty_events(written: Index) -> Iterator[tuple[Fault, int]]:
+    for found in written.faults:
+        if (seq := found.seq) is None:
+            continue
+        yield found, seq
+        # A pruned result must go on matching its original.
+        while found.code == "lone-surrogate" and written.kinds[seq] == KIND["tool/result"] and seq in written.replaced:
+            seq = written.replaced[seq][0]
+            yield found, seq
 
 
 def _require_every_message(draft: Draft, written: Index) -> None:
@@ -138,7 +128,7 @@ def _require_every_message(draft: Draft, written: Index) -> None:
 
 def _report(index: Index, written: Index, size: int, notes: Notes) -> RepairReport:
     if notes.losses:
-        notes.warn(_LOST_STATE)
+        notes.warnings.insert(0, _LOST_STATE)
     for found in written.faults:
         notes.warn(f"{found.message}. {found.fix}")
     return RepairReport(
@@ -163,8 +153,7 @@ def _refuse_bad_header(index: Index) -> None:
 
 
 def _refuse_losses(notes: Notes, salvage: bool) -> None:
-    losses = [] if salvage else [loss for loss in notes.losses if loss.needs_salvage]
-    if losses:
+    if (losses := notes.losses) and not salvage:
         first = min(losses, key=lambda loss: loss.first_seq)
         more = f" (and {len(losses) - 1:,} more)" if losses[1:] else ""
         advice = "Save the file as UTF-8, not ANSI or GBK." if first.code == "not-utf8" else "Restore a backup."

@@ -41,17 +41,9 @@ class Gap(Struct):
 
     @property
     def may_hide_a_step(self) -> bool:
-        return not self.is_inside_step and not (self.after and self.after.type == "turn/start" and self._is_seamless)
-
-    @property
-    def _is_seamless(self) -> bool:
-        """Whether it lies between one turn's end and the next one's start."""
         before = self.before or Place("turn/end", 0, None)
-        return before.type == "turn/end" and self.after == Place("turn/start", before.turn + 1, None)
-
-    @property
-    def takes_turns(self) -> bool:
-        return not self.is_inside_turn and not self._is_seamless
+        is_between_turns = before.type == "turn/end" and self.after == Place("turn/start", before.turn + 1, None)
+        return not self.is_inside_step and not is_between_turns
 
 
 def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
@@ -83,8 +75,7 @@ def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
             loss = _loss(missing[after], after - 1, damaged.get(after, []))
         else:
             loss = _loss(max(claimed, default=-1) + 1 if after is None else after, None, damaged[after])
-        gaps[position] = gap = _surround(survey, order, position, loss)
-        loss.needs_salvage = after in damaged or gap.takes_turns
+        gaps[position] = _surround(survey, order, position, loss)
         notes.losses.append(loss)
     return gaps
 

@@ -14,6 +14,7 @@ from dshslim.rewrite.repair.messages import Messages
 from dshslim.rewrite.repair.pairs import Commands, Dispatches, Retries
 from dshslim.rewrite.repair.records import Records
 from dshslim.rewrite.repair.replacements import Replacements
+from dshslim.rewrite.repair.sandbox import settle_sandbox
 from dshslim.rewrite.repair.surface import Surface
 from dshslim.rewrite.repair.turns import Turns
 from dshslim.session.catalog import TABLE
@@ -74,11 +75,12 @@ class Mender:
         self._messages.finish()
         self._records.before(None)
         self._inbox.finish()
+        settle_sandbox(draft)
         yield from draft.lines
 
     def _cross(self, gap: Gap) -> None:
         self._draft.at, self._draft.has_moved = gap.loss.first_seq, True
-        self._replacements.cross(gap)
+        self._replacements.rebuild_checkpoint()
         self._inbox.cross(gap)
         self._turns.cross(gap)
 
@@ -88,6 +90,7 @@ class Mender:
         if self._records.before(event):
             self._bracket.abandon()
         if event.problem:
+            self._replacements.rebuild_checkpoint()
             draft.discard(event, *event.problem)
         else:
             self._handlers.get(event.type, self._records.other)(event)

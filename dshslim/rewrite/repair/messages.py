@@ -112,7 +112,7 @@ class Messages:
                 message = update.message | {"content": [], "id": made_id(source, "retracted")}
                 empty = draft.make(update.type, draft.place | {"message": message})
                 surface.replace(empty, slice(position, position + 1))
-                draft.note("bad-message", "emptied a change of prompt or tools that no input goes with", update)
+                draft.note("stranded-update", "emptied a change of prompt or tools that no input goes with", update)
 
     def _developer(self, event: Event) -> None:
         if self.place_developer(event):

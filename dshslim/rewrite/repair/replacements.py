@@ -8,7 +8,6 @@ from dshslim.rewrite.repair.bracket import Bracket, is_checkpoint
 from dshslim.rewrite.repair.calls import Calls
 from dshslim.rewrite.repair.draft import Draft
 from dshslim.rewrite.repair.event import MADE, Event
-from dshslim.rewrite.repair.gaps import Gap
 from dshslim.rewrite.repair.messages import Messages
 from dshslim.rewrite.repair.shapes import made_id
 from dshslim.rewrite.repair.surface import Surface, cited_seqs, named_ends
@@ -74,8 +73,8 @@ class Replacements:
             elif event_type in _ENDS_PRUNING or (event_type in BY_NAME and BY_NAME[event_type].role):
                 return
 
-    def cross(self, _: Gap) -> None:
-        """If a gap took the checkpoint of a summary, the summary's own text keeps the span hidden."""
+    def rebuild_checkpoint(self) -> None:
+        """If a summary's checkpoint is lost or unreadable, the summary's own text keeps the span hidden."""
         draft, summary, self._unused_summary = self._draft, self._unused_summary, None
         if summary and draft.sources[-1] == summary.source and isinstance(summary.data.get("summary"), list):
             content = [text_block(OPEN_TAG), *summary.data["summary"], text_block(CLOSE_TAG)]

@@ -19,7 +19,6 @@ class Loss(Struct, kw_only=True):
 
     code: str
     what: str
-    needs_salvage: bool = True
     first_seq: int
     last_seq: int | None = None  # None if nothing shows how far it reaches
     offset: int | None = None

@@ -6,15 +6,16 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from dshslim.log.jsontext import Json
+from dshslim.log.jsontext import Json, dumps
 from dshslim.log.models import Usage
+from dshslim.rewrite.repair.blocks import with_types, without_surrogates
 from dshslim.rewrite.repair.event import Event
-from dshslim.rewrite.repair.report import Notes
-from dshslim.rewrite.repair.surrogates import without_surrogates
+from dshslim.rewrite.repair.report import Loss, Notes
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import text_block
 from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
+from dshslim.session.folds.sendable import is_sendable
 
 # What DSH's migration calls the source {"kind": "plugin", "plugin": NAME}. Any other name becomes plugin:NAME.
 _OWN_KINDS = """
@@ -74,10 +75,10 @@ class Shapes:
     def _payload(self, event: Event, found: set[str]) -> None:
         data = event.data
         if role := BY_NAME[event.type].role:
-            self._message(event, data if role == "user" else data.get("message"), role)
+            self._message(event, data if role == "user" else data.get("message"), role, found)
         elif event.type in _MESSAGE_LISTS and isinstance(messages := data.get(_MESSAGE_LISTS[event.type]), list):
             for position, message in enumerate(messages):
-                self._message(event, message, "user", position)
+                self._message(event, message, "user", found, position)
         elif event.type == "agent/inbox/spliced" and "inserted" not in data:
             event.set(inserted=[])
             self._note(event, "bad-payload", "added inserted: []")
@@ -91,7 +92,7 @@ class Shapes:
         if event.type in ("assistant/message", "assistant/attempt"):
             self._reply(event, found)
 
-    def _message(self, event: Event, message: Any, role: str, position: int = 0) -> None:
+    def _message(self, event: Event, message: Any, role: str, found: set[str], position: int = 0) -> None:
         if not isinstance(message, dict):
             return
         if event.set(message, role=role):
@@ -102,6 +103,8 @@ class Shapes:
         if isinstance(message.get("content"), str):
             event.set(message, content=[text_block(message["content"])])
             self._note(event, "bad-message", "put the message's text in a block")
+        elif isinstance(message.get("content"), list):
+            self._blocks(event, message, found)
         source = message["source"] if isinstance(message.get("source"), dict) else {}
         if source.get("kind") == "plugin":
             name = source["plugin"] if isinstance(source.get("plugin"), str) else "unknown"
@@ -116,6 +119,16 @@ class Shapes:
             is_error = True if "error" in event.data else is_error if is_error is UNSET else bool(is_error)
             if event.set(message, toolCallId=message["source"]["callId"], isError=is_error):
                 self._note(event, "bad-message", "corrected the result's toolCallId or isError")
+
+    def _blocks(self, event: Event, message: Json, found: set[str]) -> None:
+        if event.set(message, content=with_types(message["content"], event.data.get("stream"))):
+            self._note(event, "bad-block", "gave a block its type")
+        if "bad-block" in found and (unsendable := [block for block in message["content"] if not is_sendable(block)]):
+            event.set(message, content=list(filter(is_sendable, message["content"])))
+            loss = Loss(code="bad-block", what="a block of this message cannot be read", first_seq=event.seq)
+            loss.last_seq, loss.bytes = event.seq, sum(len(dumps(block)) for block in unsendable)
+            loss.start_time = loss.end_time = event.row.time
+            self._notes.losses.append(loss)
 
     def _required_source(self, message: Json, source: Json, role: str) -> Json:
         if role == "system":

@@ -9,6 +9,7 @@ from dshslim.session.folds.inbox import InboxFold
 from dshslim.session.folds.links import LinkFold
 from dshslim.session.folds.messages import MessageFold
 from dshslim.session.folds.requests import RequestFold
+from dshslim.session.folds.sendable import SendableFold
 from dshslim.session.folds.settings import SettingsFold
 from dshslim.session.folds.surface import SurfaceFold
 from dshslim.session.folds.tools import ToolFold
@@ -20,7 +21,7 @@ from dshslim.session.tokens import Size
 class Folds:
     def __init__(self, index: Index, thorough: bool) -> None:
         self._index = index
-        turns = TurnFold(index)
+        turns, inbox = TurnFold(index), InboxFold(index)
         self._surface = SurfaceFold(index)
         # In this order: a message is priced, then sampled against the surface before it, then placed on it.
         self._folds: list[Fold] = [
@@ -31,10 +32,11 @@ class Folds:
             CompactionFold(index, turns, self._surface),
             self._surface,
             LinkFold(index),
-            InboxFold(index),
+            inbox,
             GoalFold(index),
             IdentityFold(index),
             SettingsFold(index),
+            SendableFold(index, inbox, thorough),
         ]
         self._tables = [fold.handlers() for fold in self._folds]
 

@@ -35,6 +35,9 @@ class InboxFold(Fold):
         if event.type == "agent/inbox/spliced":
             self.report("inbox-conflict", event.seq, "what this splice does to the queued input cannot be told")
 
+    def queued(self) -> list[QueuedMessage]:
+        return [message for queue in self._queues.values() for message in queue]
+
     def _splice(self, event: Event[Splice]) -> None:
         seq, data = event.seq, event.data
         queue, end = self._queues.get(data.target), data.start + (data.removed_count or 0)

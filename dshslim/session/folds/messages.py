@@ -50,11 +50,6 @@ class MessageFold(Fold):
             case "user/message", {"source": {"kind": str(kind)}}:
                 self.index.sources[event.seq] = kind
 
-    def finish(self) -> None:
-        index = self.index
-        for seq in sorted(index.surrogates.intersection(index.surface)):
-            self.report("lone-surrogate", seq, "a message that the model sees holds half of a surrogate pair")
-
     def _user(self, event: Event[Message]) -> None:
         self.index.sources[event.seq] = event.data.source.kind
         self._take(event.seq, event.data, "user")

@@ -1,0 +1,50 @@
+"""Content blocks that a provider cannot be sent: those with half of a surrogate pair, and those without a type."""
+
+from typing import Any
+
+from dshslim.log.jsontext import Json, mask_lone_surrogates, well_formed
+from dshslim.session.content import text_block
+from dshslim.session.folds.base import is_name
+
+
+def without_surrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, list):
+        return [without_surrogates(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    clean = {well_formed(key): without_surrogates(item) for key, item in value.items()}
+    if clean.get("type") == "tool-call" and isinstance(clean.get("arguments"), str):
+        clean["arguments"] = mask_lone_surrogates(clean["arguments"].encode()).decode()
+    return clean
+
+
+def with_types(content: list[Any], stream: Any) -> list[Any]:
+    """Each block with the type that it shows. Only a reply's stream tells reasoning from text."""
+    return [_typed(block, stream) for block in content]
+
+
+def _typed(block: Any, stream: Any) -> Any:
+    if isinstance(block, str):
+        return _typed(text_block(block) | {"type": None}, stream)
+    if not isinstance(block, dict) or is_name(block.get("type")):
+        return block
+    match block:
+        case {"name": str(), "arguments": str()}:
+            return block | {"type": "tool-call"}
+        case {"attachment": {"width": int()}}:
+            return block | {"type": "image"}
+        case {"text": str()}:
+            return block | {"type": "reasoning" if _was_reasoning(block, stream) else "text"}
+    return block
+
+
+def _was_reasoning(block: Json, stream: Any) -> bool:
+    for entry in stream if isinstance(stream, list) else ():
+        match entry:
+            case {"chunk": {"type": "block-end", "block": {"type": "reasoning", "text": text}}} if (
+                text == block["text"]
+            ):
+                return True
+    return False
