@@ -62,9 +62,11 @@ def _read_config(path: Path) -> dict[str, Any]:
         what = f"{path} has version {version}; this dshslim reads version {CONFIG_VERSION}"
         raise RefusedError("newer-config", what, "Upgrade dshslim.")
     for key, value in config.items():
-        if key not in _PARSERS:
+        if key.replace("-", "_") not in _PARSERS:
             raise UsageError("unknown-setting", f"{path} has the unknown key `{key}`", _advice(key, value))
-    return config
+        if "-" in key and key.replace("-", "_") in config:
+            raise UsageError("bad-config", f"{path} has `{key}` twice, once with _", "Remove one of them.")
+    return {key.replace("-", "_"): value for key, value in config.items()}
 
 
 def _advice(key: str, value: object) -> str:

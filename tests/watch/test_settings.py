@@ -43,6 +43,11 @@ def test_a_config_from_notepad_is_read_and_flags_win(empty, encoding):
     assert settings(empty, *flags).items() >= expected.items()
 
 
+def test_a_key_may_be_spelt_as_its_flag_is(empty):
+    configure(empty, "warn-context = '60%'")
+    assert settings(empty)["warn_context"] == 0.6
+
+
 def test_the_manual_s_config_is_valid_and_has_every_key(empty):
     text = re.search(r"```toml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.S)[1]
     configure(empty, text)
@@ -63,6 +68,7 @@ def test_the_manual_s_config_is_valid_and_has_every_key(empty):
         ("warn = [1]", "`warn`"),
         ("critical = 1.5", "`critical`"),
         ("warn_context = 0.7", "`warn_context`.*70%"),
+        ("warn-context = '1%'\nwarn_context = '2%'", "`warn-context` twice"),
         ("critical_context = '120%'", "`critical_context`"),
         ("include = [1]", "`include`"),
         ("include = ['']", "`include`"),
