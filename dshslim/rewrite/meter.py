@@ -6,6 +6,8 @@ from dshslim.session.catalog import KIND, TABLE, UNKNOWN
 from dshslim.session.index import Index
 from dshslim.session.tokens import Size
 
+_INJECTED_AGAIN = ("runtime-context", "skill-catalog", "agent-instructions")
+
 
 def price(index: Index, plan: Plan, node: int) -> tuple[int, int]:
     return plan.prices.get(node) or (index.tokens[node], index.wide[node])
@@ -26,6 +28,25 @@ def next_request(index: Index, plan: Plan) -> Size:
         else:
             talk, wide = talk + node_tokens, wide + node_wide
     return Size(fixed, talk, wide)
+
+
+def returning(index: Index, plan: Plan) -> Size:
+    """What DSH injects again before its next request, because the cut takes it out of the context."""
+    if not plan.leaving:
+        return Size()
+    newest = {
+        source: seq
+        for seq, source in index.sources.items()
+        if source in _INJECTED_AGAIN and (source != "agent-instructions" or _is_baseline(index, seq))
+    }
+    gone = set(newest.values()).difference(plan.surface.kept_nodes)
+    return Size(0, sum(index.tokens[seq] for seq in gone), sum(index.wide[seq] for seq in gone))
+
+
+def _is_baseline(index: Index, seq: int) -> bool:
+    """The instructions of a subfolder come back only when a file there is touched."""
+    source = index.message(seq).get("source")
+    return isinstance(source, dict) and source.get("baseline") is True
 
 
 def corrected_usage(index: Index, plan: Plan, size: Size) -> dict[int, int]:

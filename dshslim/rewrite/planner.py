@@ -143,7 +143,7 @@ class Planner:
                 plan.externalized.add(seq)
                 plan.prices[seq] = moved
         size = meter.next_request(index, plan)
-        plan.tokens = index.rates.tokens(size)
+        plan.tokens = index.rates.tokens(size) + index.rates.tokens(meter.returning(index, plan))
         plan.usage = meter.corrected_usage(index, plan, size)
 
     @cached_property

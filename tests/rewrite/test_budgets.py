@@ -12,7 +12,7 @@ from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.session.scan import open_log
 from tests.rewrite.builder import Log, text
-from tests.rig import install, plaintext, recording, rows
+from tests.rig import Dsh, install, plaintext, recording, rows, say
 from tests.rig.model import tokens
 
 
@@ -30,7 +30,8 @@ def test_the_most_turns_that_fit_are_kept_and_the_estimate_is_within_a_tenth(cut
 
 def test_a_slimmed_log_is_not_calibrated_on_the_usage_of_the_longer_one(cut):
     made = cut(recording("usage-3x"), 5)
-    assert cut(made.out, 5).preview.before.tokens == made.preview.after.tokens
+    with open_log(made.source) as longer, open_log(made.out) as slimmed:
+        assert slimmed.rates == longer.rates
 
 
 def test_a_share_is_of_the_window_and_the_tightest_limit_wins(cut):
@@ -172,3 +173,22 @@ def test_usage_from_before_texts_were_moved_does_not_spoil_the_estimate(cut, tmp
     moving = {"externalize": 2000, "external_dir": tmp_path / "moved"}
     at_once, in_two_steps = cut(log, 2, **moving), cut(cut(log, "all", **moving).out, 2)
     assert in_two_steps.preview.after.tokens == pytest.approx(at_once.preview.after.tokens, rel=0.03)
+
+
+@pytest.mark.dsh
+def test_a_budget_counts_the_instructions_that_dsh_injects_again(cut, tmp_path):
+    home, workspace = tmp_path / "home", tmp_path / "workspace"
+    workspace.mkdir()
+    (workspace / "AGENTS.md").write_text("Follow this rule. " * 1500)
+    with Dsh(home, workspace) as dsh:
+        for _ in range(8):
+            dsh.turn("ruled", "go on", [say("word " * 1000)])
+        log = dsh.log("ruled")
+    made = cut(log, max_tokens=18_000, digest_tokens=200)
+    shutil.copyfile(made.out, log)
+    shutil.rmtree(home / "storages")
+    with Dsh(home, workspace) as dsh:
+        dsh.next_turn("ruled")
+        sent = tokens(dsh.model.requests[0])
+    assert 16_000 < sent <= 18_000
+    assert made.preview.after.tokens == pytest.approx(sent, rel=0.03)
