@@ -11,10 +11,10 @@ from dshslim.errors import LogError
 from dshslim.history.message import Message, Role
 from dshslim.log.jsontext import loads, mask_lone_surrogates, well_formed
 from dshslim.log.reader import LogFile
+from dshslim.session.content import REQUEST_SOURCES
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION
 
 _LINE_START = b'{"type":"'
-_USER_SOURCES = ("user", "user-question-reply")
 _RECALL = re.compile(r"""\bdshslim(?:\.exe)?["']?\s+["']?(?:search|export)\b""")
 _ID_WITH_SEQ = re.compile(r"((?:forked|interrupted)-tool-result-.*)-\d+")
 
@@ -153,7 +153,7 @@ class MessageReader:
     def _user(self, event: _Event) -> Iterator[Message]:
         data = event.data
         source = str(data.source.kind) if data.source else "user"
-        if source in _USER_SOURCES:
+        if source in REQUEST_SOURCES:
             yield self._message(event, "user", data.id, _text(data.content))
         elif source != "compact-checkpoint":  # its text comes with the compaction/summary
             yield self._message(event, "notice", data.id, _text(data.content), source)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from dshslim.log.jsontext import loads, well_formed
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
-from dshslim.session.content import text_of
+from dshslim.session.content import REQUEST_SOURCES, text_of
 from dshslim.session.index import Index
 
 REQUEST, NOTICE, ANSWER, FILES, SKILLS, TODOS = "User", "Notice", "Answer", "Files", "Skills", "Open todos"
@@ -25,7 +25,6 @@ _LINE_ENDS = r"\n\r\v\f\x85\u2028\u2029"
 _SHORT_TOKENS = 120
 _NOTES_SHARE = 3  # files, skills and todos may take a third of what the requests leave
 
-_REQUEST_SOURCES = ("user", "user-question-reply")
 # DSH injects these again by itself, or they hold tool output.
 _UNQUOTED_SOURCES = {
     "runtime-context",
@@ -142,7 +141,7 @@ class Digester:
         for seq in leaving:
             source = index.sources.get(seq)
             if source is not None and source not in _UNQUOTED_SOURCES:
-                found[REQUEST if source in _REQUEST_SOURCES else NOTICE].append(seq)
+                found[REQUEST if source in REQUEST_SOURCES else NOTICE].append(seq)
             elif index.kinds[seq] == KIND["assistant/message"] and (turn := index.turn_at(seq)):
                 answers[turn.start] = seq
         return found | {ANSWER: list(answers.values())}
