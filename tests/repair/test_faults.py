@@ -182,6 +182,14 @@ def test_lone_surrogates_leave_all_that_the_model_gets(mend: Mend) -> None:
     assert result.codes <= {"lone-surrogate", "tool-pairing"}
 
 
+def test_input_that_is_queued_after_its_delivery_does_not_run_twice(mend: Mend) -> None:
+    header, events = load("subagents")
+    prompt = [event for event in of_type(events, "user/message") if event["data"]["source"]["kind"] == "user"][-1]
+    insert = [event for event in of_type(events, "agent/inbox/spliced") if prompt["data"] in event["data"]["inserted"]]
+    events.insert(prompt["seq"], events.pop(insert[0]["seq"]))
+    assert not any(mend(header, renumbered(events)).view["state"]["inbox"].values())
+
+
 def test_a_fork_that_lost_its_marker_inherits_what_it_did(judge: Judge, mend: Mend) -> None:
     name = "31cdc6b6-4f6e-4d40-92e7-90432d595d80"
     header, events = load(name)

@@ -19,6 +19,8 @@ class Inbox:
         self._queues: dict[str, list[str | None]] = {"next-turn": [], "next-step": []}
         self._inserts: dict[str, Event] = {}
         self._withdrawn: dict[str, Event] = {}
+        self._delivered: set[str] = set()
+        self._orphans = 0  # removals whose insert may yet come, out of place
 
     def splice(self, event: Event) -> None:
         draft, data = self._draft, event.data
@@ -33,8 +35,11 @@ class Inbox:
         for name in removed:
             del self._inserts[name]
         inserted: list[Json] = []
+        self._orphans += count - len(removed)
         for message in data["inserted"]:
-            if message["id"] not in self._inserts:
+            if self._orphans and message["id"] in self._delivered:
+                self._orphans -= 1
+            elif message["id"] not in self._inserts:
                 self._inserts[message["id"]] = event
                 inserted.append(message)
         new_start = sum(name is not None for name in queue[:start])
@@ -52,6 +57,7 @@ class Inbox:
     def deliver(self, message: Json) -> None:
         """A message has reached the model, so it may not stay queued."""
         self._withdrawn.pop(message["id"], None)
+        self._delivered.add(message["id"])
         if message["id"] in self._inserts:
             self._remove(message["id"])
             self._draft.note("inbox-conflict", "took a message off the queue that the model has been given")
