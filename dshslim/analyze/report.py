@@ -87,22 +87,20 @@ def report(index: Index, subject: Subject, zone: tzinfo | None = None) -> Report
 def context_curve(index: Index) -> list[tuple[int, int]]:
     """The size of the context after each event that changes it."""
     kinds, tokens, rates, replaced = index.kinds, index.tokens, index.rates, index.replaced
-    header, system = KIND["request/header"], KIND["system/message"]
-    tools = prompt = talk = wide = 0
+    tools = fixed = talk = wide = 0
     curve = []
     for seq in sorted({*compress(range(len(index)), tokens), *replaced}):
-        if kinds[seq] == header:
+        if kinds[seq] == KIND["request/header"]:
             tools = tokens[seq]
-        elif kinds[seq] == system:
-            prompt += tokens[seq]
         else:
-            talk, wide = talk + tokens[seq], wide + index.wide[seq]
-        for gone in replaced.get(seq, ()):
-            if kinds[gone] == system:
-                prompt -= tokens[gone]
-            else:
-                talk, wide = talk - tokens[gone], wide - index.wide[gone]
-        curve.append((seq, rates.tokens(Size(tools + prompt, talk, wide))))
+            for node in (seq, *replaced.get(seq, ())):
+                sign = 1 if node == seq else -1
+                wide += sign * index.wide[node]
+                if index.is_fixed(node):
+                    fixed += sign * tokens[node]
+                else:
+                    talk += sign * tokens[node]
+        curve.append((seq, rates.tokens(Size(tools + fixed, talk, wide))))
     return curve
 
 

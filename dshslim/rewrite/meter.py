@@ -2,7 +2,7 @@
 
 from dshslim.rewrite.narrow import CHECKPOINT
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import KIND, TABLE, UNKNOWN
+from dshslim.session.catalog import TABLE, UNKNOWN
 from dshslim.session.index import Index
 from dshslim.session.tokens import Size
 
@@ -23,10 +23,11 @@ def next_request(index: Index, plan: Plan) -> Size:
     is_seen = plan.checkpoint is not None and surface.absorber is None
     for node in [*surface.prompts, *surface.kept_nodes, *([CHECKPOINT] if is_seen else [])]:
         node_tokens, node_wide = price(index, plan, node)
-        if node != CHECKPOINT and index.kinds[node] == KIND["system/message"]:
+        wide += node_wide
+        if node == CHECKPOINT or index.is_fixed(node):
             fixed += node_tokens
         else:
-            talk, wide = talk + node_tokens, wide + node_wide
+            talk += node_tokens
     return Size(fixed, talk, wide)
 
 

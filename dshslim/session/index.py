@@ -175,6 +175,10 @@ class Index:
         position = bisect.bisect_right(self.row_shifts, row, key=sum)
         return row - (self.row_shifts[position - 1][1] if position else 0)
 
+    def is_fixed(self, seq: int) -> bool:
+        """Whether the message counts as `fixed` in a Size."""
+        return self.kinds[seq] == KIND["system/message"] or self.sources.get(seq) == "compact-checkpoint"
+
     def line(self, seq: int) -> bytes:
         if self.row_shifts and (position := bisect.bisect_right(self.row_shifts, seq, key=lambda shift: shift[0])):
             seq += self.row_shifts[position - 1][1]

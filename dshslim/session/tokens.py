@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
+from operator import mul, sub
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from dshslim.log.jsontext import Json, dumps
 
@@ -19,7 +22,11 @@ _PULL_TO_PRIOR = 1e-4
 
 
 class Size(Struct, frozen=True, gc=False):
-    """A request as DSH estimates it: prompt and tools, conversation, and the conversation's wide characters."""
+    """A request as DSH estimates it, and its wide characters.
+
+    `fixed` is prompt, tools and checkpoints. Being long texts, they cost less for each unit than the conversation,
+    whose many small blocks each have a wrapping.
+    """
 
     fixed: int = 0
     talk: int = 0
@@ -96,23 +103,35 @@ def calibrate(samples: Sequence[Sample], prior: Rates) -> Rates:
     usable = _without_stale(usable)
     newest = usable[-1]
     start = _scaled(prior, newest)
-    spread = usable[:: -max(1, len(usable) // _FITTED_SAMPLES)]
+    spread = usable[:: -max(1, len(usable) // _FITTED_SAMPLES)][::-1]
     # Another model, or another tool's cut, leaves samples that say nothing about the next request.
-    picked = [sample for sample in spread if 1 / _OUTLIER < start.tokens(sample.size) / sample.reported < _OUTLIER]
+    picked = [sample for sample in spread if _is_near(start, sample.size, sample.reported)]
     if not picked:
         return start
+    return _scaled(_fit(picked, start), newest)
+
+
+def _fit(samples: list[Sample], start: Rates) -> Rates:
+    """Whole requests fix the scale. The steps between them tell the rates apart, since whole ones all grow alike."""
+    units = [(s.size.fixed, s.size.talk, s.size.wide, s.reported) for s in samples]
+    steps = [tuple(map(sub, later, earlier)) for earlier, later in pairwise(units)]
+    steps = [step for step in steps if min(step) >= 0 and step[-1] and _is_near(start, Size(*step[:-1]), step[-1])]
     # Dividing by the count makes the error relative, so that small requests weigh as much as large ones.
-    points = [[unit / s.reported for unit in (s.size.fixed, s.size.talk, s.size.wide)] for s in picked]
-    gram = [[sum(point[i] * point[j] for point in points) for j in range(3)] for i in range(3)]
-    totals = [sum(point[i] for point in points) for i in range(3)]
+    points = [[unit / row[-1] for unit in row[:-1]] for row in (*units, *steps)]
+    columns = list(zip(*points, strict=True))
+    gram = [[sum(map(mul, one, other)) for other in columns] for one in columns]
+    totals, anchor = list(map(sum, columns)), astuple(start)
     pull = _PULL_TO_PRIOR * (gram[0][0] + gram[1][1])
-    anchor = [start.fixed, start.talk, start.wide]
     rates = list(anchor)
     for _ in range(200):  # coordinate descent, which makes it easy to keep each rate in bounds
-        for i, floor in enumerate((low, low, 0.0)):
-            others = sum(gram[i][j] * rates[j] for j in range(3) if j != i)
+        for i, floor in enumerate((_PLAUSIBLE_RATIO[0], _PLAUSIBLE_RATIO[0], 0.0)):
+            others = sum(map(mul, gram[i], rates)) - gram[i][i] * rates[i]
             rates[i] = max(floor, (totals[i] + pull * anchor[i] - others) / (gram[i][i] + pull))
-    return _scaled(Rates(*rates), newest)
+    return Rates(*rates)
+
+
+def _is_near(rates: Rates, size: Size, reported: int) -> bool:
+    return 1 / _OUTLIER < rates.tokens(size) / reported < _OUTLIER
 
 
 def _without_stale(samples: list[Sample]) -> list[Sample]:
@@ -129,4 +148,4 @@ def _without_stale(samples: list[Sample]) -> list[Sample]:
 
 def _scaled(rates: Rates, sample: Sample) -> Rates:
     factor = sample.reported / max(1, rates.tokens(sample.size))
-    return Rates(*(round(rate * factor, 4) for rate in (rates.fixed, rates.talk, rates.wide)))
+    return Rates(*(round(rate * factor, 4) for rate in astuple(rates)))

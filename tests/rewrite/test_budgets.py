@@ -28,6 +28,26 @@ def test_the_most_turns_that_fit_are_kept_and_the_estimate_is_within_a_tenth(cut
     assert after.tokens == pytest.approx(factor * tokens(judge.next_request(made.out)), rel=0.1)
 
 
+@pytest.mark.parametrize("keep", [0, 3, 12])
+def test_a_chinese_digest_is_not_priced_like_the_small_messages_that_it_stands_for(cut, judge, keep):
+    made = cut(recording("chat-bot"), keep)
+    assert made.preview.after.tokens == pytest.approx(tokens(judge.next_request(made.out)), rel=0.05)
+
+
+def test_a_provider_that_counts_chinese_dearly_is_learnt_from_its_usage(cut):
+    log, counted = Log(), 40
+    for number in range(60):
+        chinese, english = "请检查这个模块" * (5 + number % 7), "all is well " * (3 + number % 5)
+        with log.turn(), log.step():
+            log.user(chinese)
+            counted += 0.7 * len(chinese) + 4
+            log.reply(english, usage={"inputTokens": round(counted), "outputTokens": 1})
+            counted += 0.3 * len(english) + 4
+    made = cut(log, 0)
+    wide = sum(character > "~" for character in made.checkpoint)
+    assert made.preview.after.tokens == pytest.approx(40 + 0.7 * wide + 0.3 * (len(made.checkpoint) - wide), rel=0.1)
+
+
 def test_a_slimmed_log_is_not_calibrated_on_the_usage_of_the_longer_one(cut):
     made = cut(recording("usage-3x"), 5)
     with open_log(made.source) as longer, open_log(made.out) as slimmed:

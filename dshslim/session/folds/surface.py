@@ -27,7 +27,7 @@ class SurfaceFold(Fold):
         self._places: dict[int, int] = {}
         self._headless = False
         self._cited = 0
-        self.tools = self._prompt = self._talk = self._wide = 0
+        self.tools = self._fixed = self._talk = self._wide = 0
 
     def handlers(self) -> dict[str, Handler]:
         return {**{row.name: self._message for row in TABLE if row.role}, "image/offload": self._offload}
@@ -44,7 +44,7 @@ class SurfaceFold(Fold):
             self.report("no-system-prompt", self._nodes[0], "the context does not begin with a system message")
 
     def size(self) -> Size:
-        return Size(self.tools + self._prompt, self._talk, self._wide)
+        return Size(self.tools + self._fixed, self._talk, self._wide)
 
     def span(self, first: Any, last: Any) -> slice | None:
         start, end = self._position(first), self._position(last)
@@ -72,11 +72,11 @@ class SurfaceFold(Fold):
             self._nodes.append(seq)
         elif not self._replace(seq, event.surface_op, listed):
             return
-        if kind == _SYSTEM:
-            self._prompt += index.tokens[seq]
+        self._wide += index.wide[seq]
+        if index.is_fixed(seq):
+            self._fixed += index.tokens[seq]
         else:
             self._talk += index.tokens[seq]
-            self._wide += index.wide[seq]
 
     def _sources(self, seq: int, listed: Any) -> list[int] | None:
         index = self.index
@@ -130,11 +130,11 @@ class SurfaceFold(Fold):
         self._nodes[span] = [seq]
         for node in gone:
             self._places.pop(node, None)
-            if index.kinds[node] == _SYSTEM:
-                self._prompt -= index.tokens[node]
+            self._wide -= index.wide[node]
+            if index.is_fixed(node):
+                self._fixed -= index.tokens[node]
             else:
                 self._talk -= index.tokens[node]
-                self._wide -= index.wide[node]
         return True
 
     def _offload(self, event: Event[Offload]) -> None:
