@@ -122,8 +122,10 @@ class ZstdBlocks:
 
     def _sound_runs(self, start: int) -> Generator[Piece, None, int]:
         """Returns where they end."""
-        from dshslim.log.read_ahead import sound_runs
-
+        try:
+            from dshslim.log.read_ahead import sound_runs
+        except ImportError:  # Wine cannot load cramjam; one core then does it all
+            return start
         for end, count, text in sound_runs(self._frames, start, _RUN_BYTES):
             yield Block(start, end), text
             self._count_frames(count, end)

@@ -1,5 +1,10 @@
 """`slim --summarize` pays for a summary only when it will be used."""
 
+import sys
+from importlib.util import find_spec
+
+import pytest
+
 from dshslim.cli import slim
 from tests.rig import plaintext
 from tests.summarize.conftest import server  # noqa: F401
@@ -9,6 +14,7 @@ from .support import ask, log_of, other_process_leasing, refusal, run, talk
 SLIM = ("slim", "never-compacted", 2, "--summarize")
 
 
+@pytest.mark.skipif(sys.platform == "win32" and not find_spec("anthropic"), reason="the client does not run under Wine")
 def test_nothing_is_sent_until_the_slim_is_certain(home, server, monkeypatch):  # noqa: F811
     log, asked = log_of(home, "never-compacted"), []
     assert "Nothing to gain" in run(home, "slim", "never-compacted", "--summarize", "--yes").stdout
