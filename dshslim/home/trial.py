@@ -41,7 +41,7 @@ def find_dsh(executable: str | None = None) -> list[str]:
 
         return list(resolve_bundled_launch_args())
     except (ImportError, FileNotFoundError):
-        hint = 'Name your own with --dsh PATH, or run: pip install "dshslim[dsh]"'
+        hint = 'Name your own with --dsh PATH, or install the extra from the dshslim checkout: pip install ".[dsh]"'
         raise RefusedError("no-dsh", "no DSH is installed beside dshslim", hint) from None
 
 
