@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.gist import gist
 from dshslim.rewrite.options import Keep
-from dshslim.session.catalog import KIND, TABLE
+from dshslim.session.catalog import MISSING, TABLE
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 from dshslim.session.tokens import Size
@@ -71,7 +71,7 @@ def turn_facts(index: Index) -> list[TurnFacts]:
             seq=turn.start,
             time=index.times[turn.start],
             steps=turn.steps,
-            events=stop - turn.start,
+            events=stop - turn.start - index.kinds.count(MISSING, turn.start, stop),
             bytes=sum(index.sizes[turn.start : stop]),
             tokens=tokens_added(index, range(turn.start, stop)),
             ending=turn.ending,
@@ -92,7 +92,7 @@ def tokens_added(index: Index, seqs: Sequence[int]) -> int:
 
 
 def _first_words(index: Index, turn: TurnFacts) -> str:
-    messages = [seq for seq in range(turn.seq, turn.seq + turn.events) if index.kinds[seq] == KIND["user/message"]]
+    messages = list(index.seqs_of("user/message", turn.seq, next(index.seqs_of("turn/start", turn.seq + 1), None)))
     if asked := [seq for seq in messages if index.sources.get(seq) == "user"]:
         return gist(index, asked[0])
     others = [seq for seq in messages if seq not in index.replaced]

@@ -62,7 +62,9 @@ def last(items: list[Item], most: int, show_all: bool) -> list[Item]:
 
 def show_rest(count: int, what: str) -> None:
     """Say how much of a list was not shown."""
-    if count:
+    if count == 1:
+        say(f"... 1 {what.removesuffix('s')}; --all lists it.")
+    elif count:
         say(f"... {count:,} {what}; --all lists them.")
 
 

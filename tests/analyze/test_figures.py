@@ -188,6 +188,16 @@ def test_samples_are_whole_events() -> None:
     assert "missing" in run("samples", odd("flipped-bit"), "--seq", 110, code=1).stderr
 
 
+def test_missing_events_are_not_counted(tmp_path: Path) -> None:
+    header, *events = rows(LOGS["subagents"])
+    start = of_type(events, "turn/start")[2]["seq"]
+    whole = ask("turnstats", LOGS["subagents"])
+    result = ask("turnstats", written(tmp_path, [header, *events[: start + 1], *events[start + 3 :]]))
+    assert result["total"]["events"] == whole["total"]["events"] - 2
+    assert result["turns"][2]["first_words"] == whole["turns"][2]["first_words"]
+    assert "... 1 earlier turn;" in run("turnstats", odd("flipped-bit")).stdout
+
+
 def test_tail_calls_out_an_open_turn_and_a_torn_tail() -> None:
     result = ask("tail", LOGS["crashed"], "-n", 4)
     assert [(e["seq"], e["type"]) for e in result["events"]] == [
