@@ -50,11 +50,11 @@ def figures(index: Index) -> Figures:
 
 
 @contextlib.contextmanager
-def open_if_readable(path: Path, progress: Progress | None = None) -> Iterator[Index | None]:
+def open_if_readable(path: Path, progress: Progress | None = None, *, thorough: bool = False) -> Iterator[Index | None]:
     """None for a log too damaged to index. It can still be backed up, replaced and put back."""
     with contextlib.ExitStack() as stack:
         try:
-            index = stack.enter_context(open_log(path, progress=progress))
+            index = stack.enter_context(open_log(path, thorough=thorough, progress=progress))
         except LogError as error:
             if error.code in ("other-version", "unreadable"):
                 raise
@@ -80,7 +80,7 @@ def prepare_swap(
         with explained(f"stage {file}"):
             seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
             _stage(file, stage, compress=session.compressed)
-            with open_log(stage, thorough=True) as new, open_if_readable(session.log, progress) as live:
+            with open_log(stage, thorough=True) as new, open_if_readable(session.log, progress, thorough=True) as live:
                 _refuse_faults(file, new, live)
                 _refuse_stranger(file, new, live, session)
                 before = None if live is None else figures(live)
@@ -149,11 +149,13 @@ def _losses(file: Path, new: Index, live: Index | None, *, accept_changes: bool,
     changes = [
         found.message for found in compare(longer, shorter, ignored_types=dropped, summary_may_go=True).differences
     ]
-    # A repair changes a damaged log on purpose.
-    is_repair = any(found.code not in ("torn-tail", "newer-dsh") for found in live.faults) and len(new.faults) < len(
-        live.faults
-    )
-    if changes and not (accept_changes or is_repair):
+    if changes and not (accept_changes or _is_repair(new, live)):
         hint = "`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes."
         raise RefusedError("not-a-cut", f"{file} is not just a cut of the live log: {'; '.join(changes)}", hint)
     return changes + [f"the file has no {name} events" for name in sorted(kinds[0] - kinds[1]) if longer is live]
+
+
+def _is_repair(new: Index, live: Index) -> bool:
+    """A repair changes a damaged log on purpose. A cut that merely leaves a warning behind is none."""
+    has_fewer_faults = len(new.faults) < sum(found.code != "torn-tail" for found in live.faults)
+    return has_fewer_faults and (bool(live.errors) or len(new.turns) == len(live.turns))

@@ -13,7 +13,9 @@ from dshslim.home.backups import list_backups
 from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import find_session
 from dshslim.home.slim import prepare_slim
+from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
+from dshslim.rewrite.repair.execute import repair
 from tests.rig import log_path, odd, plaintext, recordings, rows, write_log
 
 from .support import (
@@ -264,6 +266,21 @@ def test_a_repair_that_loses_turns_needs_salvage_and_a_keep_cuts_afterwards(home
     talk(log, "newer")
     assert ask(home, "rollback", "--yes")["turns_grafted"] == 1
     assert refusal(home, "rollback", "--yes") == "cannot-graft"
+
+
+def test_swap_takes_a_repair_but_not_a_bad_cut_that_leaves_a_warning_behind(home, tmp_path):
+    log, file = log_of(home, "odd-content"), tmp_path / "new.jsonl.zstd"
+    rewrite(log, file, Options(keep=1))
+    events = rows(file)
+    next(event for event in events if event["type"] == "sandbox/mode")["data"]["mode"] = "danger-full-access"
+    assert refusal(home, "swap", "odd-content", write_log(file, events), "--yes") == "not-a-cut"
+
+    log = log_of(home, "retries")
+    events = rows(log)
+    del next(event for event in events if event["type"] == "user/message")["data"]["content"][0]["type"]
+    repair(write_log(log, events), file, force=True)
+    run(home, "swap", "retries", file, "--yes")
+    assert log.read_bytes() == file.read_bytes()
 
 
 def test_a_goal_that_was_broken_before_does_not_fail_the_slim(home, tmp_path):
