@@ -17,7 +17,7 @@ INVALID = -2
 _LONGEST_HEADER = 18
 _MOST_WASTED_BLOCKS = 1_000_000
 _RESERVED_BITS, _SINGLE_SEGMENT, _CHECKSUM = 0x18, 0x20, 0x04
-_RLE_BLOCK, _RESERVED_BLOCK = 2, 6
+_RLE_BLOCK, _LAST_COMPRESSED_BLOCK, _RESERVED_BLOCK = 2, 5, 6
 _HEADER_BYTES = [
     5 + (not flags & _SINGLE_SEGMENT) + (0, 1, 2, 4)[flags & 3] + (bool(flags & _SINGLE_SEGMENT), 2, 4, 8)[flags >> 6]
     for flags in range(256)
@@ -80,10 +80,23 @@ class Frames:
 
     def run_from(self, start: int, at_least: int) -> tuple[int, int]:
         """The end and number of the whole frames that follow `start`, stopping once they span `at_least` bytes."""
-        end, count = start, 0
+        end, count = self._small_frames(start, at_least)
         while end - start < at_least and end < self._size and (after := self.end_of(end)) >= 0:
             end, count = after, count + 1
         return end, count
+
+    def _small_frames(self, start: int, within: int) -> tuple[int, int]:
+        """Frames of one compressed block, as DSH writes nearly all of them, found in a single read."""
+        window, at, count = self.read(start, start + within), 0, 0
+        last_start = len(window) - _LONGEST_HEADER - 3
+        while at <= last_start and window.startswith(MAGIC, at) and not (flags := window[at + 4]) & _RESERVED_BITS:
+            head = at + _HEADER_BYTES[flags]
+            block = window[head] | window[head + 1] << 8 | window[head + 2] << 16
+            end = head + 3 + (block >> 3) + (flags & _CHECKSUM)
+            if block & 7 != _LAST_COMPRESSED_BLOCK or end > len(window):
+                break
+            at, count = end, count + 1
+        return start + at, count
 
     def skippable_end(self, start: int) -> int | None:
         head = self.read(start, start + 8)
