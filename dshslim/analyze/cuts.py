@@ -10,9 +10,8 @@ from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import Keep, Options
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
+from dshslim.session.content import REQUEST_SOURCES
 from dshslim.session.index import Index
-
-_REQUEST_SOURCES = ("user", "user-question-reply")
 
 
 class Refusal(Struct, frozen=True):
@@ -132,7 +131,7 @@ def _fates(index: Index, plan: Plan) -> Fates:
     has_summary = len(leaving) < len(plan.leaving)
     summarised = max(0, started_by(min(leaving)) - 1) if has_summary else 0
     digest = plan.checkpoint.digest
-    requests = [seq for seq in leaving if index.sources.get(seq) in _REQUEST_SOURCES]
+    requests = [seq for seq in leaving if index.sources.get(seq) in REQUEST_SOURCES]
     unquoted = requests[: max(0, len(requests) - digest.requests)] if digest.requests_left_out else []
     left_out = max(0, started_by(unquoted[-1]) - summarised) if unquoted else 0
     return Fates(summarised, left_out, dropped - summarised - left_out, plan.turns_kept)

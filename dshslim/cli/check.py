@@ -31,7 +31,7 @@ def dsh_options(command: Command) -> Command:
         is_flag=True,
         help="Also have DSH itself resume a copy, in a scratch home. No model is asked and nothing is sent.",
     )
-    help = "The DSH executable for that. Default: the one from the dshslim[dsh] extra."
+    help = "The DSH executable for that. Default: the one from dshslim's `dsh` extra."
     return with_dsh(click.option("--dsh", metavar="PATH", help=help)(command))
 
 
