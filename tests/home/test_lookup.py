@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session, find_session, resolve_home
 from dshslim.log import layout
@@ -109,7 +110,7 @@ def test_ls_goes_on_past_bad_files_and_names_them(home):
 
 def test_ls_after_a_slim_keeps_title_and_last_activity(home):
     os.utime(log_of(home, "stateful"), (1_700_000_000, 1_700_000_000))
-    tokens = ask(home, "slim", "stateful", 2, "--yes")["preview"]["after"]["tokens"]
+    ask(home, "slim", "stateful", 2, "--yes")
     (listed,) = (session for session in ask(home, "ls")["sessions"] if session["id"] == "stateful")
     assert (listed["title"], listed["last_activity"]) == ("迁移计划", 1_700_000_000_000)
-    assert listed["context_tokens"] == pytest.approx(tokens, rel=0.05)
+    assert listed["context_tokens"] == check(log_of(home, "stateful")).derive.tokens
