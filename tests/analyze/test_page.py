@@ -20,7 +20,7 @@ MARKUP = '</script><img src=x onerror="document.title=1"><!-- <script> $data ${s
 @pytest.fixture(scope="module")
 def page() -> Iterator[Page]:
     if not (program := find_chromium()):
-        (pytest.fail if os.environ.get("CI") == "true" and sys.platform != "win32" else pytest.skip)("no chromium")
+        (pytest.fail if os.environ.get("CI") == "true" and sys.platform == "linux" else pytest.skip)("no chromium")
     with browser(program) as tab:
         yield tab
 

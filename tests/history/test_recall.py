@@ -42,7 +42,7 @@ def shell(dsh: Dsh, command: str) -> str:
 def test_the_agent_recalls_turn_two_after_two_cuts(lasting_folder: Path, tmp_path: Path) -> None:
     home, words = lasting_folder / "it's my 家 $HOME", Words(random.Random(1))
     # The sandbox shows nothing of /tmp but the workspace, so an installation there must lie within it.
-    in_tmp = [path for path in (sys.prefix, *dshslim.__path__) if Path(path).is_relative_to("/tmp")]
+    in_tmp = [path for path in (sys.prefix, sys.base_prefix, *dshslim.__path__) if Path(path).is_relative_to("/tmp")]
     workspace = Path(os.path.commonpath(in_tmp or [tmp_path]))
     for requests in (["hello", "记住：保险箱密码是青竹7431", "more", "more"], ["more"] * 3):
         with Dsh(home, workspace) as dsh:
