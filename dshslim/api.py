@@ -73,7 +73,7 @@ def rollback(
     session: _Path, *, home: _Path | None = None, discard_newer: bool = False, wait: bool = False
 ) -> RollbackPreview:
     """Undo the session's latest swap, without asking. Turns since then are grafted onto the restored history."""
-    found = find_backed_up(os.fspath(session), None if home is None else os.fspath(home))
+    found = find_backed_up(os.fspath(session), home)
     with prepare_rollback(found, discard_newer=discard_newer, wait=wait) as job:
         job.apply(wait=wait)
         return job.preview

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.log.jsontext import dumps
+from dshslim.log.jsontext import dig, dumps
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import checkpoint_parts, text_of
 from dshslim.session.index import Index
@@ -63,30 +63,25 @@ def gist(index: Index, seq: int) -> str:
     return " ".join(_describe(index, seq).lstrip()[: 4 * _LONGEST].split())[:_LONGEST]
 
 
-def field(value: Any, path: str) -> Any:
-    """The value at a dotted path, or None."""
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def _describe(index: Index, seq: int) -> str:
     name = index.type_of(seq)
     if index.is_checkpoint(seq):
         parts = checkpoint_parts(index, seq)
         return _words(parts.summary) or parts.digest
-    if name in BY_NAME and BY_NAME[name].role:
-        return _words(field(index.payload(seq), "content" if name == "user/message" else "message.content"))
     payload = index.payload(seq)
+    if name in BY_NAME and BY_NAME[name].role:
+        return _words(dig(payload if name == "user/message" else dig(payload, "message"), "content"))
     if name == "compaction/summary":
-        return _words(field(payload, "summary"))
+        return _words(dig(payload, "summary"))
     if name == "agent/inbox/spliced":
-        inserted = field(payload, "inserted")
+        inserted = dig(payload, "inserted")
         if inserted and isinstance(inserted, list):
-            return f"queued: {_words(field(inserted[0], 'content'))}"
+            return f"queued: {_words(dig(inserted[0], 'content'))}"
         return "taken from the queue"
     if name in _TELLING_FIELDS:
-        return " ".join(_text(value) for path in _TELLING_FIELDS[name] if (value := field(payload, path)) is not None)
+        return " ".join(
+            _text(value) for path in _TELLING_FIELDS[name] if (value := dig(payload, *path.split("."))) is not None
+        )
     if not isinstance(payload, dict):
         return _text(payload)
     if len(payload) == 1 and isinstance(only := next(iter(payload.values())), str):
@@ -96,7 +91,7 @@ def _describe(index: Index, seq: int) -> str:
 
 def _words(content: Any) -> str:
     blocks = content if isinstance(content, list) else []
-    others = [field(b, "name") or field(b, "type") for b in blocks if field(b, "type") not in ("text", "reasoning")]
+    others = [dig(b, "name") or dig(b, "type") for b in blocks if dig(b, "type") not in ("text", "reasoning")]
     return "".join(f"[{name}] " for name in others) + text_of(blocks)
 
 

@@ -7,15 +7,18 @@ from typing import Literal
 from msgspec import Struct
 
 from dshslim.analyze.breakdown import count_events
-from dshslim.analyze.gist import field, gist, turn_number
+from dshslim.analyze.gist import gist, turn_number
 from dshslim.check.derive import visible_seqs
 from dshslim.log import layout
 from dshslim.log.header import VERSION, Header
+from dshslim.log.jsontext import dig
 from dshslim.session.catalog import TABLE
 from dshslim.session.faults import Fault
 from dshslim.session.index import Compaction, Index
 from dshslim.session.state import context_window, title
 from dshslim.session.tokens import Size
+
+Status = Literal["done", "failed", "unfinished", "dshslim"]
 
 
 class SurfaceOperations(Struct, frozen=True):
@@ -31,7 +34,7 @@ class CompactionFacts(Struct, frozen=True):
     seq: int
     time: int
     turn: int | None
-    status: Literal["done", "failed", "unfinished", "dshslim"]
+    status: Status
     messages_hidden: int
     tokens_hidden: int
     error: str | None
@@ -66,8 +69,8 @@ class Overview(Struct, frozen=True):
 
 def overview(index: Index) -> Overview:
     header = index.last_of("request/header")
-    config = None if header is None else field(index.payload(header), "header.config")
-    provider, model = field(config, "provider"), field(config, "model")
+    config = None if header is None else dig(index.payload(header), "header", "config")
+    provider, model = dig(config, "provider"), dig(config, "model")
     return Overview(
         header=index.header,
         log=index.log.path,
@@ -107,24 +110,25 @@ def _operations(index: Index) -> SurfaceOperations:
 def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
     hidden = [] if bracket.checkpoint is None else index.replaced.get(bracket.checkpoint, [])
     size = Size(0, sum(index.tokens[seq] for seq in hidden), sum(index.wide[seq] for seq in hidden))
-    is_ours = (index.opening is not None and bracket.summary is not None and bracket is index.compactions[0]) and field(
-        index.payload(bracket.summary), "provider"
-    ) == "dshslim"
     return CompactionFacts(
         seq=bracket.start,
         time=index.times[bracket.start],
         turn=turn_number(index, bracket.start),
-        status="failed"
-        if bracket.failed
-        else "unfinished"
-        if bracket.end is None
-        else "dshslim"
-        if is_ours
-        else "done",
+        status=_status(index, bracket),
         messages_hidden=len(hidden),
         tokens_hidden=index.rates.tokens(size),
         error=gist(index, bracket.end) if bracket.failed and bracket.end is not None else None,
     )
+
+
+def _status(index: Index, bracket: Compaction) -> Status:
+    if bracket.failed:
+        return "failed"
+    if bracket.end is None:
+        return "unfinished"
+    if index.opening is None or bracket.summary is None or bracket is not index.compactions[0]:
+        return "done"
+    return "dshslim" if dig(index.payload(bracket.summary), "provider") == "dshslim" else "done"
 
 
 def _older_files(log: Path) -> list[OlderFile]:

@@ -11,7 +11,7 @@ from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry
 from dshslim.session.faults import Fault
-from dshslim.session.folds.inbox import inbox_before
+from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import OPENING_RECORD, Index
 from dshslim.session.state import current_todos, goal_chain, in_force, open_questions, pending_choice
 
@@ -111,7 +111,7 @@ def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
         case "system/message":
             return [seq for seq in index.surface if index.kinds[seq] == KIND[name] and index.tokens[seq]]
         case "agent/inbox/spliced":
-            return sorted({item.seq for queue in inbox_before(index, end).values() for item in queue})
+            return sorted(queued_seqs(index))
         case "session/end-seed":
             return index.fork_markers[-1:]
         case "goal/change":

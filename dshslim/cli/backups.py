@@ -11,9 +11,9 @@ from dshslim.cli.session_argument import command_for, home_option, read_session,
 from dshslim.cli.surgery import yes_option
 from dshslim.cli.values import zone_option
 from dshslim.errors import DshslimError, UsageError
-from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up
+from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up, pass_over
 from dshslim.home.lease import in_use
-from dshslim.home.ledger import judged_backups, next_undo, pass_over
+from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
 from dshslim.home.prune import Pruning, plan_prune, prune, stored_bytes
 from dshslim.home.store import back_up

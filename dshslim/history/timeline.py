@@ -6,12 +6,12 @@ from itertools import chain
 
 from msgspec import Struct
 
-from dshslim.errors import LogError, RefusedError, UsageError
+from dshslim.errors import LogError, UsageError
 from dshslim.history.events import MessageReader, TurnStart, turns_dropped
 from dshslim.history.message import ROLES, Message
 from dshslim.history.sources import Report, Source, find_sources
-from dshslim.home.backups import all_backups, shelf_of
-from dshslim.home.locate import Session, find_session, list_logs, match_session, resolve_home
+from dshslim.home.backups import all_backups, find_backed_up, pass_over, shelf_of
+from dshslim.home.locate import Session, list_logs
 from dshslim.log.reader import LogFile
 from dshslim.session.content import restore_moved
 
@@ -90,7 +90,7 @@ class History:
         parent_id, home = self.header.parent_session, self.session.home
         if not (missing and self.header.is_seeded and parent_id and home) or parent_id in self._lineage:
             return
-        known = chain((stored.session for stored in list_logs(home)), all_backups(home, lambda _: None))
+        known = chain((stored.session for stored in list_logs(home)), all_backups(home, pass_over))
         try:
             parent = History(next(session for session in known if session.id == parent_id), self._lineage)
         except (StopIteration, LogError):
@@ -128,15 +128,7 @@ class History:
 
 def open_history(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> History:
     """`name` is what `find_session` takes, or the id of a session that DSH has deleted and that has backups."""
-    try:
-        return History(find_session(name, home))
-    except RefusedError as error:
-        if error.code != "no-session":
-            raise
-        deleted = match_session(os.fspath(name), all_backups(resolve_home(home), lambda _: None))
-        if deleted is None:
-            raise
-    return History(deleted)
+    return History(find_backed_up(name, home))
 
 
 class _Cursor:

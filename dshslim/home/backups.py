@@ -1,11 +1,12 @@
 """Read the backups in `<home>/dshslim/backups/<session>/<number>-<time>/`."""
 
+import os
 import re
 from pathlib import Path
 
 from msgspec import Struct
 
-from dshslim.errors import RefusedError
+from dshslim.errors import DshslimError, RefusedError
 from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home
 from dshslim.home.manifest import Digest, Manifest, read_manifest
 from dshslim.log import layout
@@ -27,6 +28,10 @@ class Backup(Struct, frozen=True):
     @property
     def digest(self) -> Digest:
         return self.manifest.files[self.manifest.log]
+
+
+def pass_over(_: DshslimError) -> None:
+    """For work that an unreadable backup must not hold up."""
 
 
 def backups_root(home: Path) -> Path:
@@ -59,13 +64,13 @@ def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session
     return found
 
 
-def find_backed_up(name: str, home: str | None = None) -> Session:
+def find_backed_up(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> Session:
     """Like `find_session`, but also finds a deleted session by its backups. Its log is then where it would belong."""
     try:
         return find_session(name, home)
     except RefusedError as error:
         root = resolve_home(home)
-        gone = match_session(name, all_backups(root, lambda _: None)) if error.code == "no-session" else None
+        gone = match_session(os.fspath(name), all_backups(root, pass_over)) if error.code == "no-session" else None
         if gone is None:
             raise
     # One log in the other encoding would stop DSH from opening any session.

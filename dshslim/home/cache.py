@@ -7,7 +7,7 @@ from typing import Any
 from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
 from dshslim.log.durable import sync_folder, write_whole
-from dshslim.log.jsontext import Json, dumps, loads
+from dshslim.log.jsontext import Json, dig, dumps, loads
 from dshslim.rewrite.closers import closers
 from dshslim.rewrite.inherited import blocking_errors
 from dshslim.session.index import Index
@@ -33,12 +33,6 @@ def read_json(path: Path | None) -> Any:
         return loads(path.read_bytes()) if path else None
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-
-
-def dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def legacy_records(home: Path) -> Json:

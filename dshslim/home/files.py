@@ -32,6 +32,10 @@ def starts_with(path: Path, digest: Digest) -> bool:
     return path.stat().st_size >= digest.bytes and digest_of(path, digest.bytes) == digest
 
 
+def has_digest(path: Path, digest: Digest) -> bool:
+    return path.stat().st_size == digest.bytes and starts_with(path, digest)
+
+
 def copy_verified(source: Path, target: Path) -> Digest:
     """Copy, sync and read back. `target` exists already, with its mode."""
     with synced(target) as file:

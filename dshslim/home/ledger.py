@@ -6,16 +6,11 @@ log itself says which of the two happened. Every swap settles that first, so at 
 
 from msgspec.structs import replace
 
-from dshslim.errors import DshslimError
-from dshslim.home.backups import Backup, list_backups
+from dshslim.home.backups import Backup, list_backups, pass_over
 from dshslim.home.files import starts_with
 from dshslim.home.locate import OnProblem, Session
 from dshslim.home.manifest import MANIFEST_NAME, Swap, encode_manifest
 from dshslim.log.durable import write_whole
-
-
-def pass_over(_: DshslimError) -> None:
-    """For work that an unreadable backup must not hold up."""
 
 
 def judged_backups(session: Session, on_problem: OnProblem | None = None) -> list[Backup]:

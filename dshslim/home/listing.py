@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError
 from dshslim.home import cache
-from dshslim.home.backups import list_backups
+from dshslim.home.backups import list_backups, pass_over
 from dshslim.home.lease import in_use
-from dshslim.home.ledger import latest_swap, pass_over
+from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import StoredLog, list_logs, require_sessions
-from dshslim.log.jsontext import Json
+from dshslim.log.jsontext import Json, dig
 from dshslim.log.reader import LogFile
 
 
@@ -65,9 +65,9 @@ def _listed(stored: StoredLog, legacy: Json) -> Listed:
         what = f"{session.log} is the session {header.id} in a folder of another name, so DSH lists no session at all"
         raise LogError("stray-copy", what, "Move that folder out of the sessions folder.")
     record = cache.cached_record(session, legacy)
-    rows = cache.dig(record, "rows") if cache.dig(record, "identity", "createdAt") == header.created_at else None
-    title = cache.dig(rows, "title", "val")
-    tokens, window = _context(cache.dig(rows, "contextPressure", "val"))
+    rows = dig(record, "rows") if dig(record, "identity", "createdAt") == header.created_at else None
+    title = dig(rows, "title", "val")
+    tokens, window = _context(dig(rows, "contextPressure", "val"))
     if tokens is None and (latest := latest_swap(list_backups(session, pass_over))):
         swap = latest[1]
         if swap.promise and swap.installed.bytes == stored.stat.st_size:
@@ -89,7 +89,7 @@ def _listed(stored: StoredLog, legacy: Json) -> Listed:
 def _context(gauge: Any) -> tuple[int | None, int | None]:
     """DSH's gauge: the last request's usage, plus what the surface has gained since."""
     fields = ("pressureTokens", "surfaceTokens", "sampledSurfaceTokens", "contextWindow")
-    used, now, then, window = (value if type(value := cache.dig(gauge, key)) is int else None for key in fields)
+    used, now, then, window = (value if type(value := dig(gauge, key)) is int else None for key in fields)
     if used is not None and now is not None and then is not None:
         used = max(0, used + now - then)
     return used, window or None

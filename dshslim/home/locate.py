@@ -69,9 +69,8 @@ def list_logs(home: Path, on_problem: OnProblem | None = None) -> list[StoredLog
 
 
 def live_log(folder: Path) -> Path | None:
-    """The highest generation in a session's folder, which is the only one that DSH reads."""
-    logs = [(number, name) for name in os.listdir(folder) if (number := layout.generation(name)) is not None]
-    return folder / max(logs)[1] if logs else None
+    name = layout.live_name(os.listdir(folder))
+    return folder / name if name else None
 
 
 def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> Session:

@@ -10,7 +10,8 @@ from dshslim.home.install import OnStep, describe, quietly, staged_log
 from dshslim.home.lease import await_release
 from dshslim.home.locate import Session
 from dshslim.home.slim import Swapped, require_dsh_resumes, verify_swapped
-from dshslim.home.swap import PreparedSwap, SwapPreview, figures
+from dshslim.home.swap import PreparedSwap, SwapPreview
+from dshslim.rewrite.preview import figures
 from dshslim.rewrite.repair.execute import write_repaired
 from dshslim.rewrite.repair.report import RepairReport
 from dshslim.session.scan import Progress, open_log

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError
-from dshslim.home.backups import Backup
+from dshslim.home.backups import Backup, pass_over
 from dshslim.home.files import discard_folder
-from dshslim.home.ledger import judged_backups, next_undo, pass_over
+from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
 from dshslim.session.clock import day_of
 from dshslim.session.index import Index

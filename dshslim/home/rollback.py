@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,19 +10,19 @@ from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.home import cache
-from dshslim.home.backups import Backup, numbered_folders, shelf_of
-from dshslim.home.files import convert, copy_verified, digest_of, explained, starts_with, stat_of
+from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
+from dshslim.home.files import convert, copy_verified, digest_of, explained, has_digest, starts_with, stat_of
 from dshslim.home.install import OnStep, describe, install, quietly, staged_log
 from dshslim.home.lease import await_release, lease
-from dshslim.home.ledger import judged_backups, latest_swap, next_undo, pass_over
+from dshslim.home.ledger import judged_backups, latest_swap, next_undo
 from dshslim.home.locate import Session, list_logs, live_log
 from dshslim.home.manifest import Swap, read_manifest
 from dshslim.home.newer import in_words, missing_from, substantial
-from dshslim.home.swap import figures, open_if_readable
+from dshslim.home.swap import open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
-from dshslim.rewrite.graft import cannot_graft, inverted, is_upload_marker, write_grafted
+from dshslim.rewrite.graft import as_runs, cannot_graft, inverted, is_upload_marker, write_grafted
 from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.preview import Figures
+from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -167,7 +166,7 @@ def _graft_newer(session: Session, backup: Backup, live: Index | None, stage: Pa
     """Stage the backup with all that came after it, and count those turns. None if nothing came after it."""
     swap = backup.manifest.swap
     if swap and starts_with(session.log, swap.stable):
-        if session.log.stat().st_size == swap.installed.bytes and starts_with(session.log, swap.installed):
+        if has_digest(session.log, swap.installed):
             return None
         if live is None:
             raise cannot_graft("the live log cannot be read")
@@ -176,7 +175,7 @@ def _graft_newer(session: Session, backup: Backup, live: Index | None, stage: Pa
             return None
         with open_log(backup.log) as restored:
             return write_grafted(restored, live, swap.seq_runs, swap.events, stage, compress=session.compressed)
-    if session.log.stat().st_size == backup.digest.bytes and starts_with(session.log, backup.digest):
+    if has_digest(session.log, backup.digest):
         return None
     if live is None:
         raise cannot_graft("the live log cannot be read")
@@ -218,8 +217,5 @@ def _describe(session: Session, backup: Backup, live: Index | None, new: Index, 
     runs = inverted(swap.seq_runs)
     if is_grafted:
         moved = [seq for seq in range(swap.events, len(live)) if not is_upload_marker(live.type_of(seq))]
-        pairs = enumerate(moved, len(new) - len(moved))
-        for _, group in groupby(pairs, key=lambda pair: pair[1] - pair[0]):
-            run = list(group)
-            runs.append((*run[0], len(run)))
+        runs += as_runs(enumerate(moved, len(new) - len(moved)))
     return replace(describe(new, None), seq_runs=runs)

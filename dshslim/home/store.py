@@ -10,10 +10,10 @@ from datetime import UTC
 from pathlib import Path
 
 from dshslim.home import cache
-from dshslim.home.backups import Backup, numbered_folders, shelf_of
+from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
 from dshslim.home.files import clear_leftovers, copy_verified, digest_of, explained
 from dshslim.home.lease import taking_turns
-from dshslim.home.ledger import judged_backups, next_undo, pass_over
+from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, Digest, Manifest, Swap, encode_manifest
 from dshslim.home.retired import retired_path

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from dshslim.check.compare import compare
 from dshslim.errors import LogError, RefusedError
-from dshslim.home.backups import Backup
-from dshslim.home.files import convert, copy_verified, digest_of, explained, starts_with
+from dshslim.home.backups import Backup, pass_over
+from dshslim.home.files import convert, copy_verified, digest_of, explained, has_digest, starts_with
 from dshslim.home.install import OnStep, describe, install, quietly, staged_log
 from dshslim.home.lease import await_release
-from dshslim.home.ledger import judged_backups, latest_swap, pass_over
+from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.newer import before_late_markers, in_words, missing_from, substantial
@@ -22,7 +22,7 @@ from dshslim.log import layout
 from dshslim.log.reader import LogFile
 from dshslim.rewrite.graft import SeqRuns, inverted
 from dshslim.rewrite.inherited import own_errors
-from dshslim.rewrite.preview import Figures
+from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -43,10 +43,6 @@ class PreparedSwap(Struct, frozen=True):
 
     def apply(self, *, reason: str = "swap", wait: bool = False, on_step: OnStep = quietly) -> Backup:
         return install(self.session, self.stage, self.seen, self.record, reason=reason, wait=wait, on_step=on_step)
-
-
-def figures(index: Index) -> Figures:
-    return Figures(index.log.size, len(index), len(index.turns), index.context_tokens)
 
 
 @contextlib.contextmanager
@@ -127,7 +123,7 @@ def _way_back(session: Session, new: Index, live: Index | None) -> SeqRuns | Non
     if latest is None or live is None or live.faults:
         return None
     backup, swap = latest
-    is_displaced = new.log.size == backup.digest.bytes and starts_with(new.log.path, backup.digest)
+    is_displaced = has_digest(new.log.path, backup.digest)
     if is_displaced and starts_with(session.log, swap.stable) and not substantial(live, swap.events):
         return inverted(swap.seq_runs)
     return None

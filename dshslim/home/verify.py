@@ -9,10 +9,10 @@ from dshslim.check.derive import derive_check
 from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import LogError, RefusedError
 from dshslim.home import cache
-from dshslim.home.backups import Backup
+from dshslim.home.backups import Backup, pass_over
 from dshslim.home.files import explained, starts_with
 from dshslim.home.lease import lease
-from dshslim.home.ledger import judged_backups, latest_swap, pass_over
+from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of

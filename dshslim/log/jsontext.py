@@ -35,6 +35,13 @@ def dumps(value: Any) -> bytes:
         raise too_deep() from None
 
 
+def dig(value: Any, *keys: str) -> Any:
+    """The value below these keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def mask_lone_surrogates(line: bytes) -> bytes:
     """The line with U+FFFD for each lone surrogate, which msgspec can decode."""
     if not _SURROGATE.search(line):

@@ -1,6 +1,7 @@
 """The names under which DSH keeps a log: `sessions/<project>/<id>/session.v4.jsonl.zstd`."""
 
 import re
+from collections.abc import Iterable
 
 _GENERATION = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(\.zstd)?")
 _PROJECT = re.compile(r"--.+--|_no-cwd")
@@ -15,6 +16,12 @@ def generation(name: str) -> int | None:
     """The format version that DSH reads from a file name, if it takes the file for a log."""
     match = _GENERATION.fullmatch(name)
     return int(match[1] or 0) if match else None
+
+
+def live_name(names: Iterable[str]) -> str | None:
+    """The highest generation among a folder's files, which is the only one that DSH reads."""
+    logs = [(number, name) for name in names if (number := generation(name)) is not None]
+    return max(logs)[1] if logs else None
 
 
 def is_project_folder(name: str) -> bool:

@@ -1,7 +1,7 @@
 """Undo a cut without losing what was said since: move the newer events onto the end of the restored log."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -39,8 +39,12 @@ def seq_runs(original: Index, installed: Index) -> SeqRuns:
         for index in (installed, original)
     ]
     pairs |= dict(zip(*carried, strict=False))
+    return as_runs(sorted(pairs.items()))
+
+
+def as_runs(pairs: Iterable[tuple[int, int]]) -> SeqRuns:
     runs: SeqRuns = []
-    for new, old in sorted(pairs.items()):
+    for new, old in pairs:
         if runs and (new, old) == (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]):
             runs[-1] = (*runs[-1][:2], runs[-1][2] + 1)
         else:

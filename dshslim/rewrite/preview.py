@@ -10,6 +10,7 @@ from dshslim.rewrite.plan import Plan
 from dshslim.session.clock import day_of
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
+from dshslim.session.positions import seqs_at
 from dshslim.session.state import context_window
 
 
@@ -52,20 +53,25 @@ class Preview(Struct, frozen=True):
     warnings: list[str]
 
 
+def figures(index: Index) -> Figures:
+    return Figures(index.log.size, len(index), len(index.turns), index.context_tokens)
+
+
 def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> Preview:
     """`size` is that of the new log; dates are in `zone`, or local."""
     days, options = _dropped_days(index, plan, zone), plan.options
     title = index.last_of("session/title")
+    cited = () if title is None else seqs_at(index.payload(title), ("messageSeqs", "*"))
     return Preview(
         session=index.header.id,
-        before=Figures(index.log.size, len(index), len(index.turns), index.context_tokens),
+        before=figures(index),
         after=Figures(size, plan.seqs.events, plan.turns_kept, plan.tokens),
         window=context_window(index),
         context_changes=_changes_context(index, plan),
         user_messages_leaving=sum(day.leaving_context for day in days),
         dropped_days=days,
         carried={label: len(seqs) for label, seqs in plan.carried.items()},
-        title_pinned=title is not None and 0 <= max(_cited(index, title), default=-1) < plan.seqs.cut,
+        title_pinned=0 <= max(cited, default=-1) < plan.seqs.cut,
         checkpoint=_checkpoint_facts(plan),
         events_externalized=len(plan.externalized),
         external_dir=str(options.external_dir) if plan.externalized else None,
@@ -73,12 +79,6 @@ def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> 
         stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
         warnings=[*_kept_warnings(index, plan), *plan.warnings],
     )
-
-
-def _cited(index: Index, title: int) -> list[int]:
-    payload = index.payload(title)
-    cited = payload.get("messageSeqs") if isinstance(payload, dict) else None
-    return [seq for seq in cited if type(seq) is int] if isinstance(cited, list) else []
 
 
 def _changes_context(index: Index, plan: Plan) -> bool:

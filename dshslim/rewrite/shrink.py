@@ -8,7 +8,7 @@ from dshslim.log.durable import make_private_folder, write_whole
 from dshslim.log.jsontext import Json, dumps
 from dshslim.log.rows import Row
 from dshslim.session.content import MOVED_END_CHARS, MOVED_META_KEY, moved_stub, read_moved, stored_form, usage_in
-from dshslim.session.folds.inbox import inbox_before
+from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import Index
 
 Store = Callable[[str], Path]
@@ -39,7 +39,7 @@ def file_store(folder: Path) -> Store:
 
 def candidates(index: Index, threshold: int) -> Iterator[int]:
     """The events that may hold a text to move. Input that is still queued stays as the user sent it."""
-    queued = {item.seq for queue in inbox_before(index, len(index)).values() for item in queue}
+    queued = queued_seqs(index)
     for seq, size in enumerate(index.sizes):
         if size > threshold and index.type_of(seq) in _HOLDERS and seq not in queued and not index.is_checkpoint(seq):
             yield seq

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dshslim.log.jsontext import dig
 from dshslim.log.rows import parse_row
 from dshslim.session.catalog import KIND, TABLE, Carry
 from dshslim.session.folds.inbox import inbox_before
@@ -101,8 +102,7 @@ def _payload(index: Index, seq: int | None) -> Any:
 
 
 def _last_field(index: Index, event_type: str, key: str) -> Any:
-    payload = _payload(index, index.last_of(event_type))
-    return payload.get(key) if isinstance(payload, dict) else None
+    return dig(_payload(index, index.last_of(event_type)), key)
 
 
 def _without_positions(index: Index, seq: int) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 from dshslim.errors import InUseError, RefusedError
 from dshslim.history.recall import recall_hint
+from dshslim.home.backups import pass_over
 from dshslim.home.files import starts_with
 from dshslim.home.install import Step
 from dshslim.home.lease import in_use
-from dshslim.home.ledger import judged_backups, latest_swap, pass_over
+from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.newer import substantial
 from dshslim.home.slim import Slim, prepare_slim

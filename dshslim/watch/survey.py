@@ -67,8 +67,7 @@ def _refuse_damage(index: Index, session: Session) -> None:
 
 @lru_cache(maxsize=32)  # nearly all folders hold the same names
 def _live_name(names: tuple[str, ...]) -> str | None:
-    logs = [(number, name) for name in names if (number := layout.generation(name)) is not None]
-    return max(logs)[1] if logs else None
+    return layout.live_name(names)
 
 
 def _subfolders(folder: str) -> list[os.DirEntry[str]]:

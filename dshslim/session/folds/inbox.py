@@ -22,6 +22,11 @@ def inbox_before(index: Index, seq: int) -> Queues:
     return replay_inbox(splice for splice in index.splices if splice.seq < seq)
 
 
+def queued_seqs(index: Index) -> set[int]:
+    """The splices that hold input which is still waiting."""
+    return {item.seq for queue in inbox_before(index, len(index)).values() for item in queue}
+
+
 class InboxFold(Fold):
     def __init__(self, index: Index) -> None:
         super().__init__(index)
