@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from dshslim.analyze.breakdown import count_events
 from dshslim.analyze.gist import gist, turn_number
-from dshslim.check.derive import visible_seqs
 from dshslim.log import layout
 from dshslim.log.header import VERSION, Header
 from dshslim.log.jsontext import dig
@@ -81,7 +80,7 @@ def overview(index: Index) -> Overview:
         events=count_events(index),
         turns=len(index.turns),
         turns_dropped_earlier=index.opening.turns_dropped if index.opening else 0,
-        visible_messages=len(visible_seqs(index)),
+        visible_messages=len(index.visible_seqs()),
         tokens=index.context_tokens,
         window=context_window(index),
         first_activity=index.times[index.turns[0].start] if index.turns else None,

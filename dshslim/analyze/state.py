@@ -109,7 +109,7 @@ def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
     end = len(index)
     match name:
         case "system/message":
-            return [seq for seq in index.surface if index.kinds[seq] == KIND[name] and index.tokens[seq]]
+            return [seq for seq in index.visible_seqs() if index.kinds[seq] == KIND[name]]
         case "agent/inbox/spliced":
             return sorted(queued_seqs(index))
         case "session/end-seed":

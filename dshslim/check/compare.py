@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from dshslim.check.derive import visible_seqs
 from dshslim.check.difference import Difference, explain
 from dshslim.check.transcript import Alignment, align
 from dshslim.log.jsontext import loads
@@ -65,7 +64,7 @@ def _state_differences(original: Index, cut: Index, ignored_types: frozenset[str
 
 def _talk(index: Index, start: int) -> list[int]:
     """The visible messages from `start` on, apart from prompts and checkpoints."""
-    seqs = (seq for seq in visible_seqs(index) if index.kinds[seq] != _SYSTEM and index.origin(seq) >= start)
+    seqs = (seq for seq in index.visible_seqs() if index.kinds[seq] != _SYSTEM and index.origin(seq) >= start)
     return [seq for seq in seqs if not (index.is_checkpoint(seq) and (seq in index.replaced or seq < start))]
 
 
@@ -93,7 +92,7 @@ def _summary_differences(original: Index, cut: Index) -> Iterator[Difference]:
 
 
 def _is_same_context(original: Index, cut: Index, alignment: Alignment) -> bool:
-    before, after = visible_seqs(original), visible_seqs(cut)
+    before, after = original.visible_seqs(), cut.visible_seqs()
     return len(before) == len(after) and all(
         (alignment.pairs.get(old) == new and old not in alignment.texts_moved and not original.is_checkpoint(old))
         or original.message(old)["content"] == cut.message(new)["content"]

@@ -35,15 +35,10 @@ class DeriveReport(Struct, frozen=True):
     messages: list[DerivedMessage]
 
 
-def visible_seqs(index: Index) -> list[int]:
-    """The surface without its empty messages, which DSH does not send."""
-    return [seq for seq in index.surface if index.tokens[seq]]
-
-
 def derive_check(index: Index, *, listed: bool = True, whole: bool = False) -> DeriveReport:
     """`listed` gives each message's first words, and `whole` its content too."""
     index = as_dsh_reads(index)
-    seqs = visible_seqs(index)
+    seqs = index.visible_seqs()
     faults = [found for found in index.faults if found.weight is Weight.FATAL or found.code in _CONTEXT_CODES]
     described = {seq: _describe(index, seq, whole) for seq in sorted(seqs)} if listed else {}
     return DeriveReport(

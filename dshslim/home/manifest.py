@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from dshslim.errors import RefusedError
-from dshslim.log.jsontext import dumps, loads
+from dshslim.log.jsontext import dig, dumps, loads
 
 MANIFEST_NAME = "manifest.json"
 VERSION = 1
@@ -68,7 +68,7 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_NAME
     try:
         document = loads(path.read_bytes())
-        version = document.get("version") if isinstance(document, dict) else None
+        version = dig(document, "version")
         if isinstance(version, int) and version > VERSION:
             what = f"{path} has version {version}; this dshslim reads version {VERSION}"
             raise RefusedError("newer-backup", what, "Upgrade dshslim.")

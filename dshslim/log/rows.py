@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct
 
-from dshslim.log.jsontext import dumps, loads
+from dshslim.log.jsontext import dig, dumps, loads
 
 _LEADING_TURN = re.compile(rb'\{"turn":(\d+)(?=[,}])')
 
@@ -37,8 +37,7 @@ class Row(Struct, forbid_unknown_fields=True, rename="camel"):
     def turn(self) -> int | None:
         if leading := _LEADING_TURN.match(memoryview(self.data)):
             return int(leading[1])
-        payload = self.payload()
-        turn = payload.get("turn") if isinstance(payload, dict) else None
+        turn = dig(self.payload(), "turn")
         return turn if type(turn) is int else None
 
     def set_turn(self, turn: int) -> None:

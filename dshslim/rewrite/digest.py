@@ -7,7 +7,7 @@ from datetime import UTC
 
 from msgspec import Struct
 
-from dshslim.log.jsontext import loads, well_formed
+from dshslim.log.jsontext import dig, loads, well_formed
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
 from dshslim.session.content import REQUEST_SOURCES, text_of
@@ -204,7 +204,7 @@ def _touched_by(content: list[dict[str, object]]) -> Iterator[tuple[str, str]]:
 
 def _open_todos(index: Index, seq: int) -> str:
     payload = index.payload(seq)
-    todos = payload.get("todos") if isinstance(payload, dict) else None
+    todos = dig(payload, "todos")
     items = [todo for todo in todos if isinstance(todo, dict)] if isinstance(todos, list) else []
     return "; ".join(str(todo.get("content")) for todo in items if todo.get("status") != "completed")
 

@@ -83,7 +83,7 @@ def _narrow_records(index: Index, cut: int, result: SurfaceCut) -> None:
 
 def visible_turns(index: Index) -> int:
     """How many turns must stay for the model to see what it sees now. The last turn always does."""
-    nodes = [seq for seq in index.surface if index.tokens[seq] and index.kinds[seq] != _SYSTEM]
+    nodes = [seq for seq in index.visible_seqs() if index.kinds[seq] != _SYSTEM]
     if nodes and index.is_checkpoint(nodes[0]):
         del nodes[0]  # the opening turn can hold one checkpoint
     oldest = min((_newest_root(index, seq) for seq in nodes), default=len(index))

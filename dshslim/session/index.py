@@ -131,6 +131,11 @@ class Index:
     def errors(self) -> list[Fault]:
         return [found for found in self.faults if found.is_error]
 
+    @property
+    def own_from(self) -> int:
+        """The events before this seq were inherited from the session that this one is a fork of."""
+        return self.fork_markers[-1] if self.fork_markers else 0
+
     @cached_property
     def rates(self) -> Rates:
         if self.opening is None:
@@ -155,6 +160,10 @@ class Index:
     def last_of(self, event_type: str, before: int | None = None) -> int | None:
         seq = self.kinds.rfind(KIND[event_type], 0, before)
         return seq if seq >= 0 else None
+
+    def visible_seqs(self) -> list[int]:
+        """The surface without its empty messages, which DSH does not send."""
+        return [seq for seq in self.surface if self.tokens[seq]]
 
     def turn_at(self, seq: int) -> Turn | None:
         """The last turn that starts at or before the event."""

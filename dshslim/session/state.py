@@ -41,8 +41,9 @@ def pending_choice(index: Index, before: int) -> int | None:
 
 def open_questions(index: Index, before: int) -> list[list[int]]:
     """The events of each question that the user may still answer. A fork does not inherit them."""
-    own_from = index.fork_markers[-1] if index.fork_markers else 0
-    asked = (question for question in index.questions if own_from <= question.events[0] <= question.events[-1] < before)
+    asked = (
+        question for question in index.questions if index.own_from <= question.events[0] <= question.events[-1] < before
+    )
     return [question.events for question in asked if question.answered is None or question.answered >= before]
 
 
@@ -64,14 +65,14 @@ def title(index: Index) -> str | None:
 
 def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> dict[str, Any]:
     """Everything that a user would notice losing, under the table's labels. Equal for a log and its cut."""
-    end, own_from = len(index), index.fork_markers[-1] if index.fork_markers else 0
+    end = len(index)
     state: dict[str, Any] = {}
     for row in TABLE:
         if row.carry in (Carry.FIRST, Carry.LAST):
             state[row.label] = _payload(index, next(iter(in_force(index, row.name, end)), None))
         elif row.carry is Carry.ALL:
             state[row.label] = [
-                {"own": seq >= own_from, "data": index.payload(seq)} for seq in in_force(index, row.name, end)
+                {"own": seq >= index.own_from, "data": index.payload(seq)} for seq in in_force(index, row.name, end)
             ]
     return state | {
         "title": title(index),
@@ -85,9 +86,7 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
             for target, queue in inbox_before(index, end).items()
         },
         "system prompt": [
-            index.message(seq)["content"]
-            for seq in index.surface
-            if index.kinds[seq] == KIND["system/message"] and index.tokens[seq]
+            index.message(seq)["content"] for seq in index.visible_seqs() if index.kinds[seq] == KIND["system/message"]
         ],
         "other state": [
             _without_positions(index, seq)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from dshslim.log.jsontext import Json, dumps
+from dshslim.log.jsontext import Json, dig, dumps
 
 OVERHEAD = 4
 # DeepSeek's published rule of thumb is 0.6 tokens for a Chinese character, of which the estimate counts 0.25.
@@ -82,7 +82,7 @@ def price_message(message: Json) -> tuple[int, int]:
 
 
 def _priced_texts(block: Any) -> list[str]:
-    kind = block.get("type") if isinstance(block, dict) else None
+    kind = dig(block, "type")
     if kind in ("text", "reasoning"):
         return [str(block.get("text", ""))]
     if kind == "tool-call":

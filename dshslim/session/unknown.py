@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
+from dshslim.log.jsontext import dig
 from dshslim.session.decode import OddEvent
 
 KeyPath = tuple[str | int, ...]
@@ -33,7 +34,7 @@ class Unknown(Struct, frozen=True):
 
 
 def describe(event: OddEvent) -> Unknown:
-    turn = event.data.get("turn") if isinstance(event.data, dict) else None
+    turn = dig(event.data, "turn")
     suspects = _suspects(event.data, event.seq)
     if event.source_event_seqs is not UNSET or isinstance(event.surface_op, dict):
         suspects.append(Suspect(("sourceEventSeqs",), event.seq, is_sure=False))

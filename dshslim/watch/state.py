@@ -9,7 +9,7 @@ from msgspec import Struct
 from dshslim.errors import RefusedError
 from dshslim.home.install import replace_log
 from dshslim.log.durable import hand_over, staged
-from dshslim.log.jsontext import dumps, loads
+from dshslim.log.jsontext import dig, dumps, loads
 from dshslim.watch.records import Action, Note, Pass, Record
 from dshslim.watch.settings import Settings
 
@@ -47,7 +47,7 @@ def load(home: Path, kind: type[Stored], problems: list[Note]) -> Stored:
     path = _path(home, kind)
     try:
         document = loads(path.read_bytes())
-        version = document.get("version") if isinstance(document, dict) else None
+        version = dig(document, "version")
         if not isinstance(version, int) or version <= VERSION:
             return msgspec.convert(document, kind)
     except FileNotFoundError:

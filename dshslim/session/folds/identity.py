@@ -54,15 +54,15 @@ class IdentityFold(Fold):
         index = self.index
         self._check_header()
         if index.header.is_seeded != bool(index.fork_markers):
-            seq = index.fork_markers[-1] if index.fork_markers else 0
-            self.report("fork-marker", seq, "the header's isSeeded and the inherited session/end-seed disagree")
-        inherited = index.fork_markers[-1] if index.fork_markers else 0
+            self.report(
+                "fork-marker", index.own_from, "the header's isSeeded and the inherited session/end-seed disagree"
+            )
         for seq in self._foreign_uploads:
-            if seq >= inherited or index.header.parent_session is None:
+            if seq >= index.own_from or index.header.parent_session is None:
                 self.report("upload-marker", seq, "the upload marker names another session")
         seen = set()
         for seq, child in self._children:
-            if seq < inherited:
+            if seq < index.own_from:
                 continue
             if not _is_child(child) or child["childId"] in seen:
                 self.report("subagent-catalog", seq, "the subagent is listed twice or its entry is not valid")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from dshslim.log.jsontext import dig
 from dshslim.log.models import Count, Event, Message, Name, Payload, Reply, StepMessage, ToolResult
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
@@ -160,15 +161,10 @@ def _fits_a_prompt(block: dict[str, Any]) -> bool:
 
 
 def _defines_once(payload: Any, name: str) -> bool:
-    header = payload.get("header") if isinstance(payload, dict) else None
-    tools = header.get("tools") if isinstance(header, dict) else None
-    if isinstance(tools, list) and None in tools:
+    tools = dig(payload, "header", "tools")
+    if not isinstance(tools, list) or None in tools:
         return False
-    found = (
-        [tool for tool in tools if isinstance(tool, dict) and tool.get("name") == name]
-        if isinstance(tools, list)
-        else []
-    )
+    found = [tool for tool in tools if dig(tool, "name") == name]
     return (
         len(found) == 1
         and isinstance(found[0].get("description"), str)

@@ -68,7 +68,7 @@ class SendableFold(Fold):
         index = self.index
         if index.errors:  # a lost result or input has been reported for what it is
             return
-        sent = [seq for seq in index.surface if index.tokens[seq]]
+        sent = index.visible_seqs()
         roles = "".join((TABLE[index.kinds[seq]].role or "?")[0] for seq in sent)
         for found in re.finditer("(?<=a)[sd]+a", roles):  # assistant, system or developer, assistant
             self.report(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dshslim.log.jsontext import dig
 from dshslim.log.models import Event, InStep, InTurn, TurnEnd
 from dshslim.session.catalog import TABLE
 from dshslim.session.decode import OddEvent
@@ -82,7 +83,7 @@ class TurnFold(Fold):
             self.report("turn-order", event.seq, f"turn {number} ends, but turn {self.turn} is open")
         elif self.step is not None:
             self.report("step-order", event.seq, f"turn {number} ends while step {self.step} is open")
-        kind = reason.get("kind") if isinstance(reason, dict) else None
+        kind = dig(reason, "kind")
         if reason is None and self._is_subagent:  # DSH times a subagent's turns by their reasons
             self.report("bad-payload", event.seq, f"turn {number} of a subagent ends without a reason")
         if not isinstance(kind, str):
