@@ -1,0 +1,148 @@
+"""What can go from a kept event while the model's view stays the same: replay streams, and what a compaction hid."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, UnsetType
+
+from dshslim.log.jsontext import Json, dig, dumps, loads
+from dshslim.session.catalog import KIND
+from dshslim.session.content import text_block
+from dshslim.session.index import Index
+
+# Stored in users' logs: a new wording must go on recognising this one.
+EMPTIED_NOTE = "[dshslim emptied this after a compaction hid it. The session's backup has the original.]"
+_EMPTIED_TEXT = re.compile(rf"(?:\[[\w-]+\]\n)*{re.escape(EMPTIED_NOTE)}(?:\n\[[\w-]+\])*")
+# Less is not worth a note, and DSH knows some of its own short results by their exact text.
+_SHORTEST = 256
+_ASK = "ask_user_question"  # its results are the user's words, and DSH reads them back
+_STREAM_KEY = b'"stream":'
+_REPLY, _ATTEMPT, _RESULT = KIND["assistant/message"], KIND["assistant/attempt"], KIND["tool/result"]
+
+
+def is_emptied(text: str) -> bool:
+    """Whether a message's text, with a line such as `[image]` for each other block, is only the note."""
+    return _EMPTIED_TEXT.fullmatch(text) is not None
+
+
+class _Streamed(Struct, gc=False):
+    stream: Raw
+    usage: Raw | UnsetType = UNSET
+
+
+class _StreamedEvent(Struct, gc=False):
+    data: _Streamed
+
+
+_decode_streamed = msgspec.json.Decoder(_StreamedEvent).decode
+
+
+def spare_streams(index: Index, start: int) -> list[int]:
+    """The events from `start` on that have a stream. DSH's token meter prices the last reply by its stream."""
+    last_reply, sizes = index.last_of("assistant/message"), index.stream_bytes
+    return [seq for seq in range(start, len(index)) if sizes[seq] > len("[]") and seq != last_reply]
+
+
+def without_stream(line: bytes, kind: int) -> bytes:
+    """A reply or attempt with only that of its stream which is recorded nowhere else: usage, and why it failed."""
+    if kind == _REPLY and (emptied := _cut_out_stream(line)):
+        return emptied
+    event = loads(line)
+    data = event["data"]
+    needed = ("usage", "finish") if kind == _ATTEMPT else () if "usage" in data else ("usage",)
+    if not isinstance(data["stream"], list):
+        return line
+    kept = [record for record in data["stream"] if dig(record, "chunk", "type") in needed]
+    return line if kept == data["stream"] else dumps(event | {"data": data | {"stream": kept}}) + b"\n"
+
+
+def _cut_out_stream(line: bytes) -> bytes | None:
+    """The usual case, without building the stream's many small objects."""
+    try:
+        data = _decode_streamed(line).data
+    except msgspec.DecodeError:
+        return None
+    start = line.find(_STREAM_KEY) + len(_STREAM_KEY)
+    if data.usage is UNSET or not line.startswith(memoryview(data.stream), start):
+        return None
+    return b"".join((line[:start], b"[]", line[start + len(data.stream) :]))
+
+
+class Hidden:
+    """The tool output and reasoning that a compaction or its pruning took from the model."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        # What a plugin hid without a compaction's records, it may bring back.
+        spans = (span for seq, span in index.replaced.items() if index.is_checkpoint(seq) or seq - 1 in index.priced)
+        self._nodes = {node for span in spans for node in span} - {index.last_of("assistant/message")}
+        # DSH refuses a pruned result whose `meta` is not its original's, so all forms of a result go together.
+        self._origins = {index.origin(node) for node in self._nodes if index.kinds[node] == _RESULT}
+
+    def candidates(self, start: int) -> list[int]:
+        """The events from `start` on for which `empty` may find something."""
+        index = self._index
+        if not self._nodes:
+            return []
+        replies = (seq for seq in self._nodes if seq >= start and index.reasoning_bytes[seq] > _SHORTEST)
+        results = (seq for seq in index.seqs_of("tool/result", start) if index.origin(seq) in self._origins)
+        return sorted([*replies, *results, *index.seqs_of("tool/ptc-dispatch", start)])
+
+    def empty(self, seq: int, payload: Json) -> bool:
+        """Take what is hidden out of the event's payload, and say whether there was any."""
+        index = self._index
+        if index.kinds[seq] == _REPLY:
+            return seq in self._nodes and _empty_reasoning(payload["message"])
+        if index.kinds[seq] == _RESULT:
+            if (origin := index.origin(seq)) not in self._origins or self._answers_a_question(origin, payload):
+                return False
+            return any([seq in self._nodes and _empty_blocks(payload["message"], "text"), _empty_meta(payload)])
+        if index.type_of(seq) == "tool/ptc-dispatch" and payload.get("name") != _ASK:
+            is_hidden = self._result_of(seq, payload.get("rootCallId")) in self._origins
+            return is_hidden and any([_empty_blocks(payload, "text"), _empty_meta(payload)])
+        return False
+
+    def _answers_a_question(self, result: int, payload: Json) -> bool:
+        index, call_id = self._index, payload["message"].get("toolCallId")
+        calls = index.seqs_of("tool/call", index.last_of("assistant/message", result) or 0, result)
+        asking = (index.payload(seq) for seq in calls if _ASK.encode() in index.line(seq))
+        return any((call.get("name"), call.get("callId")) == (_ASK, call_id) for call in asking)
+
+    def _result_of(self, dispatch: int, call_id: Any) -> int | None:
+        index = self._index
+        results = index.seqs_of("tool/result", dispatch, next(index.seqs_of("step/end", dispatch), None))
+        return next((seq for seq in results if index.message(seq).get("toolCallId") == call_id), None)
+
+
+def _empty_blocks(holder: Json, kind: str) -> bool:
+    """One note takes the place of all blocks of this kind. The others stay: `image/offload` counts on the images."""
+    blocks = holder.get("content")
+    if not isinstance(blocks, list):
+        return False
+    places = [at for at, block in enumerate(blocks) if dig(block, "type") == kind]
+    if sum(len(dumps(blocks[at].get("text"))) for at in places) <= _SHORTEST:
+        return False
+    holder["content"] = [block for at, block in enumerate(blocks) if at not in places[1:]]
+    holder["content"][places[0]] = text_block(EMPTIED_NOTE) | {"type": kind}
+    return True
+
+
+def _empty_reasoning(message: Json) -> bool:
+    if not _empty_blocks(message, "reasoning"):
+        return False
+    # It may sign or repeat the reasoning, and a fork from before the compaction would send it beside the note.
+    message["source"].pop("replayState", None)
+    return True
+
+
+def _empty_meta(payload: Json) -> bool:
+    """A tool's `meta` is a second copy of its output, for the chat view. The list of changed files reads `path`."""
+    meta, path = payload.get("meta"), dig(payload, "meta", "path")
+    if len(dumps(meta)) <= _SHORTEST or meta == {"path": path}:
+        return False
+    if isinstance(path, str):
+        payload["meta"] = {"path": path}
+    else:
+        del payload["meta"]
+    return True
