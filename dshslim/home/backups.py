@@ -1,15 +1,17 @@
 """Read the backups in `<home>/dshslim/backups/<session>/<number>-<time>/`."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, RefusedError
+from dshslim.errors import DshslimError, LogError, RefusedError
 from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home
 from dshslim.home.manifest import Digest, Manifest, read_manifest
 from dshslim.log import layout
+from dshslim.log.reader import LogFile
 
 _FOLDER = re.compile(r"(\d+)-\d{8}T\d{6}Z")
 
@@ -62,6 +64,24 @@ def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session
             log = home / "sessions" / Path(newest.project).name / shelf.name / newest.log
             found[Session(layout.session_id(shelf.name), log, home)] = backups
     return found
+
+
+def next_order(home: Path) -> int:
+    """One more than any backup in the home has. Of each session, the newest has the highest."""
+    root, highest = backups_root(home), 0
+    for shelf in root.iterdir() if root.is_dir() else ():
+        for _, folder in reversed(numbered_folders(shelf)) if os.access(shelf, os.R_OK) else ():
+            with contextlib.suppress(RefusedError):
+                highest = max(highest, read_manifest(folder).order)
+                break
+    return highest + 1
+
+
+def session_created(log: Path) -> int | None:
+    """When the session in this log began, if its header can be read."""
+    with contextlib.suppress(LogError), LogFile(log) as opened:
+        return opened.header.created_at
+    return None
 
 
 def find_backed_up(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> Session:

@@ -24,7 +24,8 @@ from dshslim.home.promise import promise_of
 from dshslim.home.store import ABANDONED_SECONDS, Draft, drafted
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, staged, sync_folder
-from dshslim.rewrite.graft import SeqRuns, inverted, seq_runs, stable_bytes
+from dshslim.rewrite.graft import seq_runs, stable_bytes
+from dshslim.rewrite.runs import SeqRuns, inverted
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
@@ -50,7 +51,7 @@ def staged_log(session: Session) -> Iterator[Path]:
 
 
 def describe(new: Index, old: Index | None) -> Swap:
-    """What rollback and verify must know about the staged log `new`."""
+    """What rollback and verify must know about the staged log `new`. Give `old` only if no writer has the seq map."""
     whole, kept = digest_of(new.log.path), as_dsh_reads(new)
     stable = stable_bytes(kept)
     return Swap(

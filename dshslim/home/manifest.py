@@ -1,16 +1,19 @@
-"""What a backup's `manifest.json` holds. Every later release must read version 1."""
+"""What a backup's `manifest.json` holds. Every later release must read every version."""
 
+import hashlib
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
-from dshslim.log.jsontext import dig, dumps, loads
+from dshslim.log.jsontext import Json, dig, dumps, loads
 
 MANIFEST_NAME = "manifest.json"
-VERSION = 1
+VERSION = 2
+_V1_PERMISSIONS = {"permissions": "permission/preset", "sandbox": "sandbox/mode", "approval policy": "approval/policy"}
 
 Count = Annotated[int, Meta(ge=0)]
 FileName = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
@@ -29,7 +32,7 @@ class Promise(_Stored, frozen=True):
     """What `verify` holds an installed log to, as of its last installed event."""
 
     turns: Count
-    permissions: dict[str, Any]
+    permissions: dict[str, Any]  # by event type
     queued: dict[str, list[str]]
 
 
@@ -43,16 +46,22 @@ class Swap(_Stored, frozen=True):
     tokens: Count = 0
     window: int | None = None
     seq_runs: list[tuple[Count, Count, Count]] = []  # seq there, seq here, length
+    repairs: bool = False  # it is the mended form of the backed-up log
     restores: int | None = None  # for a rollback, the backup that it put back
+    restored_runs: list[tuple[Count, Count, Count]] = []  # for a rollback: seq there, seq in that backup, length
+    discards: bool = False  # for a rollback: it took along nothing that came after that backup
     next_undo: int | None = None  # for a rollback, the backup that one more would put back
     confirmed: bool = False  # until then, only the live log tells whether the swap took place
 
 
 class Manifest(_Stored, frozen=True, kw_only=True):
     version: int = VERSION
+    first_version: int = VERSION  # as which it was made; version 1 had no checksum
     session: str
+    session_created: int | None = None  # the header's `createdAt`, which tells apart two sessions with one id
     project: str  # the name of the project folder
     created: int  # milliseconds since the epoch
+    order: Count = 0  # counts up through the whole home, whatever the clock does
     reason: str
     log: FileName
     files: dict[FileName, Digest]
@@ -61,7 +70,13 @@ class Manifest(_Stored, frozen=True, kw_only=True):
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
-    return dumps(msgspec.to_builtins(manifest)) + b"\n"
+    document = msgspec.to_builtins(manifest)
+    return dumps(document | {"checksum": _checksum(document)}) + b"\n"
+
+
+def _checksum(document: Json) -> str:
+    """Of the values, so that an editor may indent the file."""
+    return hashlib.sha256(dumps(document)).hexdigest()
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -70,9 +85,14 @@ def read_manifest(folder: Path) -> Manifest:
         document = loads(path.read_bytes())
         version = dig(document, "version")
         if isinstance(version, int) and version > VERSION:
-            what = f"{path} has version {version}; this dshslim reads version {VERSION}"
+            what = f"{path} has version {version}; this dshslim reads up to version {VERSION}"
             raise RefusedError("newer-backup", what, "Upgrade dshslim.")
-        manifest = msgspec.convert(document, Manifest)
+        if version == 1:
+            manifest = _from_version_1(msgspec.convert(document, Manifest))
+        elif isinstance(document, dict) and document.pop("checksum", None) == _checksum(document):
+            manifest = msgspec.convert(document, Manifest)
+        else:
+            raise ValueError("it does not match its checksum, so it has changed since it was written")
         if manifest.log not in manifest.files:
             raise ValueError("it gives no digest for the log")
     except (OSError, ValueError, msgspec.ValidationError) as error:
@@ -80,3 +100,15 @@ def read_manifest(folder: Path) -> Manifest:
         hint = "The log in that folder may still be whole: `dshslim check` tells, and `dshslim swap` installs it."
         raise RefusedError("bad-backup", f"cannot read {path}: {why}", hint) from None
     return manifest
+
+
+def _from_version_1(manifest: Manifest) -> Manifest:
+    if swap := manifest.swap:
+        promise = swap.promise
+        if promise:
+            by_type = {_V1_PERMISSIONS.get(label, label): value for label, value in promise.permissions.items()}
+            promise = replace(promise, permissions=by_type)
+        # A rollback then always began with the backup's own events.
+        restored = [(0, 0, swap.events)] if swap.restores is not None else []
+        swap = replace(swap, promise=promise, repairs=manifest.reason == "repair", restored_runs=restored)
+    return replace(manifest, version=VERSION, first_version=1, swap=swap)

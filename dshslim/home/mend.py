@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.home.files import explained
 from dshslim.home.install import OnStep, describe, quietly, staged_log
@@ -47,7 +48,8 @@ def prepare_repair(
             seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
             with open_log(session.log, thorough=True, progress=progress) as live:
                 on_step("rewrite")
-                report = write_repaired(live, stage, compress=session.compressed, salvage=salvage)
+                report, runs = write_repaired(live, stage, compress=session.compressed, salvage=salvage)
                 with open_log(stage) as new:
-                    record, preview = describe(new, live), SwapPreview(session.id, figures(live), figures(new), [])
+                    record = replace(describe(new, None), seq_runs=runs, repairs=True)
+                    preview = SwapPreview(session.id, figures(live), figures(new), [])
         yield PreparedRepair(report, PreparedSwap(session, preview, stage, seen, record))

@@ -1,7 +1,6 @@
 """The facts about an installed log that must hold however long the user talks on."""
 
 from dshslim.home.manifest import Promise
-from dshslim.session.catalog import BY_NAME
 from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index
 
@@ -10,9 +9,9 @@ _PERMISSIONS = ("permission/preset", "sandbox/mode", "approval/policy")
 
 def promise_of(index: Index, events: int) -> Promise:
     """As of the log's first `events` events."""
-    settings = {BY_NAME[name].label: index.last_of(name, events) for name in _PERMISSIONS}
+    settings = {name: index.last_of(name, events) for name in _PERMISSIONS}
     return Promise(
         turns=sum(turn.start < events for turn in index.turns),
-        permissions={label: None if seq is None else index.payload(seq) for label, seq in settings.items()},
+        permissions={name: None if seq is None else index.payload(seq) for name, seq in settings.items()},
         queued={target: [item.id for item in queue] for target, queue in inbox_before(index, events).items()},
     )

@@ -20,9 +20,10 @@ from dshslim.home.manifest import Swap, read_manifest
 from dshslim.home.newer import in_words, missing_from, substantial
 from dshslim.home.swap import open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
-from dshslim.rewrite.graft import as_runs, cannot_graft, inverted, is_upload_marker, write_grafted
+from dshslim.rewrite.graft import cannot_graft, is_upload_marker, write_grafted
 from dshslim.rewrite.inherited import blocking_errors
 from dshslim.rewrite.preview import Figures, figures
+from dshslim.rewrite.runs import as_runs, inverted
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -68,11 +69,12 @@ class PreparedRollback(Struct, frozen=True):
 def last_swapped(home: Path) -> Session:
     """The session with the latest swap that has not been undone."""
     sessions = [stored.session for stored in list_logs(home)]
-    swaps: list[tuple[int, Session]] = []
+    swaps: list[tuple[tuple[int, int], Session]] = []
     for session in sessions:
         backups = _telling_backups(session)
         number = next_undo(backups)
-        swaps += [(backup.manifest.created, session) for backup in backups if backup.number == number]
+        # Only version 1 manifests, which are older than all others, have no order but the clock's.
+        swaps += [((one.manifest.order, one.manifest.created), session) for one in backups if one.number == number]
     if not swaps:
         raise RefusedError("nothing-to-undo", f"no swap in {home} is left to undo", "`dshslim backups` lists backups.")
     return max(swaps, key=lambda swap: swap[0])[1]

@@ -33,8 +33,9 @@ from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_size
 from dshslim.rewrite.execute import write_checked
 from dshslim.rewrite.options import Options
-from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.plan import Plan, SeqMap
 from dshslim.rewrite.preview import Preview, preview
+from dshslim.rewrite.runs import SeqRuns, as_runs
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -128,7 +129,13 @@ class Slim:
                 hand_over(file, owner)
         with open_log(stage) as new:
             # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
-            return replace(describe(new, index), promise=replace(promise_of(index, len(index)), turns=plan.turns_kept))
+            promise = replace(promise_of(index, len(index)), turns=plan.turns_kept)
+            return replace(describe(new, None), promise=promise, seq_runs=_seq_runs(plan.seqs))
+
+
+def _seq_runs(seqs: SeqMap) -> SeqRuns:
+    staying = {*seqs.carried, *range(seqs.cut, seqs.end)}
+    return as_runs(sorted((new, old) for old in staying if (new := seqs.get(old)) is not None))
 
 
 def require_dsh_resumes(stage: Path, dsh: list[str], on_step: OnStep) -> Trial:

@@ -10,7 +10,7 @@ from datetime import UTC
 from pathlib import Path
 
 from dshslim.home import cache
-from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
+from dshslim.home.backups import Backup, next_order, numbered_folders, pass_over, session_created, shelf_of
 from dshslim.home.files import clear_leftovers, copy_verified, digest_of, explained
 from dshslim.home.lease import taking_turns
 from dshslim.home.ledger import judged_backups, next_undo
@@ -44,6 +44,8 @@ class Draft:
             session=session.id,
             project=session.log.parent.parent.name,
             created=time.time_ns() // 1_000_000,
+            order=next_order(session.require_home()),
+            session_created=session_created(self._folder / session.log.name),
             reason=reason,
             log=session.log.name,
             files=dict(self._files),

@@ -20,9 +20,9 @@ from dshslim.home.manifest import Swap
 from dshslim.home.newer import before_late_markers, in_words, missing_from, substantial
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
-from dshslim.rewrite.graft import SeqRuns, inverted
 from dshslim.rewrite.inherited import own_errors
 from dshslim.rewrite.preview import Figures, figures
+from dshslim.rewrite.runs import SeqRuns, inverted
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 

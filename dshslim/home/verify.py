@@ -20,6 +20,7 @@ from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
 from dshslim.home.store import back_up
 from dshslim.log.jsontext import dumps
 from dshslim.rewrite.inherited import blocking_errors
+from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -98,8 +99,9 @@ def _promises(index: Index, swap: Swap) -> Iterator[Finding]:
     if swap.promise is None:
         return
     promised, found = swap.promise, promise_of(index, swap.events)
-    recorded = {label: value for label, value in found.permissions.items() if isinstance(value, dict) and value}
-    settings = [f"{label} {next(iter(value.values()))}" for label, value in recorded.items() if label != "permissions"]
+    recorded = {name: value for name, value in found.permissions.items() if isinstance(value, dict) and value}
+    recorded.pop("permission/preset", None)
+    settings = [f"{BY_NAME[name].label} {next(iter(value.values()))}" for name, value in recorded.items()]
     for check, expected, actual, summary in (
         ("turns", promised.turns, found.turns, f"{found.turns:,}"),
         ("permissions", promised.permissions, found.permissions, ", ".join(settings) or "none recorded"),

@@ -1,7 +1,7 @@
 """Undo a cut without losing what was said since: move the newer events onto the end of the restored log."""
 
 import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -13,12 +13,12 @@ from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.rewrite.closers import closers
 from dshslim.rewrite.inherited import blocking_errors
+from dshslim.rewrite.runs import SeqRuns, as_runs
 from dshslim.session.catalog import BY_NAME, KIND, Carry
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
 from dshslim.session.scan import open_log
 
-SeqRuns = list[tuple[int, int, int]]  # first seq in the installed log, its seq in the original, length
 _OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
 
@@ -40,16 +40,6 @@ def seq_runs(original: Index, installed: Index) -> SeqRuns:
     ]
     pairs |= dict(zip(*carried, strict=False))
     return as_runs(sorted(pairs.items()))
-
-
-def as_runs(pairs: Iterable[tuple[int, int]]) -> SeqRuns:
-    runs: SeqRuns = []
-    for new, old in pairs:
-        if runs and (new, old) == (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]):
-            runs[-1] = (*runs[-1][:2], runs[-1][2] + 1)
-        else:
-            runs.append((new, old, 1))
-    return runs
 
 
 def _prompts_by_id(index: Index) -> dict[str, int]:
@@ -84,10 +74,6 @@ def write_grafted(
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:
     return RefusedError("cannot-graft", f"newer turns cannot be moved onto the backup: {why}", advice + _OR_DISCARD)
-
-
-def inverted(runs: SeqRuns) -> SeqRuns:
-    return sorted((there, here, length) for here, there, length in runs)
 
 
 def is_upload_marker(name: str) -> bool:

@@ -14,6 +14,7 @@ from dshslim.rewrite.repair.feed import Feed, Findings
 from dshslim.rewrite.repair.mender import Mender
 from dshslim.rewrite.repair.report import Loss, Notes, RepairReport
 from dshslim.rewrite.repair.survey import Survey
+from dshslim.rewrite.runs import SeqRuns, as_runs, unmoved
 from dshslim.session.catalog import KIND
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
@@ -49,7 +50,7 @@ def repair(
     with open_log(source, thorough=True, progress=progress) as index:
         check_destination(Path(source), target, index.header, force=force)
         with staged(target) if dry_run else output_file(target) as stage:
-            return write_repaired(index, stage, compress=wants_compression(target), salvage=salvage)
+            return write_repaired(index, stage, compress=wants_compression(target), salvage=salvage)[0]
 
 
 def needs_repair(index: Index) -> bool:
@@ -57,14 +58,17 @@ def needs_repair(index: Index) -> bool:
     return any(found.code != "newer-dsh" for found in index.faults)
 
 
-def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> RepairReport:
-    """Write and sync the repaired log in a staged file, and check it from there. Raises RefusedError if it cannot."""
+def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> tuple[RepairReport, SeqRuns]:
+    """Write and sync the repaired log in a staged file, and check it from there. Raises RefusedError if it cannot.
+
+    The seq map leads from the new log to the seqs that the damaged one names.
+    """
     _refuse_bad_header(index)
     if not needs_repair(index):
         size = _write(index, map(index.line, range(len(index))), stage, compress)
         with open_log(stage, thorough=True) as written:
             if not needs_repair(written):
-                return _report(index, written, size, Notes())
+                return _report(index, written, size, Notes()), unmoved(len(written))
     findings = Findings()
     for _ in range(_MOST_ROUNDS):
         notes = Notes()
@@ -75,7 +79,9 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
         with open_log(stage, thorough=True) as written:
             if not needs_repair(written):
                 _require_every_message(draft, written)
-                return _report(index, written, size, notes)
+                old_seqs = draft.feed.survey.seqs
+                runs = as_runs((seq, old_seqs[row]) for seq, row in enumerate(draft.sources) if row != MADE)
+                return _report(index, written, size, notes), [run for run in runs if run[1] >= 0]
             left = next(iter(written.errors or written.faults), None)
             if not _learn(findings, written, draft):
                 break
