@@ -35,6 +35,7 @@ _OPTIONS = (
     click.option("--externalize", type=SIZE, help="Move tool results and inline base64 over this size (16k) to files."),
     click.option("--external-dir", type=PATH, help="The folder for those files."),
     click.option("--strip-streams", is_flag=True, help="Empty the replay streams; the model sees no change."),
+    click.option("--empty-hidden", is_flag=True, help="Empty the tool output and reasoning that a compaction hid."),
     click.option(
         "--drop-type", multiple=True, metavar="TYPE", help="Drop every event of a type that dshslim does not know."
     ),
@@ -66,6 +67,7 @@ def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) 
         externalize=given["externalize"],
         external_dir=given["external_dir"],
         strip_streams=given["strip_streams"],
+        empty_hidden=given["empty_hidden"],
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
 from itertools import chain
 
 from msgspec import Struct
@@ -9,11 +10,13 @@ from msgspec import Struct
 from dshslim.errors import LogError, UsageError
 from dshslim.history.events import MessageReader, TurnStart, turns_dropped
 from dshslim.history.message import ROLES, Message
+from dshslim.history.originals import Copies, Originals
 from dshslim.history.sources import Report, Source, find_sources
 from dshslim.home.backups import all_backups, find_backed_up, pass_over, shelf_of
 from dshslim.home.locate import Session, list_logs
 from dshslim.log.reader import LogFile
 from dshslim.session.content import restore_moved
+from dshslim.session.emptied import is_emptied
 
 _STUB_MARK = "\n[dshslim: "
 
@@ -54,15 +57,29 @@ class History:
 
     def messages(self, selection: Selection = EVERYTHING) -> Iterator[Message]:
         seen: set[int] = set()
-        for message in self._all_copies(selection.turn):
-            # Not by seq, which cuts and rollbacks change, nor by text: the same words may be sent twice.
-            if selection.admits(message) and (key := hash((message.id, message.role, message.time))) not in seen:
-                seen.add(key)
-                if _STUB_MARK in message.text:
-                    message.text = restore_moved(message.text)
-                yield message
+        with closing(Originals(self._copies_in_the_family)) as originals:
+            for message in self._all_copies(selection.turn):
+                # Not by seq, which cuts and rollbacks change, nor by text: the same words may be sent twice.
+                if selection.admits(message) and (key := hash((message.id, message.role, message.time))) not in seen:
+                    seen.add(key)
+                    if message.role in ("tool", "reasoning") and is_emptied(message.text):
+                        message.text = originals.text_of(message)
+                    if _STUB_MARK in message.text:
+                        message.text = restore_moved(message.text)
+                    yield message
+        if lost := originals.lost_turns:
+            turns = f"turn {lost[0]}" if lost[0] == lost[-1] else f"turns {lost[0]} to {lost[-1]}"
+            what = f"a slim emptied tool output or reasoning in {turns} (messages: {len(lost):,})"
+            self._report(f"{what}, and no log that can be read has the originals; {self._where_to_look()}")
 
-    def _all_copies(self, last: int | None) -> Iterator[Message]:
+    def _copies_in_the_family(self) -> list[Copies]:
+        """A fork inherits the notes of a slim, and the backups of its parent hold the originals."""
+        family = [History(self.session)]
+        while parent := family[-1]._parent():
+            family.append(parent)
+        return [history._all_copies(None) for history in family]
+
+    def _all_copies(self, last: int | None) -> Copies:
         cursors = [_Cursor(source, self._report) for source in self._sources]
         # A displaced log may hold shortened copies of what the restored one holds whole.
         originals_first = sorted(cursors, key=lambda cursor: cursor.source.displaced)
@@ -87,13 +104,7 @@ class History:
     def _inherited(self, last: int | None) -> Iterator[Message]:
         """A fork of a session that was cut starts without the dropped turns; the parent's backups hold them."""
         missing = min(source.dropped or 0 for source in self._sources)
-        parent_id, home = self.header.parent_session, self.session.home
-        if not (missing and self.header.is_seeded and parent_id and home) or parent_id in self._lineage:
-            return
-        known = chain((stored.session for stored in list_logs(home)), all_backups(home, pass_over))
-        try:
-            parent = History(next(session for session in known if session.id == parent_id), self._lineage)
-        except (StopIteration, LogError):
+        if not missing or (parent := self._parent()) is None:
             return  # `_reach` names the turns that are missing, and the parent
         wanted = missing if last is None else min(missing, last)
         for message in parent._all_copies(wanted):
@@ -103,7 +114,17 @@ class History:
         if self.last_turn == wanted:
             self.last_turn = missing
         for problem in parent.problems:
-            self._report(f"in the parent session {parent_id}, {problem}")
+            self._report(f"in the parent session {parent.session.id}, {problem}")
+
+    def _parent(self) -> "History | None":
+        parent_id, home = self.header.parent_session, self.session.home
+        if not (self.header.is_seeded and parent_id and home) or parent_id in self._lineage:
+            return None
+        known = chain((stored.session for stored in list_logs(home)), all_backups(home, pass_over))
+        try:
+            return History(next(session for session in known if session.id == parent_id), self._lineage)
+        except (StopIteration, LogError):
+            return None
 
     def _reach(self, turn: int, *, is_held: bool) -> None:
         first, last = self.last_turn + 1, turn - is_held

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.errors import UsageError
 from dshslim.session.catalog import BY_NAME
@@ -14,6 +15,7 @@ Keep = int | Literal["visible", "all"]
 DEFAULT_KEEP = 60
 DIGEST_TOKENS = 4000
 SMALLEST_EXTERNALIZE = 2000
+_LEAST_GAIN_SHARE, _LEAST_GAIN_BYTES = 0.1, 4096
 
 
 class Options(Struct, frozen=True):
@@ -34,6 +36,7 @@ class Options(Struct, frozen=True):
     externalize: int | None = None  # bytes
     external_dir: Path | None = None
     strip_streams: bool = False
+    empty_hidden: bool = False  # tool output and reasoning that a compaction hid inside kept turns
 
     def __post_init__(self) -> None:
         if self.keep not in (None, "visible", "all") and not (type(self.keep) is int and self.keep >= 0):
@@ -59,3 +62,22 @@ class Options(Struct, frozen=True):
     @property
     def has_own_summary(self) -> bool:
         return self.no_summary or self.summary is not None
+
+    @property
+    def is_default_slim(self) -> bool:
+        is_all_of_it = self.keep == "visible" and self.strip_streams and self.empty_hidden
+        return is_all_of_it and not self.has_limit and self.externalize is None
+
+
+def for_slim(options: Options) -> Options:
+    """With no KEEP and no limit, a slim does everything that leaves the model's view alone."""
+    if options.keep is not None or options.has_limit:
+        return options
+    options = replace(options, keep="visible", strip_streams=True, empty_hidden=True)
+    options.__post_init__()
+    return options
+
+
+def is_worth_a_backup(bytes_before: int, bytes_after: int) -> bool:
+    """For the default slim, which finds a little to take after every turn."""
+    return bytes_before - bytes_after >= max(_LEAST_GAIN_BYTES, _LEAST_GAIN_SHARE * bytes_before)

@@ -1,0 +1,43 @@
+"""Find the whole text of a message that a slim has emptied."""
+
+from collections.abc import Callable, Generator
+
+from dshslim.history.message import Message
+from dshslim.session.emptied import is_emptied
+
+Copies = Generator[Message, None, None]
+
+
+class Originals:
+    """Reads nothing until it is asked, and then only forwards, one turn at a time."""
+
+    def __init__(self, open_copies: Callable[[], list[Copies]]) -> None:
+        self._open_copies = open_copies
+        self._next: dict[Copies, Message | None] | None = None
+        self._turn = -1
+        self._texts: dict[tuple[str, str, int], str] = {}
+        self.lost_turns: list[int] = []  # one entry for each message that has no original
+
+    def text_of(self, emptied: Message) -> str:
+        """The note itself if no log has the original."""
+        if emptied.turn != self._turn:
+            self._read_turn(emptied.turn)
+        text = self._texts.get((emptied.id, emptied.role, emptied.time))
+        if text is None:
+            self.lost_turns.append(emptied.turn)
+        return text or emptied.text
+
+    def close(self) -> None:
+        for copies in self._next or ():
+            copies.close()
+
+    def _read_turn(self, turn: int) -> None:
+        if self._next is None:
+            self._next = {copies: next(copies, None) for copies in self._open_copies()}
+        self._turn, self._texts = turn, {}
+        for copies, message in self._next.items():
+            while message and message.turn <= turn:
+                if message.turn == turn and not is_emptied(message.text):
+                    self._texts.setdefault((message.id, message.role, message.time), message.text)
+                message = next(copies, None)
+            self._next[copies] = message
