@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from dshslim.check.difference import Difference, explain
 from dshslim.check.transcript import Alignment, align
+from dshslim.check.uploads import upload_differences
 from dshslim.log.jsontext import loads
 from dshslim.session.catalog import KIND
 from dshslim.session.content import checkpoint_parts, text_of
@@ -39,6 +40,7 @@ def compare(
     if not summary_may_go:
         differences += _summary_differences(original, cut)
     same_context = not differences and _is_same_context(original, cut, alignment)
+    differences += upload_differences(original, cut, alignment)
     return Comparison(
         not differences, kept, dropped, same_context, differences, alignment.streams_emptied, len(alignment.texts_moved)
     )

@@ -8,10 +8,11 @@ from msgspec import Struct
 from dshslim.check.difference import Difference, explain
 from dshslim.log.jsontext import loads
 from dshslim.log.rows import Row, expand_seqs, parse_row
-from dshslim.session.catalog import BY_NAME, Carry
+from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, usage_in
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
+from dshslim.session.watermark import UPLOAD_MARKER
 
 _NARROWED = ("compaction/start", "compaction/summary", "compaction/end", "compaction/prune")
 _FILTERED = ("image/offload", "session/title-llm-request")
@@ -71,12 +72,8 @@ class _Aligner:
         if unknown := old.unknown.get(seq):
             return name in self._ignored or (unknown.turn or self._first_turn) < self._first_turn
         names_dropped_turn = old.late.get(seq, self._first_turn) < self._first_turn
-        return (
-            name in _NARROWED + _FILTERED
-            or BY_NAME[name].carry is Carry.NEVER
-            or seq in old.replaced
-            or names_dropped_turn
-        )
+        # Of upload markers only the watermark counts, which is judged apart.
+        return name in (*_NARROWED, *_FILTERED, UPLOAD_MARKER) or seq in old.replaced or names_dropped_turn
 
     def _unequal(self, seq: int, at: int) -> tuple[Any, Any] | None:
         """None if the new event is the old one in its new place; else both, for an explanation."""

@@ -13,6 +13,7 @@ from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import usage_in
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
+from dshslim.session.watermark import UPLOAD_MARKER, move_marker
 
 
 def write_planned(index: Index, plan: Plan, write: Callable[[bytes], object], *, compress: bool) -> int:
@@ -72,7 +73,9 @@ def _lines(index: Index, plan: Plan, store_in: shrink.StoreFactory) -> Iterator[
 
 def _moved(index: Index, plan: Plan, row: Row) -> Row:
     seq = row.seq
-    if plan.moves_events:
+    if plan.moves_events and row.type == UPLOAD_MARKER:
+        move_marker(row, plan.seqs.watermark)
+    elif plan.moves_events:
         remap(row, plan.seqs.get, index.unknown.get(seq))
     if seq in plan.surface.spans:
         _narrow(index, plan, row)

@@ -1,6 +1,7 @@
 """The events that go ahead of the kept turns: carried state, one turn that holds the prompt, and the checkpoint."""
 
 import uuid
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from dshslim.session.content import text_block
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
 from dshslim.session.positions import pin_title
 from dshslim.session.tokens import price_message
+from dshslim.session.watermark import UPLOAD_MARKER, marker_payload
 
 _STEP = {"turn": 1, "step": 1}
 _PLACEHOLDER = "Earlier turns were removed by dshslim."
@@ -26,6 +28,7 @@ class OpeningTurn:
         self.events: list[Row | int] = []
         self.new_seqs: dict[int, int] = {}  # for the old events that kept ones may refer to
         self.checkpoint_seq: int | None = None
+        self.sent_through = 0
         self._index, self._cut = index, cut
         self._time = index.times[cut - 1]
         self._hidden: list[int] = []
@@ -68,6 +71,15 @@ class OpeningTurn:
             if queue:
                 inserted = [index.payload(item.seq)["inserted"][item.position] for item in queue]
                 self._add("agent/inbox/spliced", {"target": target, "start": 0, "inserted": inserted}, at=queue[-1].seq)
+        self._watermark([*carried.after, *(min(item.seq for item in q) for q in carried.inbox.values() if q)])
+
+    def _watermark(self, last_carried: list[int]) -> None:
+        """The opening stands for what was uploaded, apart from carried events at its end that were still waiting."""
+        index = self._index
+        waiting = list(takewhile(lambda seq: seq > index.sent_through, reversed(last_carried)))
+        self.sent_through = len(self.events) - len(waiting) - 1
+        if 0 <= index.last_upload < self._cut:  # otherwise a kept marker says it, or nothing was ever uploaded
+            self._add(UPLOAD_MARKER, marker_payload(index.header.id, self.sent_through))
 
     def _add(self, event_type: str, payload: Json, at: int | None = None, **envelope: Any) -> int:
         """`at` is the old event whose time this one takes."""

@@ -18,6 +18,7 @@ class SeqMap(Struct):
     first_kept: int  # the new seq of the event at `cut`
     carried: dict[int, int]
     dropped: list[int]  # ascending
+    opening_sent: int = 0  # the new seq through which the events ahead of the kept turns count as uploaded
 
     def get(self, seq: int) -> int | None:
         if not self.cut <= seq < self.end:
@@ -26,6 +27,12 @@ class SeqMap(Struct):
         if before < len(self.dropped) and self.dropped[before] == seq:
             return self.carried.get(seq)
         return self.first_kept + seq - self.cut - before
+
+    def watermark(self, seq: int) -> int | None:
+        """Like `get`, for a seq that stands for all events up to it."""
+        if seq < self.cut:
+            return self.opening_sent
+        return None if seq in self.carried else self.get(seq)
 
     @property
     def events(self) -> int:

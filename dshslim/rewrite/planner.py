@@ -11,7 +11,7 @@ from dshslim.rewrite.narrow import CHECKPOINT, SurfaceCut, cut_surface
 from dshslim.rewrite.opening import OpeningTurn
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan, SeqMap
-from dshslim.session.catalog import BY_NAME, TABLE, Carry, WhenGone
+from dshslim.session.catalog import BY_NAME, WhenGone
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
@@ -94,9 +94,6 @@ class Planner:
         dropped = {seq for seq in (*surface.dropped, *gone_unknown, *late) if seq >= cut}
         if not cut and not dropped:
             return
-        for row in TABLE:
-            if row.carry is Carry.NEVER:
-                dropped.update(index.seqs_of(row.name, cut))
         for name in _NEED_A_TARGET:
             dropped.update([seq for seq in index.seqs_of(name, cut) if not self._has_a_target(seq, cut, dropped)])
         plan.seqs = SeqMap(cut, len(index), 0, {}, sorted(dropped))
@@ -110,6 +107,7 @@ class Planner:
             opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact)
             plan.opening, plan.checkpoint_seq = opening.events, opening.checkpoint_seq
             plan.seqs.first_kept, plan.seqs.carried = len(opening.events), opening.new_seqs
+            plan.seqs.opening_sent = opening.sent_through
 
     def _refuse_malformed(self, carried: dict[str, list[int]]) -> None:
         index = self.index

@@ -118,6 +118,8 @@ class Index:
         self.goal_events: list[tuple[int, str]] = []  # with the operation, "round", or "broken"
         self.questions: list[Question] = []
         self.fork_markers: list[int] = []
+        self.sent_through = -1  # the upload watermark: DSH sends all later events with its next request
+        self.last_upload = -1  # the seq of the session's last own upload marker
 
     def __len__(self) -> int:
         return len(self.kinds)

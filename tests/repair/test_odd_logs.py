@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.repair.support import LOGS, MARKER, Repaired, load, of_type, run, said
+from tests.repair.support import LOGS, Repaired, load, of_type, run, said
 from tests.rig import ODD, Json, Judge, odd, rows
 
 SOUND = ["seq-ranges", "rare-state", "plugin-records", "newer-dsh"]
@@ -60,7 +60,7 @@ def test_repair_has_nothing_to_do(name: str, out: Path) -> None:
 def test_repair_mends_and_keeps_the_conversation(judge: Judge, tmp_path: Path, name: str) -> None:
     result = repaired(judge, tmp_path, name)
     clean = load("retries" if name == "early-fault" else "subagents")[1]
-    assert result.codes - {"upload-marker", "blank-line"} == {MENDED[name]}
+    assert result.codes - {"blank-line"} == {MENDED[name]}
     assert not result.report.losses
     assert said(result.events) == said(clean[:175] if name == "torn-tail" else clean)
     if name in ("null-reason", "one-frame", "zero-tail", "early-fault", "two-writers", "notepad"):
@@ -78,8 +78,8 @@ def test_repair_changes_just_the_faulty_field(judge: Judge, tmp_path: Path) -> N
     assert message["source"] == {"kind": "plugin:notes"}
 
 
-def test_repair_drops_only_the_orphan_and_upload_markers(judge: Judge, tmp_path: Path) -> None:
-    old = [event["type"] for event in rows(odd("orphan-splice"))[1:] if event["seq"] != 5 and event["type"] != MARKER]
+def test_repair_drops_only_the_orphan(judge: Judge, tmp_path: Path) -> None:
+    old = [event["type"] for event in rows(odd("orphan-splice"))[1:] if event["seq"] != 5]
     assert [event["type"] for event in repaired(judge, tmp_path, "orphan-splice").events] == old
 
 

@@ -75,6 +75,8 @@ def test_hidden_messages_that_come_back_are_found(cut, tmp_path):
         event["seq"] = seqs[event["seq"]]
         if "sourceEventSeqs" in event:
             event["sourceEventSeqs"] = [seqs[seq] for seq in event["sourceEventSeqs"]]
+        if "throughSeq" in event["data"]:
+            event["data"]["throughSeq"] = event["seq"] - 1
     verdict = check(write_log(tmp_path / "undone.jsonl", kept), against=made.source)
     assert verdict.codec.ok
     assert any("the model sees" in difference.message for difference in verdict.against.differences)

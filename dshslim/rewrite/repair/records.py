@@ -12,6 +12,7 @@ from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import is_count
 from dshslim.session.positions import pin_title, remap
 from dshslim.session.unknown import describe
+from dshslim.session.watermark import COUNTED_FORMAT, moved_watermark
 
 
 class Records:
@@ -44,7 +45,7 @@ class Records:
 
     def upload_marker(self, event: Event) -> None:
         draft, data = self._draft, event.data
-        if data.get("sessionFormatVersion") == 4:
+        if data.get("sessionFormatVersion") == COUNTED_FORMAT:
             through = data.get("throughSeq")
             is_inherited = not self._is_own and draft.header.parent_session is not None
             if not (is_count(through) and through < event.seq) or not (
@@ -52,9 +53,7 @@ class Records:
             ):
                 draft.drop(event, "upload-marker", "dropped an upload marker that is not valid")
                 return
-            if len(draft) != event.seq or draft.lookup(event)(through) not in (through, None):
-                draft.drop(event, "upload-marker", "dropped an upload marker, since the seqs that it counts have moved")
-                return
+            event.set(throughSeq=moved_watermark(through, draft.lookup(event)))
         draft.emit(event)
 
     def title(self, event: Event) -> None:

@@ -14,6 +14,7 @@ from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.folds.settings import is_absolute
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
 from dshslim.session.unknown import describe
+from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 
 _RETIRED_TYPES = ("tool/code-dispatch", "tool/code-dispatch-start")
 _CHILD_MODES = {0: ("continuable", "one-shot"), 1: ("continuable", "one-shot", "unknown"), 2: ("external",)}
@@ -29,7 +30,7 @@ class IdentityFold(Fold):
     def handlers(self) -> dict[str, Handler]:
         return {
             "session/end-seed": self._end_seed,
-            "session-log-deepseek/delivery-accepted": self._upload,
+            UPLOAD_MARKER: self._upload,
             "subagent/catalog": lambda event: self._children.append((event.seq, self.index.payload(event.seq))),
         }
 
@@ -83,12 +84,15 @@ class IdentityFold(Fold):
 
     def _upload(self, event: Event[Delivery]) -> None:
         marker = event.data
-        if marker.session_format_version != 4:
+        if marker.session_format_version != COUNTED_FORMAT:
             return
         if not is_count(marker.through_seq) or marker.through_seq >= event.seq or not is_name(marker.session_id):
             self.report("upload-marker", event.seq, "the upload marker does not name a session and an earlier seq")
         elif marker.session_id != self.index.header.id:
             self._foreign_uploads.append(event.seq)
+        else:
+            self.index.sent_through = max(self.index.sent_through, marker.through_seq)
+            self.index.last_upload = event.seq
 
     def _check_header(self) -> None:
         header, fields = self.index.header, loads(self.index.log.header_line)
