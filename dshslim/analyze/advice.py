@@ -9,7 +9,7 @@ from dshslim import shell
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.errors import RefusedError
 from dshslim.rewrite.choose import make_plan
-from dshslim.rewrite.options import Keep, Options
+from dshslim.rewrite.options import DEFAULT_SLIM_WORDS, Keep, Options, is_worth_a_backup
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
@@ -25,11 +25,14 @@ class Subject(Struct, frozen=True):
     compressed: bool
     session: tuple[str, ...] = ()
 
-    def cut_command(self, keep: Keep) -> str:
+    def cut_command(self, keep: Keep | None) -> str:
+        """None stands for the default slim."""
         if self.session:
-            return shell.join(["dshslim", "slim", self.session[0], keep, *self.session[1:]])
+            return shell.join(
+                ["dshslim", "slim", self.session[0], *([] if keep is None else [keep]), *self.session[1:]]
+            )
         out = "slimmed.jsonl.zstd" if self.compressed else "slimmed.jsonl"
-        return shell.join(["dshslim", "rewrite", self.log, out, keep])
+        return shell.join(["dshslim", "rewrite", self.log, out, *(DEFAULT_SLIM_WORDS if keep is None else [keep])])
 
     def check_command(self) -> str:
         return shell.join(["dshslim", "check", self.log])
@@ -43,7 +46,7 @@ class Advice(Struct, frozen=True):
 
 def advise(cuts: Cuts, subject: Subject) -> Advice:
     """Turns that the model still sees are given up only when the context is nearly full."""
-    index, visible = cuts.index, cuts.cut("visible")
+    index, visible = cuts.index, cuts.default_slim()
     if visible.refused:
         reason = f"A cut would be refused: {visible.refused.message}. {visible.refused.hint}"
         return Advice(reason, subject.check_command())
@@ -60,9 +63,10 @@ def advise(cuts: Cuts, subject: Subject) -> Advice:
                 "--externalize 16k may save that turn."
             )
             return Advice(f"{full} {how}", subject.cut_command(cut.keep), cut)
-    if visible.turns_dropped and visible.after and visible.after.bytes < index.log.size:
-        return Advice("This drops only turns that the model no longer sees.", subject.cut_command("visible"), visible)
-    return Advice("No cut is needed: none would gain anything without changing what the model sees.")
+    if visible.after and is_worth_a_backup(index.log.size, visible.after.bytes):
+        reason = "This takes only what the model does not see: replay streams, and whatever a compaction hid."
+        return Advice(reason, subject.cut_command(None), visible)
+    return Advice("No cut is needed: none would gain much without changing what the model sees.")
 
 
 def _fitting_turns(index: Index) -> tuple[int, float]:

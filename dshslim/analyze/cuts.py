@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from dshslim.analyze.sizes import Sizer
 from dshslim.errors import RefusedError
+from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.narrow import visible_turns
-from dshslim.rewrite.options import Keep, Options
+from dshslim.rewrite.options import Keep, Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
 from dshslim.session.content import REQUEST_SOURCES
@@ -86,7 +87,17 @@ class Cuts:
         return self._last[1]
 
     def cut(self, keep: Keep) -> Cut:
-        index, turns, plan = self.index, self.turns_kept(keep), self.plan(keep)
+        return self._cut(keep, self.plan(keep))
+
+    def default_slim(self) -> Cut:
+        """What `slim` gives with no KEEP."""
+        try:
+            return self._cut("visible", make_plan(self.index, for_slim(Options())))
+        except RefusedError as error:
+            return self._cut("visible", Refusal(error.code, error.message, error.hint))
+
+    def _cut(self, keep: Keep, plan: Plan | Refusal) -> Cut:
+        index, turns = self.index, self.turns_kept(keep)
         first, dropped = index.turns[-turns] if turns else None, len(index.turns) - turns
         return Cut(
             keep=keep,

@@ -58,6 +58,8 @@ def report(index: Index, subject: Subject, zone: tzinfo | None = None) -> Report
         )
         for cut in cuts.spread(_keep_values(index) | advised)
     ]
+    if advice.cut and advice.command and not advised:  # the default slim, which drops the turns that `visible` does
+        stops = [Stop(advice.cut, advice.command, stop.days) if stop.cut.keep == "visible" else stop for stop in stops]
     heaviest = with_first_words(index, heapq.nlargest(_HEAVIEST, turn_facts(index), key=lambda turn: turn.bytes))
     context = _thinned(context_curve(index))
     first, last = (context[0][0], context[-1][0]) if context else (0, -1)

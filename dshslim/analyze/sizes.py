@@ -28,7 +28,7 @@ class Sizer:
         """The bytes, and whether they are exact."""
         index = self._index
         kept = self._offsets[-1] - self._offsets[plan.seqs.cut]
-        if kept <= EXACT_BYTES:
+        if kept <= EXACT_BYTES or plan.options.is_default_slim:  # no sample tells what emptying gains
             return planned_size(index, plan, compress=index.log.compressed), True
         surviving = 1 - sum(map(index.sizes.__getitem__, plan.seqs.dropped)) / kept
         return round(self._stored(kept) * surviving) + (self._opening if plan.seqs.cut else 0), False

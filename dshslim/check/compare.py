@@ -24,6 +24,7 @@ class Comparison(Struct, frozen=True):
     differences: list[Difference]
     streams_emptied: int = 0
     texts_moved: int = 0
+    events_emptied: int = 0  # of tool output or reasoning that a compaction hid
 
 
 def compare(
@@ -41,9 +42,8 @@ def compare(
         differences += _summary_differences(original, cut)
     same_context = not differences and _is_same_context(original, cut, alignment)
     differences += upload_differences(original, cut, alignment)
-    return Comparison(
-        not differences, kept, dropped, same_context, differences, alignment.streams_emptied, len(alignment.texts_moved)
-    )
+    shrunk = alignment.streams_emptied, len(alignment.texts_moved), alignment.events_emptied
+    return Comparison(not differences, kept, dropped, same_context, differences, *shrunk)
 
 
 def _doubts(original: Index, cut: Index) -> Iterator[Difference]:

@@ -6,15 +6,17 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.check.difference import Difference, explain
-from dshslim.log.jsontext import loads
+from dshslim.log.jsontext import dig, loads
 from dshslim.log.rows import Row, expand_seqs, parse_row
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, usage_in
+from dshslim.session.emptied import NO_STREAM, Hidden
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
 from dshslim.session.watermark import UPLOAD_MARKER
 
 _NARROWED = ("compaction/start", "compaction/summary", "compaction/end", "compaction/prune")
+_STREAMED = ("assistant/message", "assistant/attempt")
 _FILTERED = ("image/offload", "session/title-llm-request")
 
 
@@ -27,6 +29,7 @@ class Alignment(Struct):
     difference: Difference | None = None
     streams_emptied: int = 0
     texts_moved: set[int] = set()
+    events_emptied: int = 0
 
 
 def align(old: Index, new: Index, ignored_types: frozenset[str]) -> Alignment:
@@ -49,6 +52,7 @@ class _Aligner:
         self._first_turn = old.turns[-len(new.turns)].number if new.turns else 1
         self._turn_shift = new.turns[0].number - self._first_turn if new.turns else 0
         cut_times = [*new.opening.earlier_cuts, new.opening.cut_at] if new.opening else []
+        self._hidden = Hidden(old)
         self._corrected = _last_replies(old, alignment.old_start, cut_times)
 
     def run(self) -> None:
@@ -77,9 +81,13 @@ class _Aligner:
 
     def _unequal(self, seq: int, at: int) -> tuple[Any, Any] | None:
         """None if the new event is the old one in its new place; else both, for an explanation."""
+        is_in_place = not self._turn_shift and len(self._alignment.pairs) == seq == at  # nothing has moved so far
+        if is_in_place and self._has_same_fingerprint(seq):
+            self._alignment.streams_emptied += self._old.stream_bytes[seq] > NO_STREAM
+            return None
         old_line, new_line = self._old.line(seq), self._new.line(at)
-        if old_line == new_line and not self._turn_shift and len(self._alignment.pairs) == seq:
-            return None  # nothing has moved so far
+        if is_in_place and old_line == new_line:
+            return None
         old, new = parse_row(old_line), parse_row(new_line)
         has_turn = old.type not in BY_NAME or BY_NAME[old.type].has_turn
         if has_turn and (turn := old.turn()) is not None and turn >= self._first_turn:
@@ -89,14 +97,25 @@ class _Aligner:
         if old.data == new.data:
             return None
         before, after = self._essence(self._old, old, seq), self._essence(self._new, new, seq)
-        if old.type == "assistant/message" and before["stream"] and not after["stream"]:
-            before["stream"] = []
+        if old.type in _STREAMED and before["stream"] != after["stream"] == _emptied_stream(old.type, before["stream"]):
+            before["stream"] = after["stream"]
             self._alignment.streams_emptied += 1
+        if before == after:
+            return None
+        if _restored(before) == _restored(after):
+            self._alignment.texts_moved.add(seq)
+            return None
+        if not self._hidden.empty(seq, before) or _restored(before) != _restored(after):
+            return before, after
+        self._alignment.events_emptied += 1
         if before != after:
-            if _restored(before) != _restored(after):
-                return before, after
             self._alignment.texts_moved.add(seq)
         return None
+
+    def _has_same_fingerprint(self, seq: int) -> bool:
+        """A fingerprint says nothing of a reply's stream, so the new event must have none."""
+        old, new = self._old.fingerprints, self._new.fingerprints
+        return old is not None and new is not None and old[seq] == new[seq] and self._new.stream_bytes[seq] <= NO_STREAM
 
     def _envelope(self, row: Row, *, moved: bool) -> dict[str, Any]:
         envelope = {"type": row.type, "ignorable": row.ignorable, "appended": row.surface_op == "append"}
@@ -112,7 +131,7 @@ class _Aligner:
         if row.type == "tool/result":
             payload["message"]["id"] = re.sub(r"^(forked-tool-result-.*-)\w+$", r"\1", payload["message"]["id"])
         loose: tuple[str, ...] = ()
-        if row.type in ("assistant/message", "assistant/attempt"):
+        if row.type in _STREAMED:
             payload["stream"] = [record for record in payload["stream"] if not usage_in(record)]
             loose = ("usage",) if old_seq in self._corrected else ()
         elif row.type in _NARROWED:
@@ -120,6 +139,12 @@ class _Aligner:
         elif index.is_checkpoint(row.seq) and row.seq in index.replaced:
             loose = ("content",)
         return {key: value for key, value in payload.items() if key not in loose} if loose else payload
+
+
+def _emptied_stream(event_type: str, stream: list[Any]) -> list[Any]:
+    """An attempt keeps the record of why it failed."""
+    is_attempt = event_type == "assistant/attempt"
+    return [record for record in stream if is_attempt and dig(record, "chunk", "type") == "finish"]
 
 
 def _last_replies(index: Index, start: int, cut_times: list[int]) -> set[int]:

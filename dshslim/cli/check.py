@@ -159,3 +159,5 @@ def _show_comparison(comparison: Comparison) -> None:
     if comparison.streams_emptied or comparison.texts_moved:
         moved = plural(comparison.texts_moved, "event")
         say(f"{plural(comparison.streams_emptied, 'stream')} emptied; text of {moved} moved to files.")
+    if comparison.events_emptied:
+        say(f"Hidden tool output or reasoning is emptied in {plural(comparison.events_emptied, 'event')}.")

@@ -17,13 +17,13 @@ from dshslim.shell import join
 
 
 @click.command()
-@click.argument("keep", type=KEEP, default="10", required=False)
+@click.argument("keep", type=KEEP, required=False)
 @click.option("--keep-home", type=PATH, metavar="DIR", help="Use this new folder as the home, and leave it.")
 @json_option
-def demo(keep: Keep, keep_home: Path | None, as_json: bool) -> None:
+def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
     """Slim a bundled sample session in a scratch home, then roll it back. Your own sessions are not touched.
 
-    KEEP is as for `slim`; the default is 10.
+    KEEP is as for `slim`.
     """
     if keep_home and keep_home.exists() and (not keep_home.is_dir() or any(keep_home.iterdir())):
         raise RefusedError("out-exists", f"{keep_home} is not an empty folder", "Name a new one.")
@@ -41,7 +41,7 @@ def demo(keep: Keep, keep_home: Path | None, as_json: bool) -> None:
     else:
         say("A sample session that DSH recorded, in a scratch home. Your own sessions are not touched.")
         say()
-        say(f"$ dshslim slim {session.id} {keep}")
+        say(f"$ dshslim slim {session.id}" + ("" if keep is None else f" {keep}"))
         show_preview(result.preview)
         say("Backed up, swapped and verified:")
         show_verification(result.verification)

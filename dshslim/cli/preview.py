@@ -46,7 +46,11 @@ def _lines(preview: Preview) -> Iterator[str]:
         events = plural(preview.events_externalized, "event")
         yield f"Long text from {events} moves to {preview.external_dir}; keep that folder."
     if preview.streams_stripped:
-        yield "Replay streams are emptied."
+        yield "Replay streams are emptied: the chat view loses the speed (tokens a second) of all but the last reply."
+    if preview.events_emptied:
+        events = plural(preview.events_emptied, "event")
+        yield f"Tool output and reasoning that a compaction hid are emptied in {events}; the backup keeps them."
+        yield "The chat view shows a note in their place, and so does a fork made from before that compaction."
 
 
 def _dropped(preview: Preview) -> Iterator[str]:

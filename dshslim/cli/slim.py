@@ -53,8 +53,9 @@ def slim(
 ) -> None:
     """Make SESSION small, in place: back up, analyze, rewrite, check, swap and verify. Shows a preview and asks first.
 
-    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all` (drop nothing, and
-    only pack the file tighter). The default is `visible`, or as many turns as fit when a limit is given.
+    With no KEEP and no limit, it does everything that leaves the model's view alone: KEEP `visible` with
+    --strip-streams and --empty-hidden. KEEP is a number of turns, `visible` (drop only turns that the model no longer
+    sees) or `all` (drop nothing, and only pack the file tighter). A limit alone keeps as many turns as fit.
     `dshslim rollback` undoes it.
     """
     check_summarize_options(given, dry_run=dry_run)
@@ -184,7 +185,9 @@ def _with_room_for_summary(job: Slim) -> Plan | None:
 
 def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:
     plan = job.plan
-    if plan.turns_dropped:
+    if plan.options.is_default_slim:
+        why = "what can go without changing the model's view is too little to be worth a backup"
+    elif plan.turns_dropped:
         why = "the checkpoint would be as large as the turns that it replaces"
     elif plan.options.keep == "all":
         why = "the log cannot be packed any tighter"

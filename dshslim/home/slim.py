@@ -30,9 +30,9 @@ from dshslim.home.verify import Verification, verify
 from dshslim.log import layout
 from dshslim.log.durable import hand_over, make_private_folder
 from dshslim.rewrite.choose import make_plan
-from dshslim.rewrite.emit import planned_size
+from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked
-from dshslim.rewrite.options import Options
+from dshslim.rewrite.options import Options, for_slim, is_worth_a_backup
 from dshslim.rewrite.plan import Plan, SeqMap
 from dshslim.rewrite.preview import Preview, preview
 from dshslim.rewrite.runs import SeqRuns, as_runs
@@ -63,11 +63,13 @@ class Slim:
         self.session, self.index, self.plan = session, index, plan
         self._seen, self._zone, self._on_step = seen, zone, on_step
         self._previewed: tuple[Plan, Preview] | None = None
+        self._output: list[bytes] | None = None  # of the previewed plan
 
     @property
     def preview(self) -> Preview:
         if self._previewed is None or self._previewed[0] is not self.plan:
-            size = planned_size(self.index, self.plan, compress=self.session.compressed)
+            self._previewed = self._output = None
+            size, self._output = planned_output(self.index, self.plan, compress=self.session.compressed)
             self._previewed = self.plan, preview(self.index, self.plan, size, self._zone)
         return self._previewed[1]
 
@@ -79,9 +81,12 @@ class Slim:
             return True
         if any(unknown.type in options.drop_types for unknown in self.index.unknown.values()):
             return True
+        if options.is_default_slim:
+            return is_worth_a_backup(shown.before.bytes, shown.after.bytes)
         is_smaller = shown.after.bytes < shown.before.bytes or shown.after.tokens < shown.before.tokens
         wants_packing = options.keep == "all" or shown.before.bytes > (options.max_bytes or shown.before.bytes)
-        return is_smaller and bool(plan.turns_dropped or plan.externalized or options.strip_streams or wants_packing)
+        shrinks_events = plan.externalized or plan.emptied or options.strip_streams
+        return is_smaller and bool(plan.turns_dropped or shrinks_events or wants_packing)
 
     def suggested_keep(self) -> int | None:
         """A KEEP that leaves room to talk, if the context would still be near the model's window."""
@@ -123,7 +128,8 @@ class Slim:
             make_private_folder(folder, owner=owner)
             earlier = set(folder.iterdir())
         try:
-            write_checked(index, plan, stage, compress=self.session.compressed)
+            ready = self._output if self._previewed and self._previewed[0] is plan else None
+            write_checked(index, plan, stage, compress=self.session.compressed, ready=ready)
         finally:
             for file in set(folder.iterdir()) - earlier if folder else ():
                 hand_over(file, owner)
@@ -179,11 +185,8 @@ def prepare_slim(
 
 
 def with_defaults(session: Session, options: Options) -> Options:
-    """KEEP is `visible` unless there is a limit, and externalized text goes into the home."""
-    home = session.require_home()
-    if options.keep is None and not options.has_limit:
-        options = replace(options, keep="visible")
-        options.__post_init__()
+    """Externalized text goes into the home."""
+    home, options = session.require_home(), for_slim(options)
     if options.externalize is not None:
         folder = (options.external_dir or home / "dshslim" / "external" / layout.session_folder(session.id)).resolve()
         options = replace(options, external_dir=folder)

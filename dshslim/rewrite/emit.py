@@ -11,9 +11,12 @@ from dshslim.rewrite.narrow import CHECKPOINT
 from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import usage_in
+from dshslim.session.emptied import Hidden, spare_streams, without_stream
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
 from dshslim.session.watermark import UPLOAD_MARKER, move_marker
+
+_MOST_HELD_BYTES = 64 << 20
 
 
 def write_planned(index: Index, plan: Plan, write: Callable[[bytes], object], *, compress: bool) -> int:
@@ -24,6 +27,21 @@ def write_planned(index: Index, plan: Plan, write: Callable[[bytes], object], *,
 def planned_size(index: Index, plan: Plan, *, compress: bool) -> int:
     """The exact size of the new log. Nothing is written."""
     return write_log(len, index.log.header_line, _lines(index, plan, shrink.address_only), compress=compress)
+
+
+def planned_output(index: Index, plan: Plan, *, compress: bool) -> tuple[int, list[bytes] | None]:
+    """`planned_size`, and the log's bytes if they can stand in for `write_planned` and are few enough to hold."""
+    pieces: list[bytes] = []
+    room = -1 if plan.externalized else _MOST_HELD_BYTES
+
+    def hold(data: bytes) -> None:
+        nonlocal room
+        room -= len(data)
+        if room >= 0:
+            pieces.append(bytes(memoryview(data)))  # the copy lets go of the compressor's larger buffer
+
+    size = write_log(hold, index.log.header_line, _lines(index, plan, shrink.address_only), compress=compress)
+    return size, pieces if room >= 0 else None
 
 
 def fits_in(index: Index, plan: Plan, limit: int, *, compress: bool) -> bool:
@@ -44,31 +62,37 @@ def _lines(index: Index, plan: Plan, store_in: shrink.StoreFactory) -> Iterator[
     amended_summaries = {
         c.summary: plan.amended[c.checkpoint] for c in index.compactions if c.checkpoint in plan.amended
     }
-    is_untouched = not (plan.moves_events or plan.prices or plan.usage or options.strip_streams)
+    streams, hidden = spare_streams(index, plan.seqs.cut) if options.strip_streams else set(), Hidden(index)
+    edited = {*plan.prices, *plan.usage, *amended_summaries, *(plan.surface.spans if plan.prices else ())}
 
     for event in plan.opening:
         yield (_moved(index, plan, parse_row(index.line(event))) if isinstance(event, int) else event).line()
+    moves_events = plan.moves_events
     for seq in range(plan.seqs.cut, len(index)):
-        if is_untouched:
-            yield index.line(seq)
-        elif seq not in dropped:
-            row = parse_row(index.line(seq))
+        if seq in dropped:
+            continue
+        line = without_stream(index.line(seq), index.kinds[seq]) if seq in streams else index.line(seq)
+        if not moves_events and seq not in edited:
+            yield line
+            continue
+        row = parse_row(line)
+        if seq in plan.emptied or seq in plan.externalized:
+            payload = row.payload()
+            if seq in plan.emptied:
+                hidden.empty(seq, payload)
             if seq in plan.externalized and store and options.externalize:
-                payload = row.payload()
                 shrink.externalize(row.type, payload, options.externalize, store)
-                row.set_payload(payload)
-            if seq in plan.amended:
-                row.set_payload(row.payload() | {"content": plan.amended[seq].content})
-            elif seq in amended_summaries:
-                payload = row.payload() | {"summary": amended_summaries[seq].summary}
-                if options.no_summary and "rawOutput" in payload:
-                    payload["rawOutput"] = []
-                row.set_payload(payload)
-            if options.strip_streams and row.type == "assistant/message":
-                shrink.strip_stream(row)
-            if seq in plan.usage:
-                _correct_usage(row, plan.usage[seq])
-            yield _moved(index, plan, row).line()
+            row.set_payload(payload)
+        if seq in plan.amended:
+            row.set_payload(row.payload() | {"content": plan.amended[seq].content})
+        elif seq in amended_summaries:
+            payload = row.payload() | {"summary": amended_summaries[seq].summary}
+            if options.no_summary and "rawOutput" in payload:
+                payload["rawOutput"] = []
+            row.set_payload(payload)
+        if seq in plan.usage:
+            _correct_usage(row, plan.usage[seq])
+        yield _moved(index, plan, row).line()
 
 
 def _moved(index: Index, plan: Plan, row: Row) -> Row:

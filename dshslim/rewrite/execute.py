@@ -47,7 +47,7 @@ def prepare(
     if options.externalize is not None:
         folder = options.external_dir or target.with_name(f"{target.name}.files")
         options = replace(options, external_dir=folder.resolve())
-    with open_log(source, progress=progress) as index:
+    with open_log(source, progress=progress, fingerprints=options.keep == "all") as index:
         check_destination(source, target, index.header, force=force)
         yield index, make_plan(index, options, compress=wants_compression(target))
 
@@ -60,11 +60,15 @@ def finish(index: Index, plan: Plan, target: Path, *, dry_run: bool = False, zon
         return preview(index, plan, write_checked(index, plan, stage, compress=compress), zone)
 
 
-def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool) -> int:
-    """Write and sync the new log in a staged file, and check it from there. Returns its size."""
+def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, ready: list[bytes] | None = None) -> int:
+    """Write and sync the new log in a staged file, and check it from there. Returns its size.
+
+    `ready` holds its bytes, if `planned_output` has made them already.
+    """
     with synced(stage) as file:
-        size = write_planned(index, plan, file.write, compress=compress)
-    with open_log(stage, thorough=True) as written:
+        size = sum(map(file.write, ready)) if ready else write_planned(index, plan, file.write, compress=compress)
+    is_in_place = index.fingerprints is not None and not plan.moves_events
+    with open_log(stage, thorough=True, fingerprints=is_in_place) as written:
         if problem := _broken_promise(index, plan, written):
             raise RefusedError("check-failed", f"the new log failed its check: {problem}", _AFTER_FAILED_CHECK)
     return size

@@ -57,6 +57,7 @@ class Plan(Struct, kw_only=True):
     checkpoint_seq: int | None = None
 
     amended: dict[int, Checkpoint] = {}  # new text for kept checkpoints
+    emptied: set[int] = set()  # events that lose what a compaction hid
     externalized: set[int] = set()
     prices: dict[int, tuple[int, int]] = {}  # tokens and wide characters of the messages that change
     usage: dict[int, int] = {}  # corrected input tokens

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from dshslim.errors import RefusedError, UsageError
+from dshslim.log.jsontext import Json
 from dshslim.rewrite import carry, meter, shrink
 from dshslim.rewrite.checkpoint import Checkpoint, amend_heirs, copy_checkpoint, new_checkpoint
 from dshslim.rewrite.digest import Digester
@@ -12,6 +13,7 @@ from dshslim.rewrite.opening import OpeningTurn
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan, SeqMap
 from dshslim.session.catalog import BY_NAME, WhenGone
+from dshslim.session.emptied import Hidden
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
@@ -26,6 +28,7 @@ class Planner:
     def __init__(self, index: Index, options: Options) -> None:
         self.index, self.options = index, options
         self._digester = Digester(index, options.digest_tokens)
+        self._emptied_prices: dict[int, tuple[int, int] | None] = {}
         self._moved_prices: dict[int, tuple[int, int] | None] = {}
 
     def plan(self, turns: int, *, exact: bool = False) -> Plan:
@@ -136,6 +139,10 @@ class Planner:
         index = self.index
         texts = plan.amended | ({CHECKPOINT: plan.checkpoint} if plan.checkpoint else {})
         plan.prices = {seq: price_message({"role": "user", "content": text.content}) for seq, text in texts.items()}
+        for seq in self._hidden.candidates(plan.seqs.cut) if self.options.empty_hidden else ():
+            if plan.seqs.get(seq) is not None and (emptied := self._emptied_price(seq)):
+                plan.emptied.add(seq)
+                plan.prices[seq] = emptied
         for seq in self._candidates:
             if seq >= plan.seqs.cut and plan.seqs.get(seq) is not None and (moved := self._moved_price(seq)):
                 plan.externalized.add(seq)
@@ -143,6 +150,20 @@ class Planner:
         size = meter.next_request(index, plan)
         plan.tokens = index.rates.tokens(size) + index.rates.tokens(meter.returning(index, plan))
         plan.usage = meter.corrected_usage(index, plan, size)
+
+    @cached_property
+    def _hidden(self) -> Hidden:
+        return Hidden(self.index)
+
+    def _emptied_price(self, seq: int) -> tuple[int, int] | None:
+        """What a message costs without what a compaction hid, or None if it has nothing of the kind."""
+        if seq not in self._emptied_prices:
+            payload = self.index.payload(seq)
+            self._emptied_prices[seq] = self._price_of(seq, payload) if self._hidden.empty(seq, payload) else None
+        return self._emptied_prices[seq]
+
+    def _price_of(self, seq: int, payload: Json) -> tuple[int, int]:
+        return price_message(payload.get("message", payload) if self.index.tokens[seq] else {"content": []})
 
     @cached_property
     def _candidates(self) -> list[int]:
@@ -154,11 +175,12 @@ class Planner:
             folder, payload = self.options.external_dir, self.index.payload(seq)
             if folder is None or self.options.externalize is None:
                 raise UsageError("no-external-dir", "externalize needs a folder for the files", "Set external_dir.")
+            if self._emptied_prices.get(seq):
+                self._hidden.empty(seq, payload)
             is_moved = shrink.externalize(
                 self.index.type_of(seq), payload, self.options.externalize, shrink.address_only(folder)
             )
-            message = payload.get("message", payload) if self.index.tokens[seq] else {"content": []}
-            self._moved_prices[seq] = price_message(message) if is_moved else None
+            self._moved_prices[seq] = self._price_of(seq, payload) if is_moved else None
         return self._moved_prices[seq]
 
     def _unknown_references(self, plan: Plan) -> list[str]:

@@ -49,6 +49,7 @@ class Preview(Struct, frozen=True):
     events_externalized: int
     external_dir: str | None
     streams_stripped: bool
+    events_emptied: int  # of tool output or reasoning that a compaction hid
     stepped_over: list[Fault]  # faults of the input that the output does not have
     warnings: list[str]
 
@@ -76,6 +77,7 @@ def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> 
         events_externalized=len(plan.externalized),
         external_dir=str(options.external_dir) if plan.externalized else None,
         streams_stripped=options.strip_streams,
+        events_emptied=len(plan.emptied),
         stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
         warnings=[*_kept_warnings(index, plan), *plan.warnings],
     )

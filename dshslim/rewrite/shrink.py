@@ -1,4 +1,4 @@
-"""Make kept events smaller, on request: move long texts to files, and empty replay streams."""
+"""Make kept events smaller, on request, by moving long texts to files."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,8 +6,7 @@ from pathlib import Path
 
 from dshslim.log.durable import make_private_folder, write_whole
 from dshslim.log.jsontext import Json, dumps
-from dshslim.log.rows import Row
-from dshslim.session.content import MOVED_END_CHARS, MOVED_META_KEY, moved_stub, read_moved, stored_form, usage_in
+from dshslim.session.content import MOVED_END_CHARS, MOVED_META_KEY, moved_stub, read_moved, stored_form
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import Index
 
@@ -76,10 +75,3 @@ def externalize(event_type: str, payload: Json, threshold: int, store: Store) ->
 
 def _is_text(block: object) -> bool:
     return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
-
-
-def strip_stream(row: Row) -> None:
-    """Empty an assistant message's stream, apart from usage that is recorded nowhere else."""
-    payload = row.payload()
-    payload["stream"] = [] if "usage" in payload else [record for record in payload["stream"] if usage_in(record)]
-    row.set_payload(payload)

@@ -17,6 +17,7 @@ _EMPTIED_TEXT = re.compile(rf"(?:\[[\w-]+\]\n)*{re.escape(EMPTIED_NOTE)}(?:\n\[[
 # Less is not worth a note, and DSH knows some of its own short results by their exact text.
 _SHORTEST = 256
 _ASK = "ask_user_question"  # its results are the user's words, and DSH reads them back
+NO_STREAM = len("[]")
 _STREAM_KEY = b'"stream":'
 _REPLY, _ATTEMPT, _RESULT = KIND["assistant/message"], KIND["assistant/attempt"], KIND["tool/result"]
 
@@ -38,10 +39,10 @@ class _StreamedEvent(Struct, gc=False):
 _decode_streamed = msgspec.json.Decoder(_StreamedEvent).decode
 
 
-def spare_streams(index: Index, start: int) -> list[int]:
+def spare_streams(index: Index, start: int) -> set[int]:
     """The events from `start` on that have a stream. DSH's token meter prices the last reply by its stream."""
     last_reply, sizes = index.last_of("assistant/message"), index.stream_bytes
-    return [seq for seq in range(start, len(index)) if sizes[seq] > len("[]") and seq != last_reply]
+    return {seq for seq in range(start, len(index)) if sizes[seq] > NO_STREAM and seq != last_reply}
 
 
 def without_stream(line: bytes, kind: int) -> bytes:
@@ -63,10 +64,15 @@ def _cut_out_stream(line: bytes) -> bytes | None:
         data = _decode_streamed(line).data
     except msgspec.DecodeError:
         return None
+    return None if data.usage is UNSET else cut_out(line, data.stream)
+
+
+def cut_out(line: bytes, stream: Raw) -> bytes | None:
+    """The line with `[]` for its stream. None if the stream is not where DSH writes it."""
     start = line.find(_STREAM_KEY) + len(_STREAM_KEY)
-    if data.usage is UNSET or not line.startswith(memoryview(data.stream), start):
+    if not len(stream) or not line.startswith(memoryview(stream), start):
         return None
-    return b"".join((line[:start], b"[]", line[start + len(data.stream) :]))
+    return b"".join((line[:start], b"[]", line[start + len(stream) :]))
 
 
 class Hidden:

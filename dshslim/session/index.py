@@ -93,6 +93,7 @@ class Index:
         self.wide = array("I")
         self.stream_bytes = array("I")
         self.reasoning_bytes = array("I")
+        self.fingerprints: array[int] | None = None  # on request: a hash of each line, less a reply's stream
         self.row_shifts: list[tuple[int, int]] = []  # from this seq on, add this to get the row
 
         self.all_turns: list[Turn] = []

@@ -12,9 +12,11 @@ import msgspec
 
 from dshslim.errors import LogError
 from dshslim.log.limits import MAX_FAULTS, MAX_MISSING_EVENTS, too_damaged, too_deep
+from dshslim.log.models import Reply
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, MISSING, UNKNOWN
 from dshslim.session.decode import EVENT_CLASSES, NOT_JSON, BadRow, OddEvent, decode_carefully, decode_event
+from dshslim.session.emptied import cut_out
 from dshslim.session.faults import CODES, fault
 from dshslim.session.folds import Folds
 from dshslim.session.index import Index
@@ -28,18 +30,30 @@ _seq, _time = attrgetter("seq"), attrgetter("time")
 
 @contextlib.contextmanager
 def open_log(
-    path: str | os.PathLike[str], *, thorough: bool = False, progress: Progress | None = None
+    path: str | os.PathLike[str],
+    *,
+    thorough: bool = False,
+    progress: Progress | None = None,
+    fingerprints: bool = False,
 ) -> Iterator[Index]:
-    """Index a log, damaged or not. `thorough` also looks inside replay streams, which only a full check needs."""
+    """Index a log, damaged or not. `thorough` also looks inside replay streams, which only a full check needs.
+
+    With `fingerprints`, two logs can be compared without reading again the events that stay in place.
+    """
     with LogFile(path) as log:
-        yield build_index(log, thorough=thorough, progress=progress)
+        yield build_index(log, thorough=thorough, progress=progress, fingerprints=fingerprints)
 
 
 def build_index(
-    log: LogFile, *, thorough: bool = False, progress: Progress | None = None, rows: int | None = None
+    log: LogFile,
+    *,
+    thorough: bool = False,
+    progress: Progress | None = None,
+    rows: int | None = None,
+    fingerprints: bool = False,
 ) -> Index:
     """`progress` is called with the bytes read and the file's size. With `rows`, only so many are folded."""
-    scan = _Scan(log, thorough)
+    scan = _Scan(log, thorough, fingerprints)
     try:
         for lines in log.batches():
             scan.take(lines if rows is None else lines[: max(0, rows - log.rows + len(lines))])
@@ -52,9 +66,16 @@ def build_index(
         raise too_deep() from None
 
 
+def _fingerprint(event: Any, line: bytes) -> int:
+    if type(event.data) is Reply and event.data.usage is not msgspec.UNSET:
+        return hash(cut_out(line, event.data.stream) or line)
+    return hash(line)
+
+
 class _Scan:
-    def __init__(self, log: LogFile, thorough: bool) -> None:
+    def __init__(self, log: LogFile, thorough: bool, fingerprints: bool) -> None:
         self._index = Index(log)
+        self._index.fingerprints = array("q") if fingerprints else None
         self._folds = Folds(self._index, thorough)
         self._handlers = {cls: self._folds.handlers(cls.__name__) for cls in EVENT_CLASSES}
         self._handlers[OddEvent] = (self._folds.odd_event,)
@@ -101,6 +122,8 @@ class _Scan:
         shift = self._rows - len(index)
         if events and shift != (index.row_shifts[-1][1] if index.row_shifts else 0):
             index.row_shifts.append((len(index), shift))
+        if index.fingerprints is not None:
+            index.fingerprints.extend(map(_fingerprint, events, lines))
         self._grow(kinds, array("q", map(_time, events)), array("I", map(len, lines)))
         for event in events:
             for handle in handlers[type(event)]:
@@ -157,6 +180,7 @@ class _Scan:
         elif missing := event.seq - expected:
             index.report("seq-gap", expected, f"the seqs jump from {expected - 1} to {event.seq}")
             self._missing += missing
+            index.fingerprints = None
             self._grow(bytes([MISSING]) * missing, array("q", [event.time]) * missing, array("I", [0]) * missing)
         return True
 

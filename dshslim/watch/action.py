@@ -35,7 +35,7 @@ def act(
     was_held = record.note is not None and record.note.code == "in-use"
     if was_held:
         _refuse_if_held(session)
-    options, reason = Options(keep="visible", recall=recall_hint(session)), f"{_REASON} {strategy}"
+    options, reason = Options(recall=recall_hint(session)), f"{_REASON} {strategy}"
     with prepare_slim(session, options, dry_run=True, progress=stop.check, on_step=on_step) as job:
         if stamp_of(session.log.name, session.log.stat()) != record.stamp:
             raise RefusedError("log-changed", "it has just been written to")

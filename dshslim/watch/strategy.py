@@ -19,7 +19,7 @@ _DOES_NOT_FIT = ("last-turn-too-large", "over-budget")
 
 
 def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> str:
-    """Tighten the job's plan, which is for KEEP `visible`, and say what decided the place of the cut."""
+    """Tighten the job's plan, which is the default slim, and say what decided the place of the cut."""
     why, visible = "what the model still sees", job.plan.turns_kept
     if strategy == "gentle":
         return why

@@ -138,7 +138,8 @@ def test_externalize_on_a_recording_resumes_and_lowers_the_meter(cut, dsh):
 @pytest.mark.parametrize("name", ["chat-bot", "retries", "odd-content"])
 def test_strip_streams_changes_nothing_for_the_model(cut, judge, name):
     made = cut(recording(name), "all", strip_streams=True)
-    assert {len(event["data"]["stream"]) for event in made.of("assistant/message")} == {0}
+    assert {len(event["data"]["stream"]) for event in made.of("assistant/message")[:-1]} == {0}
+    assert judge.dsh.load(made.out)["meter"] == judge.original(made.source).view["meter"]
     assert len(plaintext(made.out)) < len(plaintext(made.source))
     assert not made.preview.context_changes
     assert judge.next_request(made.out) == judge.original(made.source).request
