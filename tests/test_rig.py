@@ -101,6 +101,15 @@ def test_the_judge_sees_changed_state(judge: Judge, tmp_path: Path) -> None:
     assert "state: permissions changed" in judge.faults(log, changed, "visible")
 
 
+def test_the_judge_sees_a_lost_watermark(judge: Judge, tmp_path: Path) -> None:
+    log = recording("never-compacted")
+    lines = rows(log)
+    for marker in (e for e in lines if e["type"] == "session-log-deepseek/delivery-accepted"):
+        marker["data"]["throughSeq"] = 0
+    faults = judge.faults(log, write_log(tmp_path / "unsent.jsonl.zstd", lines), "visible")
+    assert [fault.split(":")[0] for fault in faults] == ["upload"]
+
+
 @pytest.mark.parametrize(("name", "fault"), [("one-frame", "frames"), ("flipped-bit", "load"), ("bad-title", "load")])
 def test_the_judge_sees_damage(judge: Judge, name: str, fault: str) -> None:
     assert judge.faults(recording("odd-content"), odd(name), 1000)[0].startswith(fault)

@@ -151,7 +151,7 @@ class Dsh:
         self._ask("cancel", id=id)
 
     def fork(self, id: str, child: str, seq: int) -> None:
-        """Store a fork of a live session that inherits its events through `seq`."""
+        """Store a fork of a live or stored session that inherits its events through `seq`."""
         self._ask("fork", id=id, child=child, seq=seq)
 
     def settle(self, id: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import shutil
 import warnings
@@ -17,6 +18,9 @@ from .logs import Json, frames, install, install_attachments, rows
 from .model import context, tokens
 from .promises import context_faults, first_kept, gauge, state_faults, transcript_faults
 
+# In characters: what DSH injects again after a cut, such as workspace instructions, is uploaded too.
+_UPLOAD_ALLOWANCE = 8000
+
 
 class Original(NamedTuple):
     header: Json
@@ -24,6 +28,8 @@ class Original(NamedTuple):
     view: Json
     request: Json | None
     """What DSH sends the model next, if the log can be resumed here."""
+    uploaded: int
+    """How many characters of the log ride on that request."""
 
 
 class Judge:
@@ -31,6 +37,8 @@ class Judge:
 
     def __init__(self, dsh: Dsh) -> None:
         self.dsh = dsh
+        self.upload: Json | None = None
+        """The part of the log that rode on the latest `next_request`."""
         self._originals: dict[tuple[str, bytes], Original] = {}
 
     def faults(self, original: Path, slimmed: Path, keep: int | str) -> list[str]:
@@ -42,16 +50,17 @@ class Judge:
         key = log.suffix, hashlib.sha256(log.read_bytes()).digest()
         if key not in self._originals:
             header, *events = rows(log)
-            view, request = self.dsh.load(log), None
+            view, request, uploaded = self.dsh.load(log), None, 0
             # Resuming creates the session's working directory, which is only acceptable under /tmp.
             if log.suffix == ".zstd" and re.fullmatch(r"/tmp/[\w./-]+", header.get("cwd", ""), re.A):
                 if log.resolve().match("sessions/*/*/*"):
                     install_attachments(self.dsh.home, log.resolve().parents[3])
                 request = self.next_request(log, header)
+                uploaded = len(json.dumps(self.upload))
             else:
                 need = "a compressed log whose cwd is under /tmp"
                 warnings.warn(f"{log}: next turn not tried; that needs {need}", stacklevel=2)
-            self._originals[key] = Original(header, events, view, request)
+            self._originals[key] = Original(header, events, view, request, uploaded)
         return self._originals[key]
 
     def next_request(self, log: Path, header: Json | None = None) -> Json:
@@ -66,6 +75,7 @@ class Judge:
         ending = [e for e in rows(target) if e["type"] == "turn/end"][-1]["data"]["reason"]
         if ending["kind"] != "completed" or not self.dsh.model.requests:
             raise Refused(f"the turn ended with {ending}")
+        self.upload = self.dsh.model.requests[0].get("dsh_session_log")
         return context(self.dsh.model.requests[0])
 
     def _faults(self, original: Original, slimmed: Path, keep: str) -> Iterator[str]:
@@ -97,6 +107,8 @@ class Judge:
             return
         if keep == "visible" and request != original.request:
             yield "next turn: the request to the model differs from the original's"
+        if (uploaded := len(json.dumps(self.upload))) > original.uploaded + _UPLOAD_ALLOWANCE:
+            yield f"upload: the next request carries {uploaded} characters of the log, not {original.uploaded}"
         for name, read in (("meter", lambda view: view["meter"]), ("gauge", gauge)):
             # A log whose usage ran above four characters a token may go on doing so.
             density = max(1, read(original.view) / tokens(original.request))

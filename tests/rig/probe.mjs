@@ -45,6 +45,7 @@ export function apply(ctx) {
       }
     },
     async fork({ id, child, seq }) {
+      const stored = ctx.agents.get(id) ? undefined : await ctx.agents.resume({ resumeSessionId: id, agentOptions })
       const { session } = ctx.agents.get(id)
       const handle = await ctx.agents.create({
         sessionId: child,
@@ -55,6 +56,7 @@ export function apply(ctx) {
       })
       await ctx.sessions.flush(handle.agent.session)
       await handle.dispose()
+      await stored?.dispose()
     },
     send: ({ id, text, how }) => ctx.agents.get(id)[how](prompt(text)),
     cancel: ({ id }) => ctx.agents.get(id).cancel({ kind: 'user' }, { keepInbox: true }),
