@@ -11,8 +11,8 @@ from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import Keep, Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
-from dshslim.session.content import REQUEST_SOURCES
 from dshslim.session.index import Index
+from dshslim.session.sources import PEOPLE, PROMPTS
 
 
 class Refusal(Struct, frozen=True):
@@ -123,7 +123,7 @@ class Cuts:
             events=plan.seqs.events,
             tokens=plan.tokens,
             context_changes=bool(plan.leaving),
-            user_messages_leaving=sum(self.index.sources.get(seq) == "user" for seq in plan.leaving),
+            user_messages_leaving=sum(self.index.sources.get(seq) in PROMPTS for seq in plan.leaving),
             fates=_fates(self.index, plan),
             warnings=plan.warnings,
         )
@@ -142,7 +142,7 @@ def _fates(index: Index, plan: Plan) -> Fates:
     has_summary = len(leaving) < len(plan.leaving)
     summarised = max(0, started_by(min(leaving)) - 1) if has_summary else 0
     digest = plan.checkpoint.digest
-    requests = [seq for seq in leaving if index.sources.get(seq) in REQUEST_SOURCES]
+    requests = [seq for seq in leaving if index.sources.get(seq) in PEOPLE]
     unquoted = requests[: max(0, len(requests) - digest.requests)] if digest.requests_left_out else []
     left_out = max(0, started_by(unquoted[-1]) - summarised) if unquoted else 0
     return Fates(summarised, left_out, dropped - summarised - left_out, plan.turns_kept)

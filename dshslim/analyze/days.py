@@ -14,6 +14,7 @@ from dshslim.rewrite.options import Keep
 from dshslim.session.clock import day_of
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
+from dshslim.session.sources import PROMPTS
 
 
 class Day(Struct, frozen=True):
@@ -46,7 +47,7 @@ def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]
     """Each day with a turn or a message, and the positions of its turns in `index.turns`."""
     starts = [turn.start for turn in index.turns]
     position_of = {seq: position for position, seq in enumerate(starts)}
-    from_user = {seq for seq, source in index.sources.items() if source == "user"}
+    from_user = {seq for seq, source in index.sources.items() if source in PROMPTS}
     days = []
     for date, seqs in sorted(_events_by_date(index, zone).items()):
         started = [position_of[seq] for seq in seqs if seq in position_of]

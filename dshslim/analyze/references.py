@@ -43,7 +43,7 @@ _FIELD_OF_FAULT = {
     "inbox-conflict": "start",
     "goal-chain": "revision",
 }
-_REFUSE, _PIN, _LEAVE = "refuse the cut", "pin the title", "leave it as it is"
+_REFUSE, _PIN, _LEAVE = "refuse the cut", "pin the title", WhenGone.LEAVE
 
 
 class ReferenceField(Struct, frozen=True):
@@ -121,7 +121,7 @@ def _holders(index: Index, plan: Plan | None, cut: int, read_to: int) -> list[in
     """The events that may cross. DSH points a marker or a result's source a step back, so far ones are not read."""
     if not cut:
         return []
-    seqs = {*index.needs, *index.unknown}
+    seqs = {*index.needs, *index.unknown, *index.notices}
     seqs.update(seq for spans in (index.replaced, index.priced) for seq, span in spans.items() if min(span) < cut)
     for row in TABLE:
         is_common = row.role or row.carry is Carry.NEVER or row.name.startswith("compaction/")
@@ -137,10 +137,12 @@ def _references(index: Index, seq: int) -> Iterator[tuple[str, list[int], str]]:
     name = index.type_of(seq)
     if seq in index.unknown:
         for suspect in index.unknown[seq].suspects:
-            yield suspect.name, [suspect.value], _LEAVE
+            yield suspect.name, [suspect.value], suspect.when_gone or _LEAVE
         return
     if name in _LINKING_IDS and seq in index.needs:
         yield _LINKING_IDS[name], index.needs[seq], WhenGone.CARRY
+    if seq in index.notices:
+        yield "source.through", [index.notices[seq]], WhenGone.NARROW
     if seq in index.replaced:
         yield _SURFACE_OP, index.replaced[seq], WhenGone.NARROW
     with contextlib.suppress(ValueError):  # the scan has reported it as a fault
@@ -200,8 +202,13 @@ def _fields(index: Index, crossing: list[Crossing]) -> list[ReferenceField]:
         (_MESSAGES, _SURFACE_OP): WhenGone.NARROW,
         **{(row.name, _field_name(field.path)): field.when_gone for row in TABLE for field in row.seq_fields},
         **dict.fromkeys([*_LINKING_IDS.items(), ("agent/inbox/spliced", "start")], WhenGone.CARRY),
+        **{(index.type_of(seq), "source.through"): WhenGone.NARROW for seq in index.notices},
         **{(index.type_of(seq), _TURN): WhenGone.DROP for seq in index.late},
-        **{(unknown.type, s.name): _LEAVE for unknown in index.unknown.values() for s in unknown.suspects},
+        **{
+            (unknown.type, s.name): s.when_gone or _LEAVE
+            for unknown in index.unknown.values()
+            for s in unknown.suspects
+        },
     }
     crossings: Counter[tuple[str, str]] = Counter()
     for found in crossing:

@@ -9,11 +9,19 @@ from dshslim.analyze.gist import gist, turn_number
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, label_of
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import OPENING_RECORD, Index
-from dshslim.session.state import current_todos, goal_chain, in_force, open_questions, pending_choice
+from dshslim.session.state import (
+    current_todos,
+    goal_chain,
+    in_force,
+    open_questions,
+    pending_choice,
+    unfinished_todos,
+    unknown_in_force,
+)
 
 _ALWAYS_SHOWN = ("permission/preset", "sandbox/mode", "approval/policy")
 # DSH writes these with every turn or restart, and few of them change anything.
@@ -80,7 +88,7 @@ def state_events(index: Index, keep: Keep, *, routine: bool = False) -> StateEve
     }
     states = [
         State(
-            label=BY_NAME[name].label or "open questions" if name in BY_NAME else name,
+            label="open questions" if name == "tool/call" else label_of(name),
             type=name,
             events=len(by_type[name]),
             in_force=seqs,
@@ -100,7 +108,7 @@ def _by_type(index: Index) -> dict[str, list[int]]:
     found = {name: list(index.seqs_of(name)) for name in names}
     found["tool/call"] = [events[-2] for events in open_questions(index, len(index))]
     for seq, unknown in index.unknown.items():
-        if unknown.turn is None and unknown.type != OPENING_RECORD:
+        if unknown.turn is None and unknown.carry is not Carry.NONE and unknown.type != OPENING_RECORD:
             found.setdefault(unknown.type, []).append(seq)
     return {name: seqs for name, seqs in found.items() if seqs or name in _ALWAYS_SHOWN}
 
@@ -117,11 +125,18 @@ def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
         case "goal/change":
             return [seq for seq in goal_chain(index, end) if index.kinds[seq] == KIND[name]]
         case "model/selection" | "todo/write":
-            seq = (pending_choice if name == "model/selection" else current_todos)(index, end)
+            is_choice = name == "model/selection"
+            seq = pending_choice(index, end) if is_choice else current_todos(index, end) or unfinished_todos(index, end)
             return [] if seq is None else [seq]
     if name in _AUDIT:
         return []
-    return in_force(index, name, end) if name in BY_NAME and BY_NAME[name].carry is not Carry.NONE else seqs
+    if name not in BY_NAME:
+        return [
+            seq
+            for seq in unknown_in_force(index, end)
+            if index.unknown[seq].type == name and not index.unknown[seq].turn
+        ]
+    return in_force(index, name, end) if BY_NAME[name].carry is not Carry.NONE else seqs
 
 
 def _turns_to_reach(index: Index, seq: int) -> int:

@@ -11,6 +11,7 @@ from dshslim.rewrite.options import Keep
 from dshslim.session.catalog import MISSING, TABLE
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
+from dshslim.session.sources import Voice, voice_of
 from dshslim.session.tokens import Size
 
 _USUAL_KEEPS = {0, 5, 10, 20, 60, 200}
@@ -95,6 +96,8 @@ def _first_words(index: Index, turn: TurnFacts) -> str:
     messages = list(index.seqs_of("user/message", turn.seq, next(index.seqs_of("turn/start", turn.seq + 1), None)))
     if asked := [seq for seq in messages if index.sources.get(seq) == "user"]:
         return gist(index, asked[0])
+    if said := [seq for seq in messages if voice_of(index.sources.get(seq)) is Voice.CHAT]:
+        return f"({Voice.CHAT}) {gist(index, said[0])}"
     others = [seq for seq in messages if seq not in index.replaced]
     return f"({index.sources.get(others[0], 'unreadable')}) {gist(index, others[0])}" if others else ""
 

@@ -74,7 +74,8 @@ class _Aligner:
     def _may_go(self, seq: int) -> bool:
         old, name = self._old, self._old.type_of(seq)
         if unknown := old.unknown.get(seq):
-            return name in self._ignored or (unknown.turn or self._first_turn) < self._first_turn
+            names_dropped_turn = (unknown.turn or self._first_turn) < self._first_turn
+            return name in self._ignored or names_dropped_turn or unknown.is_orphan(self._alignment.pairs.get)
         names_dropped_turn = old.late.get(seq, self._first_turn) < self._first_turn
         # Of upload markers only the watermark counts, which is judged apart.
         return name in (*_NARROWED, *_FILTERED, UPLOAD_MARKER) or seq in old.replaced or names_dropped_turn
@@ -126,7 +127,8 @@ class _Aligner:
 
     def _essence(self, index: Index, row: Row, old_seq: int) -> Any:
         """The payload without what a rewrite may change. The loader's rules and the context check cover the rest."""
-        remap(row, lambda _: None if row.type in BY_NAME else 0, index.unknown.get(row.seq))
+        may_lose_seqs = row.type in BY_NAME and row.seq not in index.notices
+        remap(row, lambda _: None if may_lose_seqs else 0, index.unknown.get(row.seq))
         payload = row.payload()
         if row.type == "tool/result":
             payload["message"]["id"] = re.sub(r"^(forked-tool-result-.*-)\w+$", r"\1", payload["message"]["id"])

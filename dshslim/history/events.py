@@ -11,8 +11,8 @@ from dshslim.errors import LogError
 from dshslim.history.message import Message, Role
 from dshslim.log.jsontext import loads, mask_lone_surrogates, well_formed
 from dshslim.log.reader import LogFile
-from dshslim.session.content import REQUEST_SOURCES
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION
+from dshslim.session.sources import PEOPLE, Voice, source_name, voice_of
 
 _LINE_START = b'{"type":"'
 _RECALL = re.compile(r"""\bdshslim(?:\.exe)?["']?\s+["']?(?:search|export)\b""")
@@ -33,6 +33,7 @@ class _Block(_View):
 
 class _Source(_View):
     kind: Any = None
+    form: Any = None
 
 
 class _Body(_View):
@@ -77,7 +78,7 @@ def turns_dropped(log: LogFile) -> int | None:
     """How many turns earlier cuts took from this log; None if it has no opening turn."""
     for lines in log.batches():
         for line in lines:
-            if (kind := _type_of(line)) == OPENING_RECORD.encode():
+            if (kind := type_of(line)) == OPENING_RECORD.encode():
                 return _read_opening(log, line)
             if kind in (b"step/start", b"turn/end"):
                 return None
@@ -119,7 +120,7 @@ class MessageReader:
     def __iter__(self) -> Iterator[TurnStart | Message]:
         for lines in self._log.batches():
             for line in lines:
-                if (kind := _type_of(line)) is None:
+                if (kind := type_of(line)) is None:
                     self.bad_rows += 1
                 elif kind in self._readers and (event := self._event(line)):
                     yield from self._take(kind, event)
@@ -152,9 +153,10 @@ class MessageReader:
 
     def _user(self, event: _Event) -> Iterator[Message]:
         data = event.data
-        source = str(data.source.kind) if data.source else "user"
-        if source in REQUEST_SOURCES:
-            yield self._message(event, "user", data.id, _text(data.content))
+        source = source_name(str(data.source.kind), data.source.form) if data.source else "user"
+        if source in PEOPLE:
+            name = source if voice_of(source) is Voice.CHAT else ""
+            yield self._message(event, "user", data.id, _text(data.content), name)
         elif source != "compact-checkpoint":  # its text comes with the compaction/summary
             yield self._message(event, "notice", data.id, _text(data.content), source)
 
@@ -198,7 +200,7 @@ class MessageReader:
             yield self._message(event, "summary", event.data.compaction_id, _text(event.data.summary))
 
 
-def _type_of(line: bytes) -> bytes | None:
+def type_of(line: bytes) -> bytes | None:
     start = len(_LINE_START)
     return line[start : line.find(b'"', start)] if line.startswith(_LINE_START) else None
 

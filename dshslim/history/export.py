@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
 
-from dshslim.history.message import Message
+from dshslim.history.message import Message, role_label
 from dshslim.history.timeline import History
 from dshslim.log.jsontext import Json, dumps
 from dshslim.session.clock import format_time
@@ -59,7 +59,9 @@ def markdown(history: History, messages: Iterable[Message], zone: tzinfo | None,
         if message.turn != turn:
             turn = message.turn
             yield f"\n## Turn {turn}\n" if turn else "\n## Before the first turn\n"
-        speaker = message.role.capitalize() + (f" {_name(message.name)}" if message.name else "")
+        speaker = role_label(message.role, message.name).capitalize() + (
+            f" {_name(message.name)}" if message.name else ""
+        )
         when = format_time(message.time, zone, "%Y-%m-%d %H:%M:%S %z")
         yield f"\n### {speaker}, {when}{' (undone)' if message.undone else ''}\n\n{_fenced(message.text, escape)}"
     if history.problems:

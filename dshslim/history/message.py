@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from dshslim.session.sources import Voice
+
 # In the order in which search prefers them.
 Role = Literal["user", "assistant", "summary", "notice", "call", "tool", "reasoning"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -17,10 +19,15 @@ class Message(Struct, gc=False):
     role: Role
     id: str
     text: str
-    name: str = ""  # of the tool, or of the source of a notice
+    name: str = ""  # of the tool, or of the source of a notice or of a chat member's words
     is_recall: bool = False  # the agent's own search or export, or what that printed
     undone: bool = False  # in a turn that a rollback discarded
 
 
+def role_label(role: Role, name: str) -> str:
+    """Only the owner is called the user."""
+    return Voice.CHAT if role == "user" and name else role
+
+
 def speaker(role: Role, name: str, undone: bool) -> str:
-    return f"{role} {name}".strip() + (" (undone)" if undone else "")
+    return f"{role_label(role, name)} {name}".strip() + (" (undone)" if undone else "")

@@ -46,6 +46,8 @@ class Source(Payload):
     goal_id: Any = None
     revision: Any = None
     round: Any = None
+    form: Any = None
+    through: Any = None
 
 
 class Message(Payload):
@@ -198,12 +200,12 @@ class Summary(Prune):
     source_command_id: Any = UNSET
 
 
-class OffloadTarget(Payload, forbid_unknown_fields=True):
+class OffloadTarget(Payload):
     seq: Count
     image_indexes: Annotated[list[Count], Meta(min_length=1)]
 
 
-class Offload(Payload, forbid_unknown_fields=True):
+class Offload(Payload):
     targets: Annotated[list[OffloadTarget], Meta(min_length=1)]
 
 

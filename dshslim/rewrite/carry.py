@@ -6,7 +6,15 @@ from dshslim.rewrite.narrow import SurfaceCut
 from dshslim.session.catalog import TABLE, Carry
 from dshslim.session.folds.inbox import Queues, inbox_before
 from dshslim.session.index import Index
-from dshslim.session.state import current_todos, goal_chain, in_force, open_questions, pending_choice
+from dshslim.session.state import (
+    current_todos,
+    goal_chain,
+    in_force,
+    open_questions,
+    pending_choice,
+    unfinished_todos,
+    unknown_in_force,
+)
 
 _NEED_A_TURN = ("request/header", "request/context", "tool/ptc-dispatch-start", "tool/ptc-dispatch")
 # DSH words or times the next injection of these by whether the log has had one, hidden or not.
@@ -35,7 +43,7 @@ def select(
         if row.carry in (Carry.FIRST, Carry.LAST, Carry.ALL)
         for seq in in_force(index, row.name, cut)
     }
-    seqs.update(seq for seq in index.unknown if seq < cut and seq not in gone_unknown)
+    seqs.update(seq for seq in unknown_in_force(index, cut) if seq not in gone_unknown)
     seqs.update([seq for seq in index.fork_markers if seq < cut][-1:])
     header = index.last_of("request/header", cut)
     if header is not None:
@@ -52,11 +60,15 @@ def select(
     seqs |= _needed(index, [*seqs, *traces, *(seq for seq in index.needs if seq >= cut and seq not in dropped)], cut)
 
     last = {pending_choice(index, cut), current_todos(index, cut) if cut == len(index) else None}
+    # Ahead of the opening turn, whose start clears the list as the start of a dropped turn did.
+    stale_todos = {unfinished_todos(index, cut)} - last
     inside = {seq for seq in seqs if index.type_of(seq) in _NEED_A_TURN}
     # Events keep their side of the last header; open questions count only on the session's own side of a fork.
     pivot = max(cut if header is None else header, *(events[-1] for events in questions), 0)
     return Carried(
-        before=sorted(seq for seq in seqs - inside if seq < pivot),
+        before=sorted(
+            [*(seq for seq in seqs - inside if seq < pivot), *(seq for seq in stale_todos if seq is not None)]
+        ),
         inside=sorted(inside),
         after=[*sorted(seq for seq in seqs - inside if seq >= pivot), *sorted(seq for seq in last if seq is not None)],
         goal=goal_chain(index, cut),

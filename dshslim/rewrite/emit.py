@@ -99,6 +99,9 @@ def _moved(index: Index, plan: Plan, row: Row) -> Row:
     seq = row.seq
     if plan.moves_events and row.type == UPLOAD_MARKER:
         move_marker(row, plan.seqs.watermark)
+    elif plan.moves_events and seq in index.notices:
+        # Of the carried events, only card decisions are sure to keep their order among each other.
+        remap(row, lambda old: plan.seqs.get(old) if old >= plan.seqs.cut or old in index.unknown else None)
     elif plan.moves_events:
         remap(row, plan.seqs.get, index.unknown.get(seq))
     if seq in plan.surface.spans:

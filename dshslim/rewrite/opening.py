@@ -50,6 +50,7 @@ class OpeningTurn:
             has_digest=checkpoint is not None and checkpoint.has_digest,
             rates=index.rates,
             earlier_cuts=tuple(time for time in earlier if time >= self._time),
+            session=index.header.id,
         )
         self._add(OPENING_RECORD, msgspec.to_builtins(record), ignorable=True)
         self._add("step/start", _STEP)

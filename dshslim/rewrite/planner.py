@@ -12,9 +12,9 @@ from dshslim.rewrite.narrow import CHECKPOINT, SurfaceCut, cut_surface
 from dshslim.rewrite.opening import OpeningTurn
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan, SeqMap
-from dshslim.session.catalog import BY_NAME, WhenGone
+from dshslim.session.catalog import BY_NAME, WhenGone, label_of
 from dshslim.session.emptied import Hidden
-from dshslim.session.faults import Weight
+from dshslim.session.faults import NEWER, Weight
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
 from dshslim.session.tokens import price_message
@@ -73,6 +73,8 @@ class Planner:
     def _refuse_faults(self, cut: int) -> None:
         for found in self.index.faults:
             if found.spoils(cut):
+                if found.code in NEWER:
+                    raise RefusedError(found.code, f"{self.index.log.path} cannot be cut: {found}", found.fix)
                 where = "" if found.weight is Weight.FATAL else ", in a turn that would be kept"
                 raise RefusedError(found.code, f"{self.index.log.path} is damaged{where}: {found}", found.fix)
 
@@ -92,6 +94,11 @@ class Planner:
             seq
             for seq, unknown in index.unknown.items()
             if unknown.type in self.options.drop_types or (unknown.turn or plan.first_turn) < plan.first_turn
+        }
+        gone_unknown |= {
+            seq
+            for seq, unknown in index.unknown.items()
+            if unknown.is_orphan(lambda target: None if 0 <= target < cut or target in gone_unknown else target)
         }
         late = {seq for seq, turn in index.late.items() if turn < plan.first_turn}
         dropped = {seq for seq in (*surface.dropped, *gone_unknown, *late) if seq >= cut}
@@ -131,7 +138,7 @@ class Planner:
         queued = [item.seq for queue in carried.inbox.values() for item in queue]
         for seq in sorted([*carried.before, *carried.inside, *carried.after, *prompts, *queued]):
             name = self.index.type_of(seq)
-            labelled[BY_NAME[name].label or name if name in BY_NAME else name].append(seq)
+            labelled[label_of(name)].append(seq)
         extras = {"goal": carried.goal, "open questions": [events[1] for events in carried.questions]}
         return {**labelled, **{label: seqs for label, seqs in extras.items() if seqs}}
 
@@ -190,7 +197,7 @@ class Planner:
                 continue
             for suspect in unknown.suspects:
                 new = plan.seqs.get(suspect.value)
-                if new == suspect.value or (suspect.is_sure and new is not None):
+                if suspect.when_gone or new == suspect.value or (suspect.is_sure and new is not None):
                     continue
                 what = f"{unknown.type} at seq {seq} seems to hold a seq in {suspect.name}, which cannot be mapped"
                 advice = f"`--drop-type {unknown.type}` drops these events."

@@ -11,6 +11,7 @@ from dshslim.session.clock import day_of
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
+from dshslim.session.sources import PROMPTS
 from dshslim.session.state import context_window
 
 
@@ -107,7 +108,7 @@ def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
 def _dropped_days(index: Index, plan: Plan, zone: tzinfo | None) -> list[DroppedDay]:
     cut, leaving = plan.seqs.cut, set(plan.leaving)
     asked = {
-        seq: day_of(index.times[seq], zone) for seq, source in index.sources.items() if source == "user" and seq < cut
+        seq: day_of(index.times[seq], zone) for seq, source in index.sources.items() if source in PROMPTS and seq < cut
     }
     turns = Counter(day_of(index.times[turn.start], zone) for turn in index.turns[: plan.turns_dropped])
     messages, visible = Counter(asked.values()), Counter(day for seq, day in asked.items() if seq in leaving)

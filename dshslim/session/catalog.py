@@ -15,6 +15,7 @@ class Carry(StrEnum):
     FIRST = "first"
     LAST = "last"
     ALL = "all"
+    UNREPORTED = "unreported"  # those that no notice has reported to the model yet
     FOLD = "fold"  # the type has a rule of its own in rewrite/carry.py
     NEVER = "never"  # dropped from kept turns too, as soon as any seq moves
 
@@ -27,6 +28,7 @@ class WhenGone(StrEnum):
     FILTER = "leave that entry out"
     REMOVE = "remove the field"
     DROP = "drop the event"
+    LEAVE = "leave it as it is"
 
 
 class SeqField(Struct, frozen=True):
@@ -44,6 +46,10 @@ class EventType(Struct, frozen=True):
     carry: Carry = Carry.NONE
     label: str = ""  # the state that it holds, in a user's words
     seq_fields: tuple[SeqField, ...] = ()
+    # What DSH 0.2.1rc2 writes; any more is a later release's. Brackets hold the keys inside a key, where they matter.
+    keys: str = ""
+    version: int = 0
+    closed: bool = False  # whether DSH 0.2.1rc2 refuses any more
 
 
 def _seqs(when_gone: WhenGone, *paths: str) -> tuple[SeqField, ...]:
@@ -62,76 +68,175 @@ _SPAN = _seqs(WhenGone.NARROW, "shadowedRange.start", "shadowedRange.end", "shad
 _CITATIONS = _seqs(WhenGone.FILTER, "messageSeqs.*")
 
 TABLE = (
-    _in_turn("turn/start"),
-    _in_turn("turn/end", models.TurnEnd),
-    _in_turn("step/start", models.InStep),
-    _in_turn("step/end", models.InStep),
-    _in_turn("system/message", models.StepMessage, role="system", carry=Carry.FOLD, label="system prompt"),
-    _in_turn("developer/message", models.StepMessage, role="developer", seq_fields=_seqs(WhenGone.CARRY, "headerSeq")),
-    EventType("user/message", models.Message, role="user"),
-    _in_turn("assistant/message", models.Reply, role="assistant"),
-    _in_turn("assistant/attempt", models.Attempt),
-    _in_turn("tool/call", models.ToolCall),
-    _in_turn("tool/result", models.ToolResult, role="tool"),
-    EventType("tool/ptc-dispatch-start", models.Dispatch),
-    EventType("tool/ptc-dispatch", models.Dispatch),
-    _state("request/header", Carry.LAST, "model and tools", models.RequestHeader),
-    _state("request/context", Carry.LAST, "context window"),
-    _in_turn("llm/retry", models.Retry),
-    _in_turn("llm/retry-started", models.Retry),
-    _state("agent/inbox/spliced", Carry.FOLD, "queued input", models.Splice),
-    _state("session/end-seed", Carry.FOLD, "fork marker", models.EndSeed),
-    _in_turn("compaction/start", models.Bracket),
-    EventType("compaction/summary", models.Summary, seq_fields=_SPAN),
-    _in_turn("compaction/end", models.Bracket),
-    EventType("compaction/prune", models.Prune, seq_fields=_SPAN),
-    EventType("image/offload", models.Offload, seq_fields=_seqs(WhenGone.FILTER, "targets.*.seq")),
-    _state("permission/preset", Carry.LAST, "permissions"),
-    _state("sandbox/mode", Carry.LAST, "sandbox"),
-    _state("approval/policy", Carry.LAST, "approval policy"),
-    _state("agent-preset/selected", Carry.ALL, "agent preset"),
-    _state("model/selection", Carry.FOLD, "pending model choice"),
-    _state("plan/mode", Carry.LAST, "plan mode"),
-    _state("working-directory/change", Carry.LAST, "working directory"),
-    _state("session/title", Carry.LAST, "title", models.Title, seq_fields=_CITATIONS),
-    EventType("session/title-llm-request", models.TitleRequest, seq_fields=_CITATIONS),
-    _state("goal/change", Carry.FOLD, "goal", Raw),
-    _state("todo/write", Carry.FOLD, "todos"),
-    _state("schedule/change", Carry.ALL, "schedules", Raw),
-    _state("subagent/descriptor", Carry.ALL, "subagent identity"),
-    _state("subagent/catalog", Carry.ALL, "subagents", Raw),
-    _state("subagent/model-selection-policy", Carry.FIRST, "subagent models"),
-    _state("team/member", Carry.ALL, "team members", Raw),
-    _state("team/task", Carry.ALL, "team tasks", Raw),
-    _state("team/message/queued", Carry.ALL, "team messages", Raw),
-    _state("team/message/delivered", Carry.ALL, "team deliveries", Raw),
-    EventType("feedback/message-put"),
-    EventType("feedback/message-delete"),
-    EventType("command/run", models.Command),
-    EventType("command/done", models.Command, seq_fields=_seqs(WhenGone.REMOVE, "sourceEventSeq")),
+    _in_turn("turn/start", keys="turn"),
+    _in_turn("turn/end", models.TurnEnd, keys="turn reason"),
+    _in_turn("step/start", models.InStep, keys="turn step"),
+    _in_turn("step/end", models.InStep, keys="turn step"),
+    _in_turn(
+        "system/message",
+        models.StepMessage,
+        role="system",
+        carry=Carry.FOLD,
+        label="system prompt",
+        keys="turn step message",
+    ),
+    _in_turn(
+        "developer/message",
+        models.StepMessage,
+        role="developer",
+        seq_fields=_seqs(WhenGone.CARRY, "headerSeq"),
+        keys="turn step message headerSeq",
+    ),
+    EventType("user/message", models.Message, role="user", keys="id role content source"),
+    _in_turn("assistant/message", models.Reply, role="assistant", keys="turn step message stream usage interrupted"),
+    _in_turn("assistant/attempt", models.Attempt, keys="turn step stream"),
+    _in_turn("tool/call", models.ToolCall, keys="turn step callId name arguments"),
+    _in_turn("tool/result", models.ToolResult, role="tool", keys="turn step message error meta"),
+    EventType("tool/ptc-dispatch-start", models.Dispatch, keys="rootCallId parentCallId subCallId name arguments"),
+    EventType(
+        "tool/ptc-dispatch",
+        models.Dispatch,
+        keys="rootCallId parentCallId subCallId name arguments isError content meta error",
+    ),
+    _state(
+        "request/header",
+        Carry.LAST,
+        "model and tools",
+        models.RequestHeader,
+        keys="header(config tools system adapterDefaults(reasoningEffort maxTokens)) reason startsSeries",
+    ),
+    _state("request/context", Carry.LAST, "context window", keys="provider model contextWindow systemPromptUpdate"),
+    _in_turn(
+        "llm/retry", models.Retry, keys="retryId turn step provider mode policyKey retry maxRetries delayMs failure"
+    ),
+    _in_turn("llm/retry-started", models.Retry, keys="retryId turn step retry"),
+    _state(
+        "agent/inbox/spliced",
+        Carry.FOLD,
+        "queued input",
+        models.Splice,
+        keys="target start removedCount inserted outcome",
+    ),
+    _state("session/end-seed", Carry.FOLD, "fork marker", models.EndSeed, keys="inherited"),
+    _in_turn("compaction/start", models.Bracket, keys="compactionId sourceCommandId turn"),
+    EventType(
+        "compaction/summary",
+        models.Summary,
+        seq_fields=_SPAN,
+        keys="compactionId sourceCommandId summary shadowedRange shadowedSeqs shadowedTokenCount provider model "
+        "rawOutput llmStreamCall maxTokens usage",
+    ),
+    _in_turn("compaction/end", models.Bracket, keys="compactionId sourceCommandId turn error"),
+    EventType("compaction/prune", models.Prune, seq_fields=_SPAN, keys="shadowedRange shadowedSeqs shadowedTokenCount"),
+    EventType(
+        "image/offload",
+        models.Offload,
+        seq_fields=_seqs(WhenGone.FILTER, "targets.*.seq"),
+        keys="targets(seq imageIndexes)",
+        closed=True,
+    ),
+    _state("permission/preset", Carry.LAST, "permissions", keys="preset"),
+    _state("sandbox/mode", Carry.LAST, "sandbox", keys="mode source"),
+    _state("approval/policy", Carry.LAST, "approval policy", keys="policy source"),
+    _state("agent-preset/selected", Carry.ALL, "agent preset", keys="agentPreset"),
+    _state("model/selection", Carry.FOLD, "pending model choice", keys="provider model reasoningEffort"),
+    _state("plan/mode", Carry.LAST, "plan mode", keys="active"),
+    _state("working-directory/change", Carry.LAST, "working directory", keys="cwd"),
+    _state("session/title", Carry.LAST, "title", models.Title, seq_fields=_CITATIONS, keys="title messageSeqs source"),
+    EventType(
+        "session/title-llm-request",
+        models.TitleRequest,
+        seq_fields=_CITATIONS,
+        keys="titleProvider messageSeqs route system messages maxTokens reasoningEffort",
+    ),
+    _state(
+        "goal/change",
+        Carry.FOLD,
+        "goal",
+        Raw,
+        keys="kind version operation goal(id revision objective phase maxGoalRounds blockedReason(code message)) "
+        "roundsStarted createdAt updatedAt cleared(id revision) clearedAt",
+        version=1,
+        closed=True,
+    ),
+    _state("todo/write", Carry.FOLD, "todos", keys="todos(content status)"),
+    _state("schedule/change", Carry.ALL, "schedules", Raw, keys="version operation schedule id", version=1),
+    _state(
+        "subagent/descriptor",
+        Carry.ALL,
+        "subagent identity",
+        keys="version mode provider label agentProvider agentModel agentReasoningEffort persona toolFilter",
+        version=3,
+    ),
+    _state(
+        "subagent/catalog",
+        Carry.ALL,
+        "subagents",
+        Raw,
+        keys="version childId childCreatedAt mode label",
+        version=2,
+        closed=True,
+    ),
+    _state("subagent/model-selection-policy", Carry.FIRST, "subagent models", keys="allowedModels(provider model)"),
+    _state("team/member", Carry.ALL, "team members", Raw, keys="version teamId member", version=2),
+    _state("team/task", Carry.ALL, "team tasks", Raw, keys="version teamId task", version=2),
+    _state("team/message/queued", Carry.ALL, "team messages", Raw, keys="version teamId message", version=2),
+    _state(
+        "team/message/delivered", Carry.ALL, "team deliveries", Raw, keys="version teamId messageId targetId", version=2
+    ),
+    EventType("feedback/message-put", keys="sessionId item"),
+    EventType("feedback/message-delete", keys="sessionId messageId"),
+    EventType("command/run", models.Command, keys="commandId name args source"),
+    EventType(
+        "command/done",
+        models.Command,
+        seq_fields=_seqs(WhenGone.REMOVE, "sourceEventSeq"),
+        keys="commandId kind text sourceEventSeq",
+    ),
     EventType(
         "session-log-deepseek/delivery-accepted",
         models.Delivery,
         carry=Carry.NEVER,
         seq_fields=_seqs(WhenGone.DROP, "throughSeq"),
+        keys="sessionId sessionFormatVersion throughSeq",
     ),
-    EventType("approval/asked"),
-    EventType("approval/decided"),
-    EventType("job/registered"),
-    EventType("job/settled"),
-    EventType("tool-workflow/run-start", models.Workflow),
-    EventType("tool-workflow/agent-start", models.Workflow),
-    EventType("tool-workflow/agent-end", models.Workflow),
-    EventType("tool-workflow/run-end", models.Workflow),
-    _in_turn("deliverables/presented"),
-    _in_turn("workspace/changes"),
-    EventType("feedback/record"),
-    EventType("web/deepseek-search-llm-request"),
-    _in_turn("hook/invoked"),
-    _in_turn("hook/result"),
+    EventType("approval/asked", keys="id toolName callId reason"),
+    EventType("approval/decided", keys="id outcome"),
+    EventType("job/registered", keys="jobId owner kind label startedAt toolCall"),
+    EventType(
+        "job/settled", keys="jobId owner kind label startedAt toolCall finishedAt status cause producerReported detail"
+    ),
+    EventType("tool-workflow/run-start", models.Workflow, keys="runId name"),
+    EventType("tool-workflow/agent-start", models.Workflow, keys="runId seq label phase childId"),
+    EventType("tool-workflow/agent-end", models.Workflow, keys="runId seq outcome"),
+    EventType("tool-workflow/run-end", models.Workflow, keys="runId stopReason"),
+    _in_turn("deliverables/presented", keys="turn callId files"),
+    _in_turn("workspace/changes", keys="turn"),
+    EventType("feedback/record", keys="text category"),
+    EventType("web/deepseek-search-llm-request", keys="endpoint apiVersion body"),
+    _in_turn("hook/invoked", keys="turn point dialect matcher handlerId"),
+    _in_turn("hook/result", keys="turn point handlerId decision exitCode stderrSummary durationMs"),
 )
 
+# Types of later releases and of plugins. The index holds them as unknown events, and these rows replace its guesses.
+LATER = (
+    _state("team/mode", Carry.LAST, "team mode"),
+    _state("workspace-root/change", Carry.LAST, "workspace root"),
+    _state("action-cards/decision", Carry.UNREPORTED, "card decisions"),
+    _state("plugin:action-cards/decision", Carry.UNREPORTED, "card decisions"),
+    EventType("plugin:timeline/request", seq_fields=_seqs(WhenGone.LEAVE, "contextSeq")),
+    _state("plugin:timeline/report", Carry.ALL, "timeline", seq_fields=_seqs(WhenGone.LEAVE, "report.contextSeq")),
+    EventType("plugin:translator/request"),
+    EventType("plugin:translator/result", seq_fields=_seqs(WhenGone.DROP, "requestSeq")),
+)
+
+LATER_BY_NAME = {row.name: row for row in LATER}
 BY_NAME = {row.name: row for row in TABLE}
 KIND = {row.name: kind for kind, row in enumerate(TABLE)}
 UNKNOWN = len(TABLE)
 MISSING = UNKNOWN + 1  # the place of an event that a damaged log lacks
+
+
+def label_of(event_type: str) -> str:
+    row = BY_NAME.get(event_type) or LATER_BY_NAME.get(event_type)
+    return row.label or event_type if row else event_type

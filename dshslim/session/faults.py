@@ -18,6 +18,7 @@ _LONGEST_MESSAGE = 400
 _REPAIR = "`dshslim repair IN OUT` mends it."
 _TRY_REPAIR = "Try `dshslim repair IN OUT`; it says if it needs --salvage, and what that would lose."
 _SALVAGE = "Restore a backup, or run `dshslim repair IN OUT`; with --salvage it keeps what is on both sides."
+NEWER = ("newer-dsh", "newer-layout")  # no damage, and nothing for a repair to do
 EDITOR_MARKS = ("edited", "blank-line")
 
 CODES: dict[str, tuple[Weight, str]] = {
@@ -30,6 +31,7 @@ CODES: dict[str, tuple[Weight, str]] = {
     "unknown-sandbox": (Weight.WARNING, f"Every turn fails. {_TRY_REPAIR}"),
     "no-system-prompt": (Weight.WARNING, f"DSH resumes it once, and then never again. {_REPAIR}"),
     "newer-dsh": (Weight.WARNING, "Open the session with the DSH release that wrote it, or a later one."),
+    "newer-layout": (Weight.WARNING, "Upgrade dshslim: this release can neither check what follows nor cut the log."),
     "edited": (Weight.FORM, f"DSH would not read the file as it is. {_REPAIR}"),
     "blank-line": (Weight.FORM, f"DSH would not read the file as it is. {_REPAIR}"),
     "header-frame": (Weight.FORM, _REPAIR),
@@ -91,11 +93,20 @@ class Fault(Struct, frozen=True):
         """Whether the events from `start` on cannot be used as they are."""
         # DSH resumes a log with a broken goal, so that break is carried like any other state.
         is_inside = self.weight is Weight.LOCAL and (self.seq or 0) >= start and self.code != "goal-chain"
-        return is_inside or self.weight is Weight.FATAL
+        return is_inside or self.weight is Weight.FATAL or self.code == "newer-layout"
 
     def __str__(self) -> str:
         place = f"seq {self.seq}" if self.seq is not None else f"byte {self.offset or 0:,}"
         return f"{place}: {self.message} [{self.code}]"
+
+
+def newer_fault(what: str, code: str = "newer-dsh", *, seq: int | None = None, offset: int | None = None) -> Fault:
+    return fault(code, f"{what} needs a newer DSH than 0.2.1rc2", seq=seq, offset=offset)
+
+
+def follows_from_unread(code: str) -> bool:
+    """Whether the fault may come only from an earlier event that could not be read."""
+    return CODES[code][0] is Weight.LOCAL or code in ("bad-replacement", "inbox-conflict", "stranded-update")
 
 
 def fault(code: str, message: str, *, seq: int | None = None, offset: int | None = None) -> Fault:

@@ -13,7 +13,8 @@ from dshslim.log.jsontext import Json, loads, mask_lone_surrogates
 from dshslim.log.limits import MAX_FAULTS
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, TABLE, UNKNOWN
-from dshslim.session.faults import Fault, fault
+from dshslim.session.faults import Fault, fault, follows_from_unread, newer_fault
+from dshslim.session.newer import MAY_BE_NEWER, excuse
 from dshslim.session.tokens import Rates, Sample, Size, calibrate
 from dshslim.session.unknown import Unknown
 
@@ -73,6 +74,7 @@ class Opening(Struct, frozen=True, rename="camel"):
     has_digest: bool
     rates: Rates
     earlier_cuts: tuple[int, ...] = ()  # the `cut_at` of each earlier cut that falls in the kept turns
+    session: str | None = None  # the one that was cut: a fork inherits the record, but not the backups
 
 
 class Index:
@@ -83,6 +85,8 @@ class Index:
         self.header = log.header
         self.faults: list[Fault] = []
         self._past_cap: dict[str, int] = {}
+        self._newer_signs: set[str] = set()
+        self._unread_from: int | None = None  # the first event of a newer DSH that the folds could not take
         self.malformed: set[int] = set()  # events of a known type that the folds could not take
         self.first_rejected_row: int | None = None  # the first that DSH's row decoder would not take
 
@@ -101,6 +105,7 @@ class Index:
         self.unknown: dict[int, Unknown] = {}
         self.late: dict[int, int] = {}  # record -> the earlier turn that it names
         self.sources: dict[int, str] = {}  # the source kind of each user/message
+        self.notices: dict[int, int] = {}  # user/message -> the seq through which it reports card decisions
         self.surrogates: set[int] = set()
 
         self.surface: list[int] = []
@@ -233,7 +238,31 @@ class Index:
             self.first_rejected_row = row
 
     def report(self, code: str, seq: int, message: str) -> None:
-        found = fault(code, message, seq=seq)
+        """Record a fault, unless a newer DSH explains it."""
+        is_readable = seq not in self.malformed
+        if code in MAY_BE_NEWER and (
+            newer := excuse(code, self.type_of(seq), self._payload_if_any(seq), is_readable=is_readable)
+        ):
+            self.report_newer(seq, newer[1], newer[0])
+            if not is_readable and self._unread_from is None:
+                self._unread_from = seq
+        elif self._unread_from is None or seq < self._unread_from or not follows_from_unread(code):
+            self._record(fault(code, message, seq=seq))
+
+    def report_newer(self, seq: int, sign: str, code: str = "newer-dsh") -> None:
+        """Each sign is reported where it first occurs."""
+        if code + sign not in self._newer_signs:
+            self._newer_signs.add(code + sign)
+            self._record(newer_fault(sign, code, seq=seq))
+
+    def _payload_if_any(self, seq: int) -> Any:
+        try:
+            return self.payload(seq)
+        except LogError:
+            return None
+
+    def _record(self, found: Fault) -> None:
+        code = found.code
         # Past the cap, the last fault of each code still decides what may be done with the log.
         if code in self._past_cap:
             self.faults[self._past_cap[code]] = found

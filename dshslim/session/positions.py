@@ -9,6 +9,7 @@ from dshslim.log.jsontext import Json
 from dshslim.log.rows import Row, expand_seqs
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.folds.tools import FORKED_RESULT
+from dshslim.session.sources import CLEARING_SOURCE
 from dshslim.session.unknown import Unknown
 
 Lookup = Callable[[int], int | None]
@@ -45,6 +46,10 @@ def remap(row: Row, new_seq: Lookup, unknown: Unknown | None = None) -> None:
         row.set_payload(payload)
     elif row.type == "tool/result" and FORKED_RESULT.encode() in bytes(row.data):
         _remap_forked_id(row, new_seq)
+    elif row.type == "user/message" and b'"through"' in bytes(row.data):
+        payload = row.payload()
+        if bound := moved_notice(payload.get("source"), row.seq, new_seq):
+            row.set_payload(payload | {"source": payload["source"] | bound})
 
 
 def pin_title(payload: Json) -> None:
@@ -77,6 +82,15 @@ def _remap_forked_id(row: Row, new_seq: Lookup) -> None:
     if stem.startswith(FORKED_RESULT) and isinstance(error, dict) and error.get("code") == "TOOL_NOT_STARTED":
         payload["message"]["id"] = f"{stem}-{new_seq(int(seq))}"
         row.set_payload(payload)
+
+
+def moved_notice(source: Any, own_seq: int, new_seq: Lookup) -> Json:
+    """The fields of a source that hold a seq, moved. `through` is a bound, so an earlier event may stand in."""
+    match source:
+        case {"kind": kind, "through": int(through)} if kind == CLEARING_SOURCE and through >= 0:
+            moved = map(new_seq, range(min(through, own_seq), -1, -1))
+            return {"through": next((new for new in moved if new is not None), 0)}
+    return {}
 
 
 def _remap_unknown(row: Row, new_seq: Lookup, unknown: Unknown) -> None:

@@ -20,6 +20,20 @@ def in_force(index: Index, event_type: str, before: int) -> list[int]:
     return found[:1] if carry is Carry.FIRST else found
 
 
+def unknown_in_force(index: Index, before: int) -> list[int]:
+    """The events of later and unknown types that still count just before the seq `before`, in order."""
+    cleared = max((min(through, seq) for seq, through in index.notices.items() if seq < before), default=-1)
+    earlier = {seq: unknown for seq, unknown in index.unknown.items() if seq < before}
+    last = {unknown.type: seq for seq, unknown in earlier.items()}
+    return [
+        seq
+        for seq, unknown in earlier.items()
+        if unknown.carry is Carry.ALL
+        or (unknown.carry is Carry.LAST and seq == last[unknown.type])
+        or (unknown.carry is Carry.UNREPORTED and seq > cleared)
+    ]
+
+
 def goal_chain(index: Index, before: int) -> list[int]:
     """The changes and rounds of the goal that exists at `before`. A broken chain is state too."""
     chain: list[int] = []
@@ -53,6 +67,13 @@ def current_todos(index: Index, before: int) -> int | None:
     return seq if seq is not None and seq > (index.last_of("turn/start", before) or -1) else None
 
 
+def unfinished_todos(index: Index, before: int) -> int | None:
+    """The last todo/write if it has an open item. Later releases remind the model of it, turns afterwards."""
+    seq = index.last_of("todo/write", before)
+    todos = dig(_payload(index, seq), "todos")
+    return seq if isinstance(todos, list) and any(dig(todo, "status") != "completed" for todo in todos) else None
+
+
 def context_window(index: Index) -> int | None:
     window = _last_field(index, "request/context", "contextWindow")
     return window if type(window) is int and window > 0 else None
@@ -79,6 +100,7 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
         "fork marker": bool(index.fork_markers),
         "goal": [index.payload(seq) if seq not in index.sources else "round" for seq in goal_chain(index, end)],
         "todos": _payload(index, current_todos(index, end)),
+        "unfinished todos": _payload(index, unfinished_todos(index, end)),
         "pending model choice": _payload(index, pending_choice(index, end)),
         "open questions": [index.payload(events[-2]).get("arguments") for events in open_questions(index, end)],
         "queued input": {
@@ -90,8 +112,8 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
         ],
         "other state": [
             _without_positions(index, seq)
-            for seq, unknown in index.unknown.items()
-            if unknown.turn is None and unknown.type not in ignored_types
+            for seq in unknown_in_force(index, end)
+            if index.unknown[seq].turn is None and index.unknown[seq].type not in ignored_types
         ],
     }
 

@@ -1,11 +1,13 @@
-"""What can be guessed about an event type that is not in the table."""
+"""Events of a type that DSH 0.2.1rc2 does not know: what `LATER` says of them, or else what can be guessed."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET, Struct
 
 from dshslim.log.jsontext import dig
+from dshslim.session.catalog import LATER_BY_NAME, Carry, WhenGone
 from dshslim.session.decode import OddEvent
 
 KeyPath = tuple[str | int, ...]
@@ -20,6 +22,7 @@ class Suspect(Struct, frozen=True):
     path: KeyPath
     value: int
     is_sure: bool
+    when_gone: WhenGone | None = None  # None: nobody knows what a stale value does
 
     @property
     def name(self) -> str:
@@ -31,16 +34,24 @@ class Unknown(Struct, frozen=True):
     required: bool
     turn: int | None
     suspects: tuple[Suspect, ...]
+    carry: Carry = Carry.ALL
+
+    def is_orphan(self, new_seq: Callable[[int], int | None]) -> bool:
+        """Whether an event that it may not outlive is gone."""
+        return any(s.when_gone is WhenGone.DROP and new_seq(s.value) is None for s in self.suspects)
 
 
 def describe(event: OddEvent) -> Unknown:
+    required = event.ignorable is not True
+    if row := LATER_BY_NAME.get(event.type):
+        seqs = ((field, dig(event.data, *field.path)) for field in row.seq_fields)
+        listed = tuple(Suspect(field.path, seq, True, field.when_gone) for field, seq in seqs if type(seq) is int)
+        return Unknown(event.type, required, None, listed, row.carry)
     turn = dig(event.data, "turn")
     suspects = _suspects(event.data, event.seq)
     if event.source_event_seqs is not UNSET or isinstance(event.surface_op, dict):
         suspects.append(Suspect(("sourceEventSeqs",), event.seq, is_sure=False))
-    return Unknown(
-        event.type, event.ignorable is not True, turn if type(turn) is int and turn > 0 else None, tuple(suspects)
-    )
+    return Unknown(event.type, required, turn if type(turn) is int and turn > 0 else None, tuple(suspects))
 
 
 def _suspects(payload: Any, own_seq: int) -> list[Suspect]:

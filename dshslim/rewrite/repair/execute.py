@@ -16,7 +16,7 @@ from dshslim.rewrite.repair.report import Loss, Notes, RepairReport
 from dshslim.rewrite.repair.survey import Survey
 from dshslim.rewrite.runs import SeqRuns, as_runs, unmoved
 from dshslim.session.catalog import KIND
-from dshslim.session.faults import Fault
+from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -55,7 +55,7 @@ def repair(
 
 def needs_repair(index: Index) -> bool:
     """Whether a repair would change anything. For a full answer, open the log with `thorough=True`."""
-    return any(found.code != "newer-dsh" for found in index.faults)
+    return any(found.code not in NEWER for found in index.faults)
 
 
 def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> tuple[RepairReport, SeqRuns]:

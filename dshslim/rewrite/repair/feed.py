@@ -8,9 +8,10 @@ from dshslim.rewrite.repair.event import Event, read_event
 from dshslim.rewrite.repair.gaps import Gap, find_gaps
 from dshslim.rewrite.repair.lineup import Lineup
 from dshslim.rewrite.repair.report import Notes
-from dshslim.rewrite.repair.shapes import Shapes
+from dshslim.rewrite.repair.shapes import Shapes, newer_refusal
 from dshslim.rewrite.repair.survey import Survey
 from dshslim.session.faults import Fault
+from dshslim.session.newer import newer_sign
 
 
 class Findings(Struct):
@@ -58,6 +59,8 @@ class Feed:
         if row not in self._read:
             event = self._read[row] = self._event(row, self._notes)
             if found := self._findings.hopeless.get(row):
+                if sign := newer_sign(event.type, event.data):
+                    raise newer_refusal(event, sign)
                 event.problem = found.code, found.message
         return self._read[row]
 

@@ -10,9 +10,12 @@ from dshslim.log.models import Count, Name
 from dshslim.rewrite.repair.draft import Draft
 from dshslim.rewrite.repair.event import MADE, Event
 from dshslim.rewrite.repair.shapes import made_id
+from dshslim.session.folds.goal import follows_newer_rules
+from dshslim.session.newer import known_keys
 
 _OPERATIONS = {"active": "resume", "paused": "pause", "blocked": "block", "complete": "complete"}
 _TERMS = ("objective", "maxGoalRounds")
+_KEYS = known_keys("goal/change")
 
 
 class _Goal(Struct, rename="camel"):
@@ -35,8 +38,13 @@ class Goal:
         self._old_id: str | None = None
         self._rounds = self._created = self._updated = 0
         self._used: set[str] = set()
+        self._is_foreign = False
 
     def change(self, event: Event) -> None:
+        self._is_foreign |= follows_newer_rules(event.data)
+        if self._is_foreign:
+            self._draft.emit(event)
+            return
         if isinstance(event.data, dict) and event.data.get("operation") == "clear":
             if self._goal:
                 self._clear(event)
@@ -48,8 +56,7 @@ class Goal:
         except msgspec.ValidationError as error:
             self._draft.discard(event, "goal-chain", str(error))
             return
-        keys = ("id", "revision", "objective", "phase", "maxGoalRounds", "blockedReason")
-        wanted = {key: value for key, value in event.data["goal"].items() if key in keys}
+        wanted = {key: value for key, value in event.data["goal"].items() if key in _KEYS["goal"]}
         if snapshot.goal.id != self._old_id or self._goal["phase"] == "complete" != snapshot.goal.phase:
             self._create(event, wanted, snapshot.created_at)
         else:
@@ -58,6 +65,8 @@ class Goal:
     def round(self, event: Event) -> None:
         """Make the message the next round of the goal, or else a message that the goal does not count."""
         draft, source = self._draft, event.message["source"]
+        if self._is_foreign:
+            return
         if self._goal and source.get("goalId") == self._old_id and self._rounds < self._goal["maxGoalRounds"]:
             if self._goal["phase"] in ("paused", "blocked"):
                 self._write([("resume", _in_phase(self._goal, {"phase": "active"}))])
@@ -110,8 +119,11 @@ class Goal:
         self._goal, self._old_id = {}, None
 
     def _emit(self, event: Event, operation: str, fields: Json) -> None:
-        whole = {"kind": "goal/change", "version": 1, "operation": operation, **fields}
-        if event.set(**dict.fromkeys(event.data, UNSET) | whole):
+        whole: Json = {"kind": "goal/change", "version": 1, "operation": operation, **fields}
+        for part in ("goal", "cleared"):
+            if part in whole and isinstance(own := event.data.get(part), dict):
+                whole[part] = whole[part] | {key: value for key, value in own.items() if key not in _KEYS[part]}
+        if event.set(**dict.fromkeys(event.data.keys() & _KEYS, UNSET) | whole):
             if event.source == MADE:
                 self._draft.note("goal-chain", f'added the goal change "{operation}", which later events show')
             else:

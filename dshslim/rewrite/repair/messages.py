@@ -8,6 +8,7 @@ from dshslim.rewrite.repair.inbox import Inbox
 from dshslim.rewrite.repair.shapes import made_id
 from dshslim.rewrite.repair.surface import Surface
 from dshslim.rewrite.repair.turns import Turns
+from dshslim.session.positions import moved_notice
 
 
 class Messages:
@@ -79,7 +80,10 @@ class Messages:
         self._surface.append(event)
 
     def admit(self, event: Event) -> None:
-        """What a user message does to the queue and the goal."""
+        """What a user message does to the queue, the goal and card decisions."""
+        if self._draft.has_moved and event.source != MADE:
+            source = event.message["source"]
+            event.set(source, **moved_notice(source, event.seq, self._draft.lookup(event)))
         self._inbox.deliver(event.message)
         if event.message["source"]["kind"] == "goal":
             self._goal.round(event)

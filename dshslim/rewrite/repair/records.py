@@ -10,6 +10,7 @@ from dshslim.rewrite.repair.turns import Turns
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import is_count
+from dshslim.session.newer import newer_sign
 from dshslim.session.positions import pin_title, remap
 from dshslim.session.unknown import describe
 from dshslim.session.watermark import COUNTED_FORMAT, moved_watermark
@@ -47,9 +48,8 @@ class Records:
         draft, data = self._draft, event.data
         if data.get("sessionFormatVersion") == COUNTED_FORMAT:
             through = data.get("throughSeq")
-            is_inherited = not self._is_own and draft.header.parent_session is not None
             if not (is_count(through) and through < event.seq) or not (
-                data.get("sessionId") == draft.header.id or is_inherited
+                data.get("sessionId") == draft.header.id or not self._is_own
             ):
                 draft.drop(event, "upload-marker", "dropped an upload marker that is not valid")
                 return
@@ -84,7 +84,7 @@ class Records:
 
     def child(self, event: Event) -> None:
         name = event.data.get("childId") if isinstance(event.data, dict) else None
-        if self._is_own and isinstance(name, str):
+        if self._is_own and isinstance(name, str) and not newer_sign(event.type, event.data):
             if name in self._children:
                 self._draft.drop(event, "subagent-catalog", "dropped the second entry for a subagent")
                 return
@@ -101,23 +101,29 @@ class Records:
                 draft.drop(event, "turn-order", "dropped a record of a turn that is not there")
                 return
         if draft.has_moved and known is None:
-            self._move_unknown(event)
+            if not self._move_unknown(event):
+                draft.drop(event, "seq-gap", f"dropped a {event.type}, since the event that it belongs to is gone")
+                return
         elif draft.has_moved and known and known.seq_fields:
             remap(event.settled(), draft.lookup(event))
         draft.emit(event)
 
-    def _move_unknown(self, event: Event) -> None:
+    def _move_unknown(self, event: Event) -> bool:
+        """Says whether it can stay."""
         row, look = event.settled(), self._draft.lookup(event)
         envelope = {"surface_op": row.surface_op, "source_event_seqs": row.source_event_seqs}
         unknown = describe(OddEvent(row.type, row.seq, data=event.data, ignorable=row.ignorable, **envelope))
+        if unknown.is_orphan(look):
+            return False
         for suspect in unknown.suspects:
             new = look(suspect.value)
-            if new is None or (new != suspect.value and not suspect.is_sure):
+            if suspect.when_gone is None and (new is None or (new != suspect.value and not suspect.is_sure)):
                 what = f"{row.type} at seq {event.seq} seems to hold a seq in {suspect.name} that cannot be mapped"
                 if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
                     raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
                 self._draft.notes.warn(f"{what}; it was left as it is.")
         remap(row, look, unknown)
+        return True
 
     def _is_users_message(self, seq: int | None) -> bool:
         draft = self._draft

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from dshslim.errors import RefusedError
 from dshslim.log.jsontext import Json, dumps
 from dshslim.log.models import Usage
 from dshslim.rewrite.repair.blocks import with_types, without_surrogates
@@ -16,6 +17,8 @@ from dshslim.session.content import text_block
 from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
 from dshslim.session.folds.sendable import is_sendable
+from dshslim.session.newer import has_higher_version, newer_sign
+from dshslim.session.sources import is_new_source
 
 # What DSH's migration calls the source {"kind": "plugin", "plugin": NAME}. Any other name becomes plugin:NAME.
 _OWN_KINDS = """
@@ -43,6 +46,17 @@ def made_id(*parts: object) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, ascii(("dshslim repair", *parts))))
 
 
+def newer_refusal(event: Event, sign: str) -> RefusedError:
+    what = f"a repair would have to remove seq {event.seq}, which a newer DSH wrote ({sign})"
+    return RefusedError("newer-layout", what, "Upgrade dshslim, or restore a backup.")
+
+
+def _is_left_alone(event: Event) -> bool:
+    """Of the events of a newer DSH, only messages in the known layout are mended, which removes no key."""
+    holds_messages = BY_NAME[event.type].role or event.type in (*_MESSAGE_LISTS, "assistant/attempt")
+    return not holds_messages or has_higher_version(event.type, event.data)
+
+
 class Shapes:
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
@@ -59,15 +73,18 @@ class Shapes:
         if "lone-surrogate" in found and (clean := without_surrogates(event.data)) != event.data:
             event.data, event.edited = clean, True
             self._note(event, "lone-surrogate", "replaced half of a surrogate pair with U+FFFD")
-        if event.type in BY_NAME and isinstance(event.data, dict):
+        sign = newer_sign(event.type, event.data)
+        if event.type in BY_NAME and isinstance(event.data, dict) and not (sign and _is_left_alone(event)):
             self._payload(event, found)
-            if event.type in _REBUILT:
+            if event.type in _REBUILT and not sign:
                 return
         decoded, _ = decode_carefully(event.settled().line())
         if isinstance(decoded, BadRow):
             event.problem = decoded.code, decoded.message
         elif isinstance(decoded, OddEvent):
             event.problem = decoded.problem
+        if event.problem and sign:
+            raise newer_refusal(event, sign)
 
     def _note(self, event: Event, code: str, action: str) -> None:
         self._notes.change(code, action, event.seq)
@@ -131,13 +148,16 @@ class Shapes:
             self._notes.losses.append(loss)
 
     def _required_source(self, message: Json, source: Json, role: str) -> Json:
+        is_new = is_new_source(source.get("kind")) and message["source"]["kind"] != "plugin"
+        if is_new and role != "tool":
+            return {}
         if role == "system":
             return {"kind": "system-prompt"}
         if role == "assistant":
             return {"kind": "model"} | {key: name for key, name in self._route.items() if not is_name(source.get(key))}
         if role == "tool":
             call_ids = message.get("toolCallId"), source.get("callId")
-            return {"kind": "tool", "callId": next(filter(is_name, call_ids), "")}
+            return {"kind": source["kind"] if is_new else "tool", "callId": next(filter(is_name, call_ids), "")}
         return {} if is_name(source.get("kind")) else {"kind": "user" if role == "user" else "tool-registry"}
 
     def _reply(self, event: Event, found: set[str]) -> None:
@@ -145,7 +165,7 @@ class Shapes:
             action = "replaced the unreadable replay stream with []" if "stream" in event.data else "added stream: []"
             event.set(stream=[])
             self._note(event, "bad-stream", action)
-        if "usage" in event.data:
+        if "usage" in event.data and not newer_sign(event.type, event.data):
             try:
                 msgspec.convert(event.data["usage"], Usage)
             except msgspec.ValidationError:

@@ -9,6 +9,7 @@ from dshslim.log.jsontext import dumps, well_formed
 from dshslim.session.clock import format_time
 from dshslim.session.content import checkpoint_parts
 from dshslim.session.index import Index
+from dshslim.session.sources import Voice, voice_of
 
 # DSH injects these again by itself.
 _RENEWED_SOURCES = ("runtime-context", "agent-instructions", "skill-catalog", "time-context")
@@ -38,6 +39,7 @@ def leaving_records(index: Index, leaving: list[int]) -> list[Record]:
         elif source not in _RENEWED_SOURCES:
             message = index.message(seq)
             speaker = str(message.get("role")) if source in (None, "user") else f"notice ({source})"
+            speaker = "chat member (not the user)" if voice_of(source) is Voice.CHAT else speaker
             text = "\n".join(filter(None, map(_block_text, message["content"])))
             records.append(Record(speaker, well_formed(text), format_time(index.times[index.origin(seq)], UTC)))
     return [record for record in records if record.text]

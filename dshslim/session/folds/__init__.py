@@ -8,6 +8,7 @@ from dshslim.session.folds.identity import IdentityFold
 from dshslim.session.folds.inbox import InboxFold
 from dshslim.session.folds.links import LinkFold
 from dshslim.session.folds.messages import MessageFold
+from dshslim.session.folds.newer import NewerFold
 from dshslim.session.folds.requests import RequestFold
 from dshslim.session.folds.sendable import SendableFold
 from dshslim.session.folds.settings import SettingsFold
@@ -35,6 +36,7 @@ class Folds:
             inbox,
             GoalFold(index),
             IdentityFold(index),
+            NewerFold(index),
             SettingsFold(index),
             SendableFold(index, inbox, thorough),
         ]

@@ -1,13 +1,15 @@
 """The goal: a strict chain of changes and rounds. DSH stops reading it at the first break."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, UnsetType
 
-from dshslim.log.models import Count, Event, Message, Name
+from dshslim.log.jsontext import dig
+from dshslim.log.models import Count, Event, Message, Name, Payload
 from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.index import Index
+from dshslim.session.newer import has_higher_version, newer_sign
 
 _Positive = Annotated[int, Meta(ge=1, le=2**53 - 1)]
 _Trimmed = Annotated[str, Meta(pattern=r"(?s)\A\S(.*\S)?\Z")]
@@ -21,16 +23,12 @@ _MOVES = {
 }
 
 
-class _Exact(Struct, forbid_unknown_fields=True, rename="camel"):
-    pass
-
-
-class _Reference(_Exact):
+class _Reference(Payload):
     id: Name
     revision: _Positive
 
 
-class _Blocker(_Exact):
+class _Blocker(Payload):
     code: Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9]*(-[a-z0-9]+)*\Z")]
     message: _Trimmed
 
@@ -42,9 +40,9 @@ class _Goal(_Reference):
     blocked_reason: _Blocker | UnsetType = UNSET
 
 
-class _Change(_Exact):
+class _Change(Payload):
     kind: Literal["goal/change"]
-    version: Literal[1]
+    version: _Positive
 
 
 class _Snapshot(_Change):
@@ -66,7 +64,7 @@ class GoalFold(Fold):
         super().__init__(index)
         self._current: _Snapshot | None = None
         self._seen: set[str] = set()
-        self._broken = False
+        self._broken = self._is_foreign = False
 
     def handlers(self) -> dict[str, Handler]:
         return {"goal/change": self._change, "user/message": self._round}
@@ -74,6 +72,8 @@ class GoalFold(Fold):
     def _record(self, seq: int, operation: str, problem: str | None) -> None:
         if self._broken:
             return
+        if self._is_foreign:
+            operation, problem = "newer", None
         if problem:
             self._broken = True
             self.report("goal-chain", seq, problem)
@@ -92,16 +92,17 @@ class GoalFold(Fold):
         self._record(event.seq, "round", problem)
 
     def _change(self, event: Event[Raw]) -> None:
+        fields = self.index.readable_payload(event.seq)
+        self._is_foreign |= follows_newer_rules(fields)
         try:
-            fields = msgspec.json.decode(event.data, type=dict)
-            if fields.get("operation") == "clear":
+            if dig(fields, "operation") == "clear":
                 self._record(event.seq, "clear", self._clear(msgspec.convert(fields, _Clear)))
             else:
                 change = msgspec.convert(fields, _Snapshot)
                 self._record(event.seq, change.operation, self._problem(change))
                 self._current = change
                 self._seen.add(change.goal.id)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except msgspec.ValidationError as error:
             self._record(event.seq, "broken", f"the goal change is not valid: {error}")
 
     def _clear(self, change: _Clear) -> str | None:
@@ -130,6 +131,17 @@ class GoalFold(Fold):
         ) or change.updated_at < current.updated_at:
             return "the goal change does not keep the round count and the times"
         return None if _may_become(current, change) else f"the goal cannot take the operation {change.operation} here"
+
+
+def follows_newer_rules(change: Any) -> bool:
+    """Whether a newer DSH wrote what the known rules do not cover. From there on, the whole chain stays as it is."""
+    if has_higher_version("goal/change", change):
+        return True
+    try:
+        msgspec.convert(change, _Clear if dig(change, "operation") == "clear" else _Snapshot)
+    except msgspec.ValidationError:
+        return newer_sign("goal/change", change) is not None
+    return False
 
 
 def _follows(current: _Goal, later: _Reference) -> bool:

@@ -9,10 +9,11 @@ from dshslim.log.jsontext import loads
 from dshslim.log.models import Delivery, EndSeed, Event
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.decode import OddEvent
-from dshslim.session.faults import fault
+from dshslim.session.faults import fault, newer_fault
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.folds.settings import is_absolute
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
+from dshslim.session.newer import newer_sign
 from dshslim.session.unknown import describe
 from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 
@@ -25,7 +26,6 @@ class IdentityFold(Fold):
         super().__init__(index)
         self._foreign_uploads: list[int] = []
         self._children: list[tuple[int, Any]] = []
-        self._newer_types: set[str] = set()
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -47,9 +47,8 @@ class IdentityFold(Fold):
             return
         if event.type in _RETIRED_TYPES or event.surface_op is not None or event.source_event_seqs is not msgspec.UNSET:
             self.report("bad-payload", event.seq, f"{event.type} is retired, or is no message but acts as one")
-        elif event.type not in self._newer_types:
-            self._newer_types.add(event.type)
-            self.report("newer-dsh", event.seq, f"the event type {event.type} needs a newer DSH than 0.2.1rc2")
+        else:
+            index.report_newer(event.seq, f"the event type {event.type}")
 
     def finish(self) -> None:
         index = self.index
@@ -59,11 +58,13 @@ class IdentityFold(Fold):
                 "fork-marker", index.own_from, "the header's isSeeded and the inherited session/end-seed disagree"
             )
         for seq in self._foreign_uploads:
-            if seq >= index.own_from or index.header.parent_session is None:
+            if seq >= index.own_from:
                 self.report("upload-marker", seq, "the upload marker names another session")
+            elif index.header.parent_session is None:
+                index.report_newer(seq, "a fork whose header names no parent")
         seen = set()
         for seq, child in self._children:
-            if seq < index.own_from:
+            if seq < index.own_from or newer_sign("subagent/catalog", child):
                 continue
             if not _is_child(child) or child["childId"] in seen:
                 self.report("subagent-catalog", seq, "the subagent is listed twice or its entry is not valid")
@@ -97,24 +98,21 @@ class IdentityFold(Fold):
     def _check_header(self) -> None:
         header, fields = self.index.header, loads(self.index.log.header_line)
         known = {field.encode_name for field in msgspec.structs.fields(Header)}
-        problems = [
-            f"the header's {key} is null or not known to DSH"
-            for key in fields
-            if key not in known or fields[key] is None
-        ]
+        problems = [f"the header's {key} is null" for key in fields if key in known and fields[key] is None]
+        signs = [f"the key {key} in the header" for key in fields if key not in known]
         if header.cwd is not None and not is_absolute(header.cwd):
             problems.append("the header's cwd is not an absolute path")
-        if header.origin == "side":
-            self.index.faults.append(fault("newer-dsh", 'the origin "side" needs a newer DSH than 0.2.1rc2', offset=0))
+        if header.origin == "":
+            problems.append("the header's origin is empty")
         elif header.origin not in (None, "subagent"):
-            problems.append(f"the header's origin {header.origin} is not known to DSH")
+            signs.append(f'the origin "{header.origin}"')
+        self.index.faults += [newer_fault(sign, offset=0) for sign in signs]
         self.index.faults += [fault("bad-header", problem, offset=0) for problem in problems]
 
 
 def _is_child(child: Any) -> bool:
     return (
         isinstance(child, dict)
-        and child.keys() <= {"version", "childId", "childCreatedAt", "mode", "label"}
         and is_count(child.get("version"))
         and child.get("mode") in _CHILD_MODES.get(child["version"], ())
         and isinstance(child.get("childId"), str)

@@ -10,6 +10,7 @@ from dshslim.log.models import Count, Event, Message, Name, Payload, Reply, Step
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.index import Index
+from dshslim.session.sources import CLEARING_SOURCE, is_new_source, source_name
 from dshslim.session.tokens import OVERHEAD, measure, price_message
 
 TOOL_CHANGES = ("tool-addition", "tool-removal")
@@ -52,23 +53,26 @@ class MessageFold(Fold):
                 self.index.sources[event.seq] = kind
 
     def _user(self, event: Event[Message]) -> None:
-        self.index.sources[event.seq] = event.data.source.kind
+        source = event.data.source
+        self.index.sources[event.seq] = source_name(source.kind, source.form)
+        if source.kind == CLEARING_SOURCE and is_count(source.through):
+            self.index.notices[event.seq] = source.through
         self._take(event.seq, event.data, "user")
 
     def _assistant(self, event: Event[Reply]) -> None:
         source = event.data.message.source
         self._take(event.seq, event.data.message, "assistant")
         self.index.stream_bytes[event.seq] = len(event.data.stream)
-        if source.kind != "plugin" and not (
-            source.kind == "model" and is_name(source.provider) and is_name(source.model)
-        ):
+        is_named = source.kind == "model" and is_name(source.provider) and is_name(source.model)
+        if not is_named and source.kind != "plugin" and not self._has_new_source(event.seq, event.data.message):
             self.report("bad-message", event.seq, "an assistant message needs a source with provider and model")
 
     def _result(self, event: Event[ToolResult]) -> None:
         message = event.data.message
         self._take(event.seq, message, "tool")
         call_id = message.tool_call_id
-        if message.source.kind != "tool" or message.source.call_id != call_id or not is_name(call_id):
+        is_from_tool = message.source.kind == "tool" or self._has_new_source(event.seq, message)
+        if not is_from_tool or message.source.call_id != call_id or not is_name(call_id):
             self.report("bad-message", event.seq, "a tool result needs a tool source that names its call")
         if message.is_error is not True:
             if message.is_error is not False and message.is_error is not UNSET:
@@ -79,7 +83,7 @@ class MessageFold(Fold):
     def _system(self, event: Event[StepMessage]) -> None:
         message = event.data.message
         self._take(event.seq, message, "system")
-        if message.source.kind not in ("system-prompt", "plugin"):
+        if message.source.kind not in ("system-prompt", "plugin") and not self._has_new_source(event.seq, message):
             self.report("bad-message", event.seq, "a system message needs the source kind system-prompt")
         if not all(is_name(block.type) for block in message.content):
             self.report("bad-message", event.seq, "a block of a system message has no type")
@@ -87,6 +91,12 @@ class MessageFold(Fold):
             blocks = self.index.readable_payload(event.seq)["message"]["content"]
             if kind := next((block["type"] for block in blocks if not _fits_a_prompt(block)), None):
                 self.report("bad-message", event.seq, f"a {kind} block of a system message is incomplete")
+
+    def _has_new_source(self, seq: int, message: Message) -> bool:
+        """For the roles on which DSH 0.2.1rc2 allows only one kind of source."""
+        if is_new := is_new_source(message.source.kind):
+            self.index.report_newer(seq, f"the source kind {message.source.kind} on a {self.index.type_of(seq)}")
+        return is_new
 
     def _other(self, event: Event[Any]) -> None:
         match self.index.type_of(event.seq), self.index.payload(event.seq):

@@ -1,0 +1,56 @@
+"""The table of message sources: who speaks in a message, by its `source.kind`."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Voice(StrEnum):
+    OWNER = "owner"  # the person whose session it is
+    CHAT = "chat member"  # another person, whose words grant no authority
+    NOTICE = "notice"
+    MACHINERY = "machinery"  # DSH injects it again by itself, or it holds tool output
+
+
+class SourceType(Struct, frozen=True):
+    kind: str
+    voice: Voice
+    form: str | None = None  # the row holds only for this `source.form`; in another form the message is a notice
+
+
+def _rows(voice: Voice, kinds: str) -> list[SourceType]:
+    return [SourceType(kind, voice) for kind in kinds.split()]
+
+
+CLEARING_SOURCE = "action-cards"  # its `through` is a seq: the card decisions up to there have been reported
+
+SOURCES = (
+    *_rows(Voice.OWNER, "user user-question-reply"),
+    SourceType("im", Voice.CHAT, form="relay"),
+    *_rows(Voice.NOTICE, "model tool system-prompt tool-registry plugin dsh-session-title-llm"),
+    *_rows(Voice.NOTICE, "agent-message subagent-settled team-message schedule webhook session-reference"),
+    *_rows(Voice.NOTICE, f"{CLEARING_SOURCE} retry team-task-change plugin-reference subagent-user-message"),
+    *_rows(Voice.NOTICE, "todo-reminder cua-activity cua-held-inputs cua-inputs-released"),
+    *_rows(Voice.MACHINERY, "runtime-context agent-instructions skill-catalog time-context tmux-context plan-mode"),
+    *_rows(Voice.MACHINERY, "working-directory user-approval model-selection goal tool-goal tool-jobs ptc-mode"),
+    *_rows(Voice.MACHINERY, "cordis-host-runner repeat-tool-reminder compact-checkpoint skill-invocation"),
+)
+_BY_KIND = {row.kind: row for row in SOURCES}
+
+PEOPLE = frozenset(row.kind for row in SOURCES if row.voice in (Voice.OWNER, Voice.CHAT))
+PROMPTS = PEOPLE - {"user-question-reply"}  # what previews count as the messages that people sent
+
+
+def source_name(kind: str, form: Any) -> str:
+    """The name under which a source is looked up and shown."""
+    row = _BY_KIND.get(kind)
+    return kind if row is None or row.form in (None, form) else f"{kind}-notice"
+
+
+def voice_of(name: str | None) -> Voice:
+    return _BY_KIND[name].voice if name in _BY_KIND else Voice.NOTICE
+
+
+def is_new_source(kind: Any) -> bool:
+    return isinstance(kind, str) and kind != "" and kind not in _BY_KIND
