@@ -53,8 +53,8 @@ class Bench:
         measured, ratio = against(floor or self.floor, job, self.rounds)
         return label, f"{ratio:.2f} x {floor_name}, {measured.seconds:.2f} s, {measured.mebibytes:.0f} MiB"
 
-    def rewriting(self, log: Path, keep: int | str = 60) -> Job:
-        return Job([DSHSLIM, "rewrite", log, self.out, keep], lambda: self.out.unlink(missing_ok=True))
+    def rewriting(self, log: Path, keep: int | str = 60, *flags: str) -> Job:
+        return Job([DSHSLIM, "rewrite", log, self.out, keep, *flags], lambda: self.out.unlink(missing_ok=True))
 
     def fresh_home(self) -> None:
         shutil.rmtree(self.work / "home", ignore_errors=True)
@@ -69,6 +69,8 @@ class Bench:
         yield "The log", f"{self.large.stat().st_size / 1e6:.1f} MB; `zstd -t` takes {run(self.floor).seconds:.2f} s"
         yield self.row("`rewrite IN OUT 60`", self.rewriting(self.large))
         yield self.row("`rewrite IN OUT all`", self.rewriting(self.large, "all"))
+        yield self.row("`rewrite IN OUT all --strip-streams`", self.rewriting(self.large, "all", "--strip-streams"))
+        yield self.row("`slim SESSION --yes`", Job(self.in_home("slim", "--yes"), self.fresh_home))
         yield self.row("`slim SESSION 60 --yes`", Job(self.in_home("slim", 60, "--yes"), self.fresh_home))
         yield self.row("`check FILE`", Job([DSHSLIM, "check", self.large]))
         yield self.row("`--help`", Job([DSHSLIM, "--help"]), Job([sys.executable, "-c", "pass"]), "`python -c pass`")

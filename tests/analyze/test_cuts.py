@@ -31,8 +31,10 @@ def rewritten(log: Path, folder: Path, keep: object) -> tuple[Json, list[Json]]:
 def test_every_stop_of_the_slider_is_what_rewrite_does(tmp_path: Path, name: str) -> None:
     stops = ask("report", LOGS[name], "-o", tmp_path / "page.html")["report"]["stops"]
     assert {0, 1, "visible", "all"} <= {stop["cut"]["keep"] for stop in stops}
-    for cut in (stop["cut"] for stop in stops):
-        real, said = ask("rewrite", LOGS[name], tmp_path / "out.jsonl.zstd", cut["keep"], "--dry-run"), cut["after"]
+    for stop in stops:
+        cut, is_default = stop["cut"], stop["cut"]["keep"] == "visible" and " visible" not in stop["command"]
+        words = ["visible", "--strip-streams", "--empty-hidden"] if is_default else [cut["keep"]]
+        real, said = ask("rewrite", LOGS[name], tmp_path / "out.jsonl.zstd", *words, "--dry-run"), cut["after"]
         assert (cut["turns_kept"], said["events"], said["tokens"]) == tuple(
             real["after"][key] for key in ("turns", "events", "tokens")
         )
@@ -190,7 +192,7 @@ def test_the_recommended_command_gives_the_promised_gain(tmp_path: Path, monkeyp
     advice = ask("analyze", shutil.copyfile(LOGS["chat-bot"], tmp_path / "it's $HOME; a log.zstd"))["advice"]
     program, *words = shlex.split(advice["command"])
     real = ask(*words)
-    assert (program, words[-1], real["context_changes"]) == ("dshslim", "visible", False)
+    assert (program, words[3], real["context_changes"]) == ("dshslim", "visible", False)
     assert Path(real["out"]).stat().st_size == advice["cut"]["after"]["bytes"]
 
 
@@ -199,18 +201,18 @@ def test_a_session_is_named_by_id_only_where_that_finds_it(home: Path, monkeypat
         return shlex.split(ask("analyze", *session)["advice"]["command"])[1:]
 
     log = recording("chat-bot", home)
-    assert words("chat", "--home", home) == words(log) == ["slim", "chat-bot", "visible", "--home", str(home)]
+    assert words("chat", "--home", home) == words(log) == ["slim", "chat-bot", "--home", str(home)]
     monkeypatch.setenv("DSH_HOME", str(home))
-    assert words("chat") == ["slim", "chat-bot", "visible"]
+    assert words("chat") == ["slim", "chat-bot"]
     for folder in (log.parent.with_name("--yes"), log.parent.with_name("a~0020b"), home / "sessions/--b--/chat-bot"):
         copy = shutil.copytree(log.parent, folder) / log.name
-        assert words(copy) == ["slim", str(copy), "visible"]
+        assert words(copy) == ["slim", str(copy)]
 
 
 @pytest.mark.parametrize(("fullness", "keeps_turns"), [(0.9, True), (3, False)])
 def test_turns_in_view_are_given_up_only_in_a_full_context(tmp_path: Path, fullness: float, keeps_turns: bool) -> None:
     roomy, lines = ask("analyze", LOGS["never-compacted"]), rows(LOGS["never-compacted"])
-    assert roomy["advice"]["command"] is None
+    assert not roomy["advice"]["cut"]["after"]["context_changes"]
     window = of_type(lines, "request/context")[-1]["data"]["contextWindow"] = round(roomy["tokens"] / fullness)
     cut = ask("analyze", written(tmp_path, lines))["advice"]["cut"]
     assert (cut["keep"] > 0) == keeps_turns

@@ -41,8 +41,8 @@ def test_the_slider_shows_what_rewrite_does(page: Page, tmp_path: Path) -> None:
     show(page, log, tmp_path)
 
     def checked_keep() -> str:
-        keep = page.text("#command").split()[-1]
-        real = ask("rewrite", log, out, keep, "--dry-run")
+        keep, *flags = page.text("#command").partition("slimmed.jsonl.zstd")[2].split()
+        real = ask("rewrite", log, out, keep, *flags, "--dry-run")
         assert page.text("#keep-name") == f"KEEP {keep}"
         assert page.evaluate("keep.getAttribute('aria-valuetext')").startswith(f"KEEP {keep}:")
         assert page.text("#size") == byte_size(real["after"]["bytes"])
