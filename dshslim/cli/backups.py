@@ -39,7 +39,9 @@ def backup(name: str, home: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[prune] [SESSION]")
-@click.option("--keep", type=click.IntRange(min=0), metavar="N", help="For prune: keep each session's newest N.")
+@click.option(
+    "--keep", type=click.IntRange(min=0), metavar="N", help="For prune: keep each session's newest N sound ones."
+)
 @click.option("--dry-run", is_flag=True, help="For prune: show what would go, but delete nothing.")
 @yes_option
 @zone_option
@@ -127,7 +129,7 @@ def _prune(plans: list[Pruning], dry_run: bool, yes: bool, as_json: bool) -> Non
     if as_json:
         emit_json({"deleted": bool(plans) and not dry_run, "sessions": plans})
     elif not plans:
-        say("No session has more backups than that. Nothing was deleted.")
+        say("No session has a backup from before that many sound ones. Nothing was deleted.")
     else:
         freed = byte_size(sum(plan.bytes for plan in plans))
         say("Dry run: nothing was deleted." if dry_run else f"Deleted {count}, {freed}.")
@@ -136,13 +138,14 @@ def _prune(plans: list[Pruning], dry_run: bool, yes: bool, as_json: bool) -> Non
 def _prune_lines(plan: Pruning) -> list[str]:
     lines = [f"{plan.session}: delete backup {', '.join(map(str, plan.backups))} ({byte_size(plan.bytes)})"]
     if plan.lost_days:
-        lines.append("  Gone for good, since neither the live log nor another backup has them:")
+        lines.append("  Gone for good, since neither the live log nor a sound backup has their whole text:")
     elif not plan.unreadable:
         lines.append("  Every turn in them is also in the live log or in a backup that stays.")
     lines += [
         f"    {day.date}: {plural(day.turns, 'turn')}, {plural(day.messages, 'message')}" for day in plan.lost_days
     ]
     lines += [f"  Backup {number} is damaged, so it may hold dates that cannot be told." for number in plan.unreadable]
+    lines += [f"  Backup {number} is damaged, so it stays without counting as one to keep." for number in plan.damaged]
     if plan.ends_undo:
         lines.append("  The latest swap can then no longer be rolled back.")
     return lines

@@ -13,12 +13,11 @@ from dshslim.history.message import ROLES, Message
 from dshslim.history.originals import Copies, Originals
 from dshslim.history.sources import Report, Source, find_sources
 from dshslim.home.backups import all_backups, find_backed_up, pass_over, shelf_of
+from dshslim.home.external import MovedTexts, external_folder
 from dshslim.home.locate import Session, list_logs
 from dshslim.log.reader import LogFile
-from dshslim.session.content import restore_moved
+from dshslim.session.content import MOVED_MARK, moved_paths, restore_moved
 from dshslim.session.emptied import is_emptied
-
-_STUB_MARK = "\n[dshslim: "
 
 
 class Selection(Struct, frozen=True):
@@ -57,6 +56,7 @@ class History:
 
     def messages(self, selection: Selection = EVERYTHING) -> Iterator[Message]:
         seen: set[int] = set()
+        moved, missing = MovedTexts(self.session), []
         with closing(Originals(self._copies_in_the_family)) as originals:
             for message in self._all_copies(selection.turn):
                 # Not by seq, which cuts and rollbacks change, nor by text: the same words may be sent twice.
@@ -64,13 +64,22 @@ class History:
                     seen.add(key)
                     if message.role in ("tool", "reasoning") and is_emptied(message.text):
                         message.text = originals.text_of(message)
-                    if _STUB_MARK in message.text:
-                        message.text = restore_moved(message.text)
+                    if MOVED_MARK in message.text:
+                        message.text = restore_moved(message.text, moved.read)
+                        # The agent's own searches may quote a stub.
+                        missing += [(message.turn, path) for path in moved_paths(message.text) if not message.is_recall]
                     yield message
+        if missing:
+            self._report_missing_files(missing)
         if lost := originals.lost_turns:
-            turns = f"turn {lost[0]}" if lost[0] == lost[-1] else f"turns {lost[0]} to {lost[-1]}"
-            what = f"a slim emptied tool output or reasoning in {turns} (messages: {len(lost):,})"
+            what = f"a slim emptied tool output or reasoning in {_span(lost[0], lost[-1])} (messages: {len(lost):,})"
             self._report(f"{what}, and no log that can be read has the originals; {self._where_to_look()}")
+
+    def _report_missing_files(self, missing: list[tuple[int, str]]) -> None:
+        turns, (_, example) = _span(missing[0][0], missing[-1][0]), missing[0]
+        what = f"text that --externalize moved out of {turns} is missing or damaged (files: {len(missing):,})"
+        place = f" into {external_folder(self.session)}" if self.session.home else ""
+        self._report(f"{what}; if you have the files, such as {example}, put them back{place}")
 
     def _copies_in_the_family(self) -> list[Copies]:
         """A fork inherits the notes of a slim, and the backups of its parent hold the originals."""
@@ -145,6 +154,10 @@ class History:
     def _report(self, problem: str) -> None:
         if problem not in self.problems:
             self.problems.append(problem)
+
+
+def _span(first: int, last: int) -> str:
+    return f"turn {first}" if first == last else f"turns {first} to {last}"
 
 
 def open_history(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> History:

@@ -3,28 +3,44 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import tzinfo
+from enum import IntEnum
 from pathlib import Path
 
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError
 from dshslim.home.backups import Backup, pass_over
+from dshslim.home.external import MovedTexts, may_have_stub
 from dshslim.home.files import discard_folder
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
+from dshslim.home.manifest import MANIFEST_NAME, read_manifest
+from dshslim.home.soundness import is_intact, is_whole
+from dshslim.log.jsontext import dig, dumps, loads
 from dshslim.session.clock import day_of
+from dshslim.session.emptied import EMPTIED_NOTE
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
 # An event keeps its time through every rewrite. The count tells apart those of one millisecond.
 Mark = tuple[int, str, int]
-_TALK = ("user/message", "assistant/message", "tool/result")
+_TALK = ("user/message", "assistant/message", "tool/result", "tool/ptc-dispatch")
+_NOTE = dumps(EMPTIED_NOTE)
+
+
+class _Held(IntEnum):
+    """How much of a message a log holds."""
+
+    NOTHING = 0
+    NOTE = 1  # a slim emptied it
+    ENDS = 2  # the rest was moved to a file that has gone
+    ALL = 3
 
 
 class LostDay(Struct, frozen=True):
     date: str
     turns: int
-    messages: int
+    messages: int  # also those of which only a note or a stub would be left
 
 
 class Pruning(Struct, frozen=True):
@@ -36,23 +52,39 @@ class Pruning(Struct, frozen=True):
     unreadable: list[int]  # backups of which not all dates can be told
     ends_undo: bool  # the latest swap could no longer be rolled back
     survivors: list[Path]
+    damaged: list[int] = []  # backups that stay without counting towards `keep`
 
 
 def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruning | None:
-    """Keep the newest `keep` backups. One whose manifest cannot be read is never deleted. None if nothing would go."""
-    backups = judged_backups(session, pass_over)
-    doomed = backups[: max(0, len(backups) - keep)]
+    """Keep the newest `keep` sound backups, and all after them. None if nothing would go.
+
+    One whose manifest cannot be read is never deleted.
+    """
+    backups, moved = judged_backups(session, pass_over), MovedTexts(session)
+    if len(backups) <= keep:
+        return None
+    doomed = list(backups)
+    damaged: list[int] = []
+    staying: list[tuple[Path, dict[Mark, _Held]]] = []
+    while doomed and len(staying) < keep:
+        backup = doomed.pop()
+        marks, is_sound = _read_marks(backup.log, moved) if is_intact(backup) else ({}, False)
+        if is_sound:
+            staying.insert(0, (backup.log, marks))
+        else:
+            damaged.insert(0, backup.number)
     if not doomed:
         return None
+    if session.log.is_file():
+        staying.insert(0, (session.log, _read_marks(session.log, moved)[0]))
     lost: set[Mark] = set()
     unreadable = []
     for backup in doomed:
-        marks, is_whole = _read_marks(backup.log)
-        lost |= marks
-        unreadable += [] if is_whole else [backup.number]
-    survivors = [log for log in (session.log, *(backup.log for backup in backups[len(doomed) :])) if log.is_file()]
-    for log in survivors:
-        lost -= _read_marks(log)[0] if lost else set()
+        marks, is_sound = _read_marks(backup.log, moved)
+        lost.update(
+            mark for mark, held in marks.items() if all(kept.get(mark, _Held.NOTHING) < held for _, kept in staying)
+        )
+        unreadable += [] if is_sound and is_intact(backup) else [backup.number]
     counts = Counter((day_of(time, zone), name == "turn/start") for time, name, _ in lost)
     numbers = [backup.number for backup in doomed]
     return Pruning(
@@ -63,7 +95,8 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
         lost_days=[LostDay(day, counts[day, True], counts[day, False]) for day in sorted({day for day, _ in counts})],
         unreadable=unreadable,
         ends_undo=next_undo(backups) in numbers,
-        survivors=survivors,
+        survivors=[log for log, _ in staying],
+        damaged=damaged,
     )
 
 
@@ -73,8 +106,9 @@ def stored_bytes(backup: Backup) -> int:
 
 def prune(plans: list[Pruning]) -> None:
     """Oldest first. A swap since the plan was made loses nothing: it has made a backup that no plan names."""
-    if gone := [log for plan in plans for log in plan.survivors if not log.is_file()]:
-        raise RefusedError("log-changed", f"{gone[0]} has gone, so more would be lost than was shown", "Run it again.")
+    if gone := [log for plan in plans for log in plan.survivors if not _is_still_there(log)]:
+        what = f"{gone[0]} has gone or is damaged now, so more would be lost than was shown"
+        raise RefusedError("log-changed", what, "Run it again.")
     for done, folder in enumerate(folder for plan in plans for folder in plan.folders):
         try:
             discard_folder(folder)
@@ -85,14 +119,38 @@ def prune(plans: list[Pruning]) -> None:
             ) from error
 
 
-def _read_marks(log: Path) -> tuple[set[Mark], bool]:
+def _is_still_there(log: Path) -> bool:
+    if (log.parent / MANIFEST_NAME).is_file():
+        return is_intact(Backup(0, log.parent, read_manifest(log.parent)))
+    return log.is_file()
+
+
+def _read_marks(log: Path, moved: MovedTexts) -> tuple[dict[Mark, _Held], bool]:
+    """What the log holds, and whether all of it could be read."""
+    marks: dict[Mark, _Held] = {}
+    counts: Counter[tuple[int, str]] = Counter()
     try:
         with open_log(log) as index:
-            counts = Counter((index.times[seq], index.type_of(seq)) for seq in _conversation(index))
-            is_whole = all(flaw.code == "torn-tail" for flaw in index.log.flaws)
+            for seq in sorted(_conversation(index)):
+                key = index.times[seq], index.type_of(seq)
+                counts[key] += 1
+                marks[*key, counts[key]] = _held(index.line(seq), moved)
+            return marks, is_whole(index)
     except LogError:
-        return set(), False
-    return {(time, name, nth) for (time, name), count in counts.items() for nth in range(count)}, is_whole
+        return {}, False
+
+
+def _held(line: bytes, moved: MovedTexts) -> _Held:
+    if _NOTE not in line and not may_have_stub(line):
+        return _Held.ALL
+    try:
+        data = loads(line)["data"]
+    except ValueError:
+        return _Held.NOTHING
+    blocks = dig(data, "message", "content") or dig(data, "content")
+    if isinstance(blocks, list) and any(dig(block, "text") == EMPTIED_NOTE for block in blocks):
+        return _Held.NOTE
+    return _Held.ENDS if moved.lacks(blocks) else _Held.ALL
 
 
 def _conversation(index: Index) -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ REQUEST_SOURCES = ("user", "user-question-reply")  # of the user/message events 
 # How much of a moved text stays in the log, at each end.
 MOVED_END_CHARS = 400
 MOVED_META_KEY = "dshslimMovedTo"
+MOVED_MARK = "\n[dshslim: "
 _MOVED = re.compile(r"\n\[dshslim: \d+ characters left out here\. The whole text is in the file (.+)\]\n")
 
 
@@ -84,9 +86,14 @@ def read_moved(path: str) -> str | None:
     return text if text is not None and stored_form(text)[0] == file.name else None
 
 
-def restore_moved(text: str) -> str:
+def moved_paths(text: str) -> list[str]:
+    """The files that the stubs in a text name."""
+    return _MOVED.findall(text)
+
+
+def restore_moved(text: str, read: Callable[[str], str | None] = read_moved) -> str:
     def middle(stub: re.Match[str]) -> str:
-        whole = read_moved(stub[1])
-        return stub[0] if whole is None else restore_moved(whole[MOVED_END_CHARS:-MOVED_END_CHARS])
+        whole = read(stub[1])
+        return stub[0] if whole is None else restore_moved(whole[MOVED_END_CHARS:-MOVED_END_CHARS], read)
 
     return _MOVED.sub(middle, text)

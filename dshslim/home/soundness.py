@@ -1,0 +1,20 @@
+"""Whether a stored log can be counted on."""
+
+from dshslim.home.backups import Backup
+from dshslim.home.files import has_digest
+from dshslim.session.index import Index
+
+
+def is_intact(backup: Backup) -> bool:
+    """Whether its log is as it was when backed up, which may have been damaged already."""
+    try:
+        return has_digest(backup.log, backup.digest)
+    except OSError:
+        return False
+
+
+def is_whole(index: Index) -> bool:
+    """Whether no event was lost to damage. A torn tail loses nothing that DSH had finished writing."""
+    has_every_seq = len(index) == index.log.rows and not index.row_shifts
+    has_bad_rows = any(found.code in ("bad-row", "not-utf8") for found in index.faults)
+    return has_every_seq and not has_bad_rows and all(flaw.code == "torn-tail" for flaw in index.log.flaws)
