@@ -105,6 +105,7 @@ class _Run(msgspec.Struct):
         with prepare_repair(
             self.session,
             salvage=salvage,
+            recall=recall_hint(self.session),
             dry_run=self.dry_run,
             wait=self.wait,
             progress=show_reading,

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dshslim.home.backups import pass_over
 from dshslim.home.files import explained
 from dshslim.home.install import OnStep, describe, quietly, staged_log
 from dshslim.home.lease import await_release
+from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import Session
+from dshslim.home.recover import Recovery
 from dshslim.home.slim import Swapped, require_dsh_resumes, verify_swapped
 from dshslim.home.swap import PreparedSwap, SwapPreview
 from dshslim.rewrite.preview import figures
-from dshslim.rewrite.repair.execute import write_repaired
 from dshslim.rewrite.repair.report import RepairReport
 from dshslim.session.scan import Progress, open_log
 
@@ -33,12 +35,13 @@ def prepare_repair(
     session: Session,
     *,
     salvage: bool = False,
+    recall: str | None = None,
     dry_run: bool = False,
     wait: bool = False,
     progress: Progress | None = None,
     on_step: OnStep = quietly,
 ) -> Iterator[PreparedRepair]:
-    """Stage and check the repaired log. Nothing changes until `apply`."""
+    """Stage and check the repaired log. Nothing changes until `apply`. `recall` is as for a slim."""
     session.require_home()
     if not dry_run:
         await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
@@ -48,7 +51,8 @@ def prepare_repair(
             seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
             with open_log(session.log, thorough=True, progress=progress) as live:
                 on_step("rewrite")
-                report, runs = write_repaired(live, stage, compress=session.compressed, salvage=salvage)
+                recovery = Recovery(session, judged_backups(session, pass_over), recall)
+                report, runs = recovery.write_repaired(live, stage, salvage=salvage)
                 with open_log(stage) as new:
                     record = replace(describe(new, None), seq_runs=runs, repairs=True)
                     preview = SwapPreview(session.id, figures(live), figures(new), [])

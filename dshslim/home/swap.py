@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.check.compare import compare
-from dshslim.errors import LogError, RefusedError
+from dshslim.errors import DshslimError, LogError, RefusedError
 from dshslim.home.backups import Backup, pass_over
+from dshslim.home.external import stub_paths, take_in, write_relinked
 from dshslim.home.files import convert, copy_verified, digest_of, explained, has_digest, starts_with
 from dshslim.home.install import OnStep, describe, install, quietly, staged_log
 from dshslim.home.lease import await_release
@@ -18,11 +19,16 @@ from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.newer import before_late_markers, in_words, missing_from, substantial
+from dshslim.home.promise import promise_of
+from dshslim.home.recover import Recovery
 from dshslim.log import layout
+from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
 from dshslim.rewrite.inherited import own_errors
 from dshslim.rewrite.preview import Figures, figures
-from dshslim.rewrite.runs import SeqRuns, inverted
+from dshslim.rewrite.repair.execute import needs_repair
+from dshslim.rewrite.runs import SeqRuns, chained, inverted
+from dshslim.session.content import read_moved
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -40,8 +46,11 @@ class PreparedSwap(Struct, frozen=True):
     stage: Path
     seen: os.stat_result
     record: Swap
+    moved: set[str] = set()  # the files that the stubs of externalized text name
 
     def apply(self, *, reason: str = "swap", wait: bool = False, on_step: OnStep = quietly) -> Backup:
+        with explained(f"copy the externalized text of {self.session.id} into the home"):
+            take_in(self.session, self.moved)
         return install(self.session, self.stage, self.seen, self.record, reason=reason, wait=wait, on_step=on_step)
 
 
@@ -80,16 +89,20 @@ def prepare_swap(
                 _refuse_faults(file, new, live)
                 _refuse_stranger(file, new, live, session)
                 before = None if live is None else figures(live)
+                moved, warnings = stub_paths(new), list[str]()
                 if (runs := _way_back(session, new, live)) is not None:
-                    warnings, record = [], replace(describe(new, None), seq_runs=runs)
+                    record = replace(describe(new, None), seq_runs=runs)
                 else:
-                    live = None if live is None else before_late_markers(live, new)
-                    warnings = _losses(file, new, live, accept_changes=accept_changes, discard_newer=discard_newer)
-                    record = describe(new, live)
-                preview = SwapPreview(session.id, before, figures(new), warnings)
+                    warnings, record = _judge(session, file, new, live, accept_changes, discard_newer)
+                    # A user deletes OUT.files along with OUT. A folder of their own choice is meant to stay.
+                    if passing := {path for path in moved if Path(path).parent.suffix == ".files" and read_moved(path)}:
+                        stage = stack.enter_context(staged_log(session))
+                        write_relinked(session, new, passing, stage)
+                        record = replace(record, installed=(digest := digest_of(stage)), stable=digest)
+                preview = SwapPreview(session.id, before, replace(figures(new), bytes=record.installed.bytes), warnings)
             if record.installed.bytes == seen.st_size and digest_of(session.log) == record.installed:
                 raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
-        yield PreparedSwap(session, preview, stage, seen, record)
+        yield PreparedSwap(session, preview, stage, seen, record, moved)
 
 
 def _stage(file: Path, stage: Path, *, compress: bool) -> None:
@@ -129,29 +142,53 @@ def _way_back(session: Session, new: Index, live: Index | None) -> SeqRuns | Non
     return None
 
 
-def _losses(file: Path, new: Index, live: Index | None, *, accept_changes: bool, discard_newer: bool) -> list[str]:
-    """What the live log has and the file has not. Each kind is refused, unless the user has accepted it."""
+def _judge(
+    session: Session, file: Path, new: Index, live: Index | None, accept_changes: bool, discard_newer: bool
+) -> tuple[list[str], Swap]:
+    """What the live log has and the file has not, and the swap's record. Each kind is refused unless accepted."""
     if live is None:
-        return ["the live log cannot be read, so the file was not compared with it"]
+        return ["the live log cannot be read, so the file was not compared with it"], describe(new, None)
+    whole, live = live, before_late_markers(live, new)
     if newer := missing_from(new, live):
         what = f"the live log has gained events that {file} lacks ({in_words(live, newer)})"
         if not discard_newer:
             hint = "Make the file again from the live log, or use `dshslim slim`. --discard-newer swaps all the same."
             raise RefusedError("stale-file", what, hint)
-        return [f"{what}; they stay in the backup"]
-    longer, shorter = (new, live) if len(new.turns) > len(live.turns) else (live, new)
+        known = [promise_of(live, events).permissions for events in (newer[0], len(live))]
+        changes = [] if promise_of(new, len(new)).permissions in known else ["its permissions are not the live log's"]
+        remarks = [f"{what}; they stay in the backup"]
+    else:
+        changes, remarks = _differences(new, live)
+        if changes and needs_repair(whole) and (record := _as_repair(session, new, whole)):
+            return changes + remarks, record
+    if changes and not accept_changes:
+        hint = "`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes."
+        if needs_repair(whole):
+            hint = f"`dshslim slim SESSION --repair` mends the live log, also from its backups. {hint}"
+        raise RefusedError("not-a-cut", f"{file} is not just a cut of the live log: {'; '.join(changes)}", hint)
+    return changes + remarks, describe(new, live)
+
+
+def _differences(new: Index, old: Index) -> tuple[list[str], list[str]]:
+    """Those that no cut makes, and those that --drop-type does."""
+    longer, shorter = (new, old) if len(new.turns) > len(old.turns) else (old, new)
     kinds = [{unknown.type for unknown in index.unknown.values()} for index in (longer, shorter)]
     dropped = frozenset(kinds[0] - kinds[1])
-    changes = [
-        found.message for found in compare(longer, shorter, ignored_types=dropped, summary_may_go=True).differences
-    ]
-    if changes and not (accept_changes or _is_repair(new, live)):
-        hint = "`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes."
-        raise RefusedError("not-a-cut", f"{file} is not just a cut of the live log: {'; '.join(changes)}", hint)
-    return changes + [f"the file has no {name} events" for name in sorted(kinds[0] - kinds[1]) if longer is live]
+    found = compare(longer, shorter, ignored_types=dropped, summary_may_go=True).differences
+    remarks = [f"the file has no {name} events" for name in sorted(dropped) if longer is old]
+    return [difference.message for difference in found], remarks
 
 
-def _is_repair(new: Index, live: Index) -> bool:
-    """A repair changes a damaged log on purpose. A cut that merely leaves a warning behind is none."""
-    has_fewer_faults = len(new.faults) < sum(found.code != "torn-tail" for found in live.faults)
-    return has_fewer_faults and (bool(live.errors) or len(new.turns) == len(live.turns))
+def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
+    """The swap's record, if `new` is what our own repair makes of the live log, or a cut of that."""
+    with staged(session.log) as stage:
+        try:
+            _, runs = Recovery(session, judged_backups(session, pass_over)).write_repaired(live, stage, salvage=True)
+        except DshslimError:
+            return None
+        with open_log(stage, thorough=True) as written:
+            repaired = before_late_markers(written, new)
+            if _differences(new, repaired)[0]:
+                return None
+            record = describe(new, repaired)
+            return replace(record, seq_runs=chained(record.seq_runs, runs), repairs=new.times == repaired.times)

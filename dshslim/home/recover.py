@@ -1,0 +1,107 @@
+"""Repair a log of a session, after taking the events that it has lost from the session's backups."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.errors import DshslimError, LogError
+from dshslim.home.backups import Backup
+from dshslim.home.external import external_folder
+from dshslim.home.files import copy_verified, has_digest
+from dshslim.home.ledger import latest_swap
+from dshslim.home.locate import Session
+from dshslim.home.manifest import Swap
+from dshslim.home.rebuild import write_cut_again
+from dshslim.home.soundness import is_intact, is_whole
+from dshslim.log.durable import staged
+from dshslim.rewrite.repair.execute import needs_repair, write_repaired
+from dshslim.rewrite.repair.refill import Remains
+from dshslim.rewrite.repair.report import Change, RepairReport
+from dshslim.rewrite.runs import SeqRuns
+from dshslim.session.index import Index
+from dshslim.session.scan import open_log
+
+_CUT_ANEW = (
+    "The lost events were cut from backup {} again, but not byte for byte as before. If you gave that cut a summary of "
+    "your own, a digest may now stand in its place; text that it had moved to files may be back in the log."
+)
+
+
+class _Copy(Struct, frozen=True):
+    """A log that the damaged one started with."""
+
+    backup: int
+    path: Path
+    bytes: int  # that it took up there
+    is_exact: bool = True
+
+
+class Recovery(Struct, frozen=True):
+    """`backups` are all that were made before the damage. `recall` is the hint that a slim puts in a checkpoint."""
+
+    session: Session
+    backups: list[Backup]
+    recall: str | None = None
+
+    def write_repaired(self, damaged: Index, stage: Path, *, salvage: bool) -> tuple[RepairReport, SeqRuns]:
+        """Like the plain `write_repaired`. Recovered events count as the damaged log's own, under their old seqs."""
+        compress = self.session.compressed
+        with staged(stage) as refilled:
+            found = self._refill(damaged, refilled) if self.backups and needs_repair(damaged) else None
+            if found is None:
+                return write_repaired(damaged, stage, compress=compress, salvage=salvage)
+            with open_log(refilled, thorough=True) as whole:
+                report, runs = write_repaired(whole, stage, compress=compress, salvage=salvage)
+            if report.nothing_to_do:
+                report = replace(report, bytes_after=copy_verified(refilled, stage).bytes)
+        copy, seqs = found
+        return replace(
+            report,
+            events_before=damaged.log.rows,
+            bytes_before=damaged.log.size,
+            changes=[Change("from-backup", f"took the lost events from backup {copy.backup}", seqs), *report.changes],
+            warnings=report.warnings if copy.is_exact else [_CUT_ANEW.format(copy.backup), *report.warnings],
+        ), runs
+
+    def _refill(self, damaged: Index, target: Path) -> tuple[_Copy, list[int]] | None:
+        remains = Remains(damaged.log)
+        with staged(target) as scratch:
+            for copy in self._copies(remains, scratch):
+                with contextlib.suppress(LogError), open_log(copy.path) as start:
+                    if is_whole(start) and remains.fits(start):
+                        if not (seqs := remains.lacking(len(start))):
+                            return None  # the others are shorter still
+                        remains.write_refilled(start, target, copy.bytes)
+                        return copy, seqs
+        return None
+
+    def _copies(self, remains: Remains, scratch: Path) -> Iterator[_Copy]:
+        """Longest first. DSH only appends, so the log started with what the latest swap installed, and with each
+        backup since."""
+        latest = latest_swap(self.backups)
+        since = [backup for backup in self.backups if latest is None or backup.number > latest[0].number]
+        yield from _intact(since[::-1])
+        if latest is None or not remains.lacking(latest[1].events):
+            return
+        backup, swap = latest
+        # A swap may have put back an earlier log, as a rollback does.
+        yield from _intact([earlier for earlier in self.backups if earlier.digest == swap.installed])
+        if is_intact(backup) and self._install_again(backup, swap, scratch):
+            yield _Copy(backup.number, scratch, swap.installed.bytes, has_digest(scratch, swap.installed))
+        yield from _intact([earlier for earlier in self.backups if earlier.number == swap.restores])
+
+    def _install_again(self, backup: Backup, swap: Swap, target: Path) -> bool:
+        earlier = replace(self, backups=[one for one in self.backups if one.number < backup.number])
+        with contextlib.suppress(DshslimError), open_log(backup.log, thorough=swap.repairs) as displaced:
+            if swap.repairs:
+                earlier.write_repaired(displaced, target, salvage=True)
+                return has_digest(target, swap.installed)
+            return write_cut_again(displaced, swap, target, self.recall, external_folder(self.session))
+        return False
+
+
+def _intact(backups: list[Backup]) -> Iterator[_Copy]:
+    return (_Copy(one.number, one.log, one.digest.bytes) for one in backups if is_intact(one))

@@ -1,0 +1,185 @@
+"""A repair in place takes lost events from the backups, and `swap` knows a repair only by making it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.rig import HOME, Dsh, odd, rows, write_log
+
+from .support import append, ask, log_of, make_plain, prompts, refusal, run, talk
+
+ID = "never-compacted"
+
+
+def flip_bit(log, at):
+    data = bytearray(log.read_bytes())
+    data[at] ^= 4
+    log.write_bytes(data)
+
+
+def repair(home, id=ID, *options):
+    return ask(home, "slim", id, "--repair", "--yes", *options)["repair"]
+
+
+@pytest.mark.dsh
+def test_a_damaged_cut_is_made_again_and_dsh_goes_on_as_before(home):
+    log, original = log_of(home, ID), log_of(home, ID).read_bytes()
+    Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
+    said = prompts(log)
+    run(home, "slim", ID, 5, "--yes")
+    size = log.stat().st_size
+    with Dsh(home) as dsh:
+        dsh.next_turn(ID, "first")
+        sound, seen = log.read_bytes(), dsh.load(log)
+        flip_bit(log, size // 2)
+        report = repair(home, ID, "--salvage")
+        assert (report["losses"], report["warnings"], report["verification"]["ok"]) == ([], [], True)
+        assert log.read_bytes() == sound
+        assert dsh.load(log) == seen
+        dsh.next_turn(ID, "second")
+        assert ask(home, "rollback", ID, "--to", 1, "--yes")["turns_grafted"] == 2
+        dsh.next_turn(ID, "third")
+    assert log.read_bytes().startswith(original)
+    assert prompts(log) == [*said, "first", "second", "third"]
+
+
+@pytest.mark.parametrize(
+    ("id", "options"),
+    [
+        ("auto-compacted", ()),
+        ("auto-compacted", ("visible",)),
+        ("stateful", (3, "--strip-streams")),
+        (ID, (0, "--no-summary")),
+        (ID, ("all", "--externalize", "2k")),
+        (ID, ("--max-tokens", "12k")),
+    ],
+)
+def test_each_kind_of_cut_comes_back_byte_for_byte(home, id, options):
+    log = log_of(home, id)
+    assert ask(home, "slim", id, *options, "--yes")["changed"]
+    size = log.stat().st_size
+    talk(log, "later")
+    sound = log.read_bytes()
+    flip_bit(log, size - 100)
+    assert repair(home, id)["changes"][0]["code"] == "from-backup"
+    assert log.read_bytes() == sound
+
+
+@pytest.mark.dsh
+def test_a_cut_of_the_first_release_is_made_again(tmp_path):
+    home = shutil.copytree(HOME.with_name("backup-v1"), tmp_path / "home", copy_function=shutil.copyfile)
+    log = log_of(home, "retries")
+    Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
+    before, later = rows(log), prompts(log)[-1]
+    flip_bit(log, 2000)
+    assert not repair(home, "retries")["losses"]
+    # Token estimates were made in another way when the fixture was.
+    differing = [new["type"] for old, new in zip(before, rows(log), strict=True) if old != new]
+    assert differing == ["plugin:dshslim/opening", "assistant/message"]
+    with Dsh(home) as dsh:
+        dsh.next_turn("retries", "first")
+    assert prompts(log)[-2:] == [later, "first"]
+
+
+def test_a_summary_that_no_backup_has_gives_way_to_a_digest_with_a_warning(home, tmp_path):
+    log, summary = log_of(home, ID), tmp_path / "summary.txt"
+    summary.write_text("We chose the blue one.")
+    run(home, "slim", ID, 5, "--summary-file", summary, "--yes")
+    talk(log, "later")
+    said = prompts(log)
+    flip_bit(log, 2000)
+    assert "summary of your own" in repair(home)["warnings"][0]
+    assert prompts(log) == said
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda data: data[:5000] + bytes(9000) + data[14000:],
+        lambda data: data[:5000] + data[9000:],
+        lambda data: data[:5000] + b"\xff" * 77 + data[5000:],
+    ],
+)
+def test_a_plain_backup_fills_the_hole(home, harm, is_plain):
+    log = make_plain(log_of(home, ID)) if is_plain else log_of(home, ID)
+    run(home, "backup", ID)
+    talk(log, "later")
+    sound = rows(log)
+    log.write_bytes(harm(log.read_bytes()))
+    assert not repair(home)["losses"]
+    assert rows(log) == sound
+
+
+@pytest.mark.parametrize("later", [["lost"], ["lost", "kept"]])
+def test_only_what_no_backup_has_needs_salvage(home, later):
+    log = log_of(home, ID)
+    run(home, "slim", ID, 5, "--yes")
+    size, events, said = log.stat().st_size, len(rows(log)) - 1, prompts(log)
+    for text in later:
+        talk(log, text)
+    flip_bit(log, size // 2)
+    flip_bit(log, size + 50)
+    assert refusal(home, "slim", ID, "--repair", "--yes") == "damaged-frame"
+    assert [loss["first_seq"] for loss in repair(home, ID, "--salvage")["losses"]] == [events]
+    assert prompts(log) == said + later[1:]
+
+
+def test_damage_after_a_repair_or_a_rollback_is_mended_too(home):
+    log = log_of(home, ID)
+    run(home, "slim", ID, 5, "--yes")
+    talk(log, "later")
+    for step in ([], [], ["rollback", ID, "--to", 1, "--yes"]):
+        if step:
+            run(home, *step)
+        sound = log.read_bytes()
+        flip_bit(log, 2000)
+        repair(home)
+        assert log.read_bytes() == sound
+
+
+def test_a_backup_that_fails_its_hash_or_is_of_another_history_is_not_used(home):
+    log = log_of(home, ID)
+    start = log.read_bytes()
+    talk(log, "one way")
+    backup = Path(ask(home, "backup", ID)["log"])
+    whole = log.read_bytes()
+    flip_bit(log, 2000)
+    flip_bit(backup, -1)
+    assert refusal(home, "slim", ID, "--repair", "--yes") == "damaged-frame"
+    backup.write_bytes(whole)
+    log.write_bytes(start)
+    append(log, {"type": "plan/mode", "data": {"active": True}})
+    flip_bit(log, 2000)
+    assert refusal(home, "slim", ID, "--repair", "--yes") == "damaged-frame"
+
+
+@pytest.mark.parametrize("keep", ["all", 1])
+def test_swap_takes_a_repair_or_its_cut_but_no_change_that_rides_along(home, tmp_path, keep):
+    id, mended, out = "subagents", tmp_path / "mended.zstd", tmp_path / "out.zstd"
+    log = log_of(home, id)
+    shutil.copyfile(odd("null-reason"), log)
+    run(home, "repair", log, mended)
+    run(home, "rewrite", mended, out, keep)
+    events = rows(out)
+    sandbox = [row["data"] for row in events if row["type"] == "sandbox/mode"][-1]
+    assert sandbox["mode"] != "danger-full-access"
+    sandbox["mode"] = "danger-full-access"
+    write_log(widened := tmp_path / "widened.zstd", events)
+    assert refusal(home, "swap", id, widened, "--yes") == "not-a-cut"
+    damaged = log.read_bytes()
+    talk(log, "newer")
+    assert refusal(home, "swap", id, widened, "--discard-newer", "--yes") == "not-a-cut"
+    log.write_bytes(damaged)
+    run(home, "swap", id, out, "--yes")
+    assert log.read_bytes() == out.read_bytes()
+
+
+def test_swap_refuses_a_salvage_that_gives_up_what_a_backup_has(home, tmp_path):
+    log, out = log_of(home, ID), tmp_path / "out.zstd"
+    run(home, "slim", ID, 5, "--yes")
+    talk(log, "later")
+    flip_bit(log, 2000)
+    run(home, "repair", log, out, "--salvage")
+    assert "--repair" in ask(home, "swap", ID, out, "--yes", code=1)["error"]["hint"]
