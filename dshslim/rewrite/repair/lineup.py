@@ -6,8 +6,7 @@ from collections import Counter
 from dshslim.log.jsontext import Json, loads
 from dshslim.rewrite.repair.report import Notes
 from dshslim.rewrite.repair.survey import Survey
-
-UPLOAD_MARKER = "session-log-deepseek/delivery-accepted"
+from dshslim.session.watermark import UPLOAD_MARKER
 
 
 class Lineup:
@@ -22,6 +21,7 @@ class Lineup:
             if counts[seqs[row]] > 1:
                 self._rivals.setdefault(seqs[row], []).append(row)
         self._dropped: set[int] = set()
+        self.ousted_markers: list[int] = []  # dropped, though what they say is true
         self._drop_recoveries()
         self._recoveries = set(self._dropped)
         self._drop_repeats()
@@ -93,6 +93,7 @@ class Lineup:
         for row in self._contested():
             if survey.types[row] == UPLOAD_MARKER and len(self._rivals[survey.seqs[row]]) > 1:
                 self._drop(row, "dropped an upload marker whose seq another event has")
+                self.ousted_markers.append(row)
 
     def _by_seq(self, kept: list[int]) -> list[int]:
         seqs, highest = self._survey.seqs, -1

@@ -9,7 +9,6 @@ from dshslim.rewrite.repair.event import Event
 from dshslim.rewrite.repair.gaps import Gap
 from dshslim.rewrite.repair.goal import Goal
 from dshslim.rewrite.repair.inbox import Inbox
-from dshslim.rewrite.repair.lineup import UPLOAD_MARKER
 from dshslim.rewrite.repair.messages import Messages
 from dshslim.rewrite.repair.pairs import Commands, Dispatches, Retries
 from dshslim.rewrite.repair.records import Records
@@ -18,6 +17,7 @@ from dshslim.rewrite.repair.sandbox import settle_sandbox
 from dshslim.rewrite.repair.surface import Surface
 from dshslim.rewrite.repair.turns import Turns
 from dshslim.session.catalog import TABLE
+from dshslim.session.watermark import UPLOAD_MARKER
 
 
 class Mender:
@@ -74,6 +74,7 @@ class Mender:
             draft.lines.clear()
         self._messages.finish()
         self._records.before(None)
+        self._records.settle_watermark()
         self._inbox.finish()
         settle_sandbox(draft)
         yield from draft.lines

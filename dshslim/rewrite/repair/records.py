@@ -13,13 +13,14 @@ from dshslim.session.folds.base import is_count
 from dshslim.session.newer import newer_sign
 from dshslim.session.positions import pin_title, remap
 from dshslim.session.unknown import describe
-from dshslim.session.watermark import COUNTED_FORMAT, moved_watermark
+from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER, marker_payload, moved_watermark
 
 
 class Records:
     def __init__(self, draft: Draft, surface: Surface, turns: Turns) -> None:
         self._draft, self._surface, self._turns = draft, surface, turns
         self._children: set[str] = set()
+        self._sent_through = -1
         self._is_own = not draft.header.is_seeded  # whether the last fork marker has passed
         self._markers_due = sum(map(self._is_fork_marker, draft.feed.lineup.order)) if draft.header.is_seeded else 0
 
@@ -45,16 +46,32 @@ class Records:
         draft.emit(event)
 
     def upload_marker(self, event: Event) -> None:
-        draft, data = self._draft, event.data
-        if data.get("sessionFormatVersion") == COUNTED_FORMAT:
-            through = data.get("throughSeq")
-            if not (is_count(through) and through < event.seq) or not (
-                data.get("sessionId") == draft.header.id or not self._is_own
-            ):
+        draft = self._draft
+        if event.data.get("sessionFormatVersion") == COUNTED_FORMAT:
+            through, is_ours = self._new_watermark(event), event.data.get("sessionId") == draft.header.id
+            if through is None or (self._is_own and not is_ours):
                 draft.drop(event, "upload-marker", "dropped an upload marker that is not valid")
                 return
-            event.set(throughSeq=moved_watermark(through, draft.lookup(event)))
+            event.set(throughSeq=through)
+            if is_ours:
+                self._sent_through = max(self._sent_through, through)
         draft.emit(event)
+
+    def settle_watermark(self) -> None:
+        """A marker that lost its seq to another event is written at the end, unless a later one says as much."""
+        draft = self._draft
+        for event in map(draft.feed.again, reversed(draft.feed.lineup.ousted_markers)):
+            through = None if event.problem else self._new_watermark(event)
+            if through is not None and through > self._sent_through:
+                payload = marker_payload(draft.header.id, through)
+                if all(event.data.get(key) == payload[key] for key in ("sessionId", "sessionFormatVersion")):
+                    self._sent_through = through
+                    draft.add(UPLOAD_MARKER, payload)
+
+    def _new_watermark(self, marker: Event) -> int | None:
+        through = marker.data.get("throughSeq")
+        is_valid = is_count(through) and through < marker.seq
+        return moved_watermark(through, self._draft.lookup(marker)) if is_valid else None
 
     def title(self, event: Event) -> None:
         draft, data, look = self._draft, event.data, self._draft.lookup(event)
