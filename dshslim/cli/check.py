@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
 from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
+from dshslim.cli.session_argument import warn_if_left_behind
 from dshslim.cli.values import PATH
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
@@ -56,6 +57,7 @@ def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
 @json_option
 def check(file: Path, against: Path | None, with_dsh: bool, dsh: str | None, show_all: bool, as_json: bool) -> None:
     """Check that DSH would resume FILE: codec-check and derive-check in one."""
+    warn_if_left_behind(file)
     command = read_dsh(with_dsh, dsh)
     result = verdict.check(file, against)
     trial = _try(file, command) if command else None
@@ -85,6 +87,7 @@ def _try(file: Path, command: list[str]) -> "Trial":
 @json_option
 def codec_check(file: Path, show_all: bool, as_json: bool) -> None:
     """Check FILE's frames, rows and header, the rules of DSH's loader, and the inbox and goal replay."""
+    warn_if_left_behind(file)
     with open_log(file, thorough=True, progress=show_reading) as index:
         result = codec.codec_check(index)
     if as_json:
@@ -101,6 +104,7 @@ def codec_check(file: Path, show_all: bool, as_json: bool) -> None:
 @json_option
 def derive_check(file: Path, show_all: bool, as_json: bool) -> None:
     """Fold FILE's surface and show the messages that the model will receive."""
+    warn_if_left_behind(file)
     with open_log(file, progress=show_reading) as index:
         result = derive.derive_check(index, whole=show_all and as_json)
     if as_json:

@@ -5,6 +5,7 @@ import click
 import msgspec
 
 from dshslim.cli.output import byte_size, emit_json, json_option, plural, say, show_reading, warn
+from dshslim.cli.session_argument import warn_if_left_behind
 from dshslim.cli.values import PATH, zone_option
 from dshslim.rewrite.repair import execute
 from dshslim.rewrite.repair.report import Change, Loss, RepairReport
@@ -29,6 +30,7 @@ def repair(
     No conversation is invented, and none is given up without --salvage. OUT is compressed unless its name ends in
     .jsonl. To mend a session in place, with a backup, use `dshslim slim SESSION --repair`.
     """
+    warn_if_left_behind(source)
     report = execute.repair(source, target, salvage=salvage, force=force, dry_run=dry_run, progress=show_reading)
     if as_json:
         show_repair_warnings(report)

@@ -8,6 +8,7 @@ import msgspec
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.preview import show_preview, show_warnings
+from dshslim.cli.session_argument import warn_if_left_behind
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP, PATH
 from dshslim.log.writer import wants_compression
@@ -43,6 +44,7 @@ def rewrite(
     unless its name ends in .jsonl.
     """
     check_summarize_options(given, dry_run=dry_run)
+    warn_if_left_behind(source)
     with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (index, plan):
         plan = summarized(index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
         preview = finish(index, plan, target, dry_run=dry_run, zone=zone)

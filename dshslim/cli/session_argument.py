@@ -1,17 +1,31 @@
 """SESSION and `--home`, as every command takes them."""
 
+from pathlib import Path
+
 import click
 
 from dshslim import shell
+from dshslim.cli.output import warn
+from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, find_session, list_logs, resolve_home
 
 session_argument = click.argument("name", metavar="SESSION")
 home_option = click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
+not_in_use_option = click.option(
+    "--not-in-use", is_flag=True, help="Vouch that no DSH has it open where dshslim cannot look, such as in WSL."
+)
 
 
 def read_session(name: str, home: str | None) -> Session:
     """`.log` is the file to read. `.home` is None for a log outside any home; `.require_home()` refuses that."""
-    return find_session(name, home)
+    session = find_session(name, home)
+    warn_if_left_behind(session.log)
+    return session
+
+
+def warn_if_left_behind(log: Path) -> None:
+    if problem := missing_turns(log):
+        warn(problem)
 
 
 def words_for(session: Session) -> tuple[str, ...]:

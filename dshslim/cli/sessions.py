@@ -24,6 +24,8 @@ def ls(home: str | None, as_json: bool) -> None:
     if as_json:
         emit_json(listing)
         return
+    for id in listing.only_in_database:
+        say(f"{id} is only in DSH's SQLite database, which dshslim cannot read.")
     if not listing.sessions:
         say(f"No readable JSONL session is in {listing.home}. --home or DSH_HOME names another home.")
         return
@@ -35,6 +37,8 @@ def ls(home: str | None, as_json: bool) -> None:
         say("  ".join(padded).rstrip())
     total = byte_size(sum(listed.bytes for listed in listing.sessions))
     say(f"{plural(len(listing.sessions), 'session')}, {total}, in {listing.home}")
+    if any(listed.in_database for listed in listing.sessions):
+        say("[SQLite]: DSH has moved it into its database. Its log lacks the newer turns, and cannot be slimmed.")
 
 
 def _row(listed: Listed) -> tuple[str, ...]:
@@ -45,7 +49,7 @@ def _row(listed: Listed) -> tuple[str, ...]:
         context,
         format_time(listed.last_activity),
         "yes" if listed.in_use else "no",
-        printable(listed.id),
+        printable(listed.id) + (" [SQLite]" if listed.in_database else ""),
         _clipped(printable(listed.title or "-"), _TITLE_CELLS),
         _clipped(printable(listed.workspace or "-")[::-1], _WORKSPACE_CELLS)[::-1],  # a path's end tells more
         printable(listed.parent or "-"),

@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from dshslim.cli.output import emit_json
-from dshslim.cli.session_argument import home_option
+from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.watch_output import Journal, show_status
 from dshslim.cli.watch_settings import read_settings
 from dshslim.errors import DshslimError
@@ -44,6 +44,7 @@ _STRATEGY_HELP = (
 @click.option("--once", is_flag=True, help="Make one pass and exit, for cron or Task Scheduler.")
 @click.option("--dry-run", is_flag=True, help="Show all that one pass would do, and change nothing.")
 @click.option("--status", is_flag=True, help="Show the settings, the last pass, recent actions and backup space.")
+@not_in_use_option
 @home_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON lines; with --status, one JSON document.")
 def watch(once: bool, dry_run: bool, status: bool, home: str | None, as_json: bool, **flags: Any) -> None:

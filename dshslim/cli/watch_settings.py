@@ -22,12 +22,12 @@ def config_path(home: Path) -> Path:
 
 
 def read_settings(home: Path, flags: dict[str, Any]) -> Settings:
-    """`flags` has the options as typed, with None or () for those not given."""
+    """`flags` has the options as typed, with None, () or False for those not given."""
     path = config_path(home)
     given = {key: (value, f"`{key}` in {path}") for key, value in _read_config(path).items()}
     values = {key: _parse(key, *typed) for key, typed in given.items()}
     for key, value in flags.items():
-        if value not in (None, ()):
+        if value not in (None, (), False):
             given[key] = value, f"--{key.replace('_', '-')}"
             values[key] = _parse(key, *given[key])
     settings = Settings(**values)
@@ -102,6 +102,12 @@ def _share(value: Any) -> float:
     return round(parse_tokens(value), 6)
 
 
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{value!r} is not true or false, without quotes")
+    return value
+
+
 def _patterns(value: Any) -> tuple[str, ...]:
     patterns = tuple(value) if isinstance(value, list | tuple) else (value,)
     for pattern in patterns:
@@ -122,4 +128,5 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "critical_context": _share,
     "include": _patterns,
     "exclude": _patterns,
+    "not_in_use": _switch,
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dshslim import shell
 from dshslim.home.locate import Session
+from dshslim.home.roots import find_roots
 
 
 def recall_hint(session: Session) -> str:
@@ -20,7 +21,9 @@ def recall_hint(session: Session) -> str:
 def recall_command(session: Session, *, powershell: bool = sys.platform == "win32") -> str:
     """A search that lacks only its words, and depends on no PATH, DSH_HOME or working directory."""
     folder = session.log.parent
-    name = folder if folder.name.startswith("-") else folder.name
+    # With several roots, the same id can be in two of them.
+    is_plain = not folder.name.startswith("-") and len(find_roots(session.require_home()).sessions) == 1
+    name = folder.name if is_plain else folder
     # -P keeps the workspace's own modules from being imported; DSH reads a command's output as UTF-8.
     program = f"{'& ' if powershell else ''}{shell.quote(str(_interpreter()))} -P -X utf8 -m dshslim"
     return f"{program} {shell.join(['search', '--home', session.require_home(), name])}"

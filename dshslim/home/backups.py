@@ -8,8 +8,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError
-from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home
+from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home, root_with
 from dshslim.home.manifest import Digest, Manifest, read_manifest
+from dshslim.home.room import is_same_file
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 
@@ -52,7 +53,12 @@ def numbered_folders(shelf: Path) -> list[tuple[int, Path]]:
 
 def list_backups(session: Session, on_problem: OnProblem | None = None) -> list[Backup]:
     """Oldest first; none outside a home. An unreadable backup raises, unless `on_problem` takes the error."""
-    return _read_shelf(shelf_of(session), on_problem) if session.home else []
+    return _apart_from(session.log, _read_shelf(shelf_of(session), on_problem)) if session.home else []
+
+
+def _apart_from(log: Path, backups: list[Backup]) -> list[Backup]:
+    """A hard link to the live log is no backup: DSH appends to both. A crash on a tight disk can leave one."""
+    return [backup for backup in backups if not is_same_file(backup.log, log)]
 
 
 def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session, list[Backup]]:
@@ -61,8 +67,9 @@ def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session
     for shelf in sorted(root.iterdir()) if root.is_dir() else ():
         if backups := _read_shelf(shelf, on_problem):
             newest = backups[-1].manifest
-            log = home / "sessions" / Path(newest.project).name / shelf.name / newest.log
-            found[Session(layout.session_id(shelf.name), log, home)] = backups
+            folder = f"{Path(newest.project).name}/{shelf.name}"
+            log = root_with(home, folder) / folder / newest.log
+            found[Session(layout.session_id(shelf.name), log, home)] = _apart_from(log, backups)
     return found
 
 
@@ -94,7 +101,9 @@ def find_backed_up(name: str | os.PathLike[str], home: str | os.PathLike[str] | 
         if gone is None:
             raise
     # One log in the other encoding would stop DSH from opening any session.
-    usual = next((stored.session for stored in list_logs(root)), gone)
+    usual = next(
+        (stored.session for stored in list_logs(root) if stored.session.log.parents[2] == gone.log.parents[2]), gone
+    )
     return Session(gone.id, gone.log.with_name(layout.log_name(compressed=usual.compressed)), root)
 
 

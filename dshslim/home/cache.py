@@ -1,11 +1,13 @@
 """DSH's projection cache. Nothing ties a record to a log's content, so DSH would trust one made from the old log."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
+from dshslim.home.roots import find_roots
 from dshslim.log.durable import sync_folder, write_whole
 from dshslim.log.jsontext import Json, dig, dumps, loads
 from dshslim.rewrite.closers import closers
@@ -17,14 +19,32 @@ _KNOWN_VERSION = 7
 _LISTED_ROWS = ("title", "sessionListMetadata")
 
 
-def record_path(session: Session) -> Path | None:
+class Cache:
+    """A home's records, in every storages root that its profiles use."""
+
+    def __init__(self, home: Path) -> None:
+        self.roots = find_roots(home).storages
+
+    @cached_property
+    def legacy(self) -> Json:
+        return {id: record for root in self.roots for id, record in _legacy_records(root).items()}
+
+    def files(self, id: str) -> list[Path]:
+        """The session's own record files, as far as they exist."""
+        return [path for root in self.roots if (path := record_path(root, id)) and path.is_file()]
+
+    def records(self, id: str) -> list[Any]:
+        own = [record for path in self.files(id) if (record := dig(read_json(path), "record"))]
+        return own or ([self.legacy[id]] if self.legacy.get(id) else [])
+
+
+def record_path(root: Path, id: str) -> Path | None:
     """None for an id that DSH never caches."""
-    folder = session.require_home() / "storages" / "session_projcache" / "sessions"
-    return folder / f"{session.id}.json" if re.fullmatch(r"[A-Za-z0-9_-]+", session.id) else None
+    return root / "session_projcache" / "sessions" / f"{id}.json" if re.fullmatch(r"[A-Za-z0-9_-]+", id) else None
 
 
-def legacy_path(home: Path) -> Path:
-    return home / "storages" / "session_projcache.json"
+def legacy_path(root: Path) -> Path:
+    return root / "session_projcache.json"
 
 
 def read_json(path: Path | None) -> Any:
@@ -35,25 +55,25 @@ def read_json(path: Path | None) -> Any:
         return None
 
 
-def legacy_records(home: Path) -> Json:
-    records = dig(read_json(legacy_path(home)), "tables", "sessions")
+def _legacy_records(root: Path) -> Json:
+    records = dig(read_json(legacy_path(root)), "tables", "sessions")
     return records if isinstance(records, dict) else {}
-
-
-def cached_record(session: Session, legacy: Json) -> Any:
-    return dig(read_json(record_path(session)), "record") or legacy.get(session.id)
 
 
 def evict(session: Session) -> list[Path]:
     """Returns the files that had to change. Deleting the record would untitle the session and revive legacy ones."""
+    return [path for root in Cache(session.require_home()).roots for path in _evict_from(root, session)]
+
+
+def _evict_from(root: Path, session: Session) -> list[Path]:
     changed, home = [], session.require_home()
-    if _reset(legacy_records(home).get(session.id)):
+    if _reset(_legacy_records(root).get(session.id)):
         with taking_turns(home):  # one file holds every session's record
-            document = read_json(legacy := legacy_path(home))
+            document = read_json(legacy := legacy_path(root))
             if _reset(dig(document, "tables", "sessions", session.id)):
                 write_whole(legacy, dumps(document), like=legacy.stat())
                 changed.append(legacy)
-    path = record_path(session)
+    path = record_path(root, session.id)
     document = read_json(path)
     version = dig(document, "version")
     if path and isinstance(version, int) and version > _KNOWN_VERSION:

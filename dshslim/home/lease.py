@@ -7,6 +7,7 @@ the lease is held only for the swap itself.
 import contextlib
 import hashlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,10 +15,12 @@ from pathlib import Path
 
 from dshslim.errors import InUseError
 from dshslim.home.files import explained
-from dshslim.home.locate import Session, resolve_home
+from dshslim.home.locate import Session, require_changeable, resolve_home
+from dshslim.home.owner import usual_owner
 from dshslim.log.durable import hand_over, make_private_folder
 
 LOCK_NAME = "session.lock"
+MOUNTS = Path("/proc/self/mounts")
 _POLL_SECONDS = 0.5
 _HOW_TO_RELEASE = "Send /new in the chat plugin that uses it, or quit DSH. With --wait, dshslim waits for that."
 
@@ -29,7 +32,11 @@ def in_use(session: Session) -> bool:
 
 
 def await_release(session: Session, *, wait: bool, on_wait: Callable[[], object] | None = None) -> None:
-    """Return once nobody holds the lease. Without `wait`, raise InUseError instead of waiting."""
+    """Return once nobody holds the lease. Without `wait`, raise InUseError instead of waiting.
+
+    Every change starts here, so what could never go through is refused first.
+    """
+    require_changeable(session)
     if in_use(session):
         if not wait:
             raise _refusal(session)
@@ -37,6 +44,7 @@ def await_release(session: Session, *, wait: bool, on_wait: Callable[[], object]
             on_wait()
         while in_use(session):
             time.sleep(_POLL_SECONDS)
+    _refuse_if_blind(session)
 
 
 @contextlib.contextmanager
@@ -45,6 +53,7 @@ def lease(session: Session, *, wait: bool = False) -> Iterator[None]:
     while True:
         with contextlib.ExitStack() as held:
             if _acquire(session, held):
+                _refuse_if_blind(session)
                 yield
                 return
         patience -= 1
@@ -56,8 +65,9 @@ def lease(session: Session, *, wait: bool = False) -> Iterator[None]:
 @contextlib.contextmanager
 def taking_turns(home: Path) -> Iterator[None]:
     """The same kind of lock in our own folder, for what no session's lease covers. It is held only for an instant."""
-    make_private_folder(home / "dshslim", owner=home.stat())
-    with lease(Session("", home / "dshslim" / LOCK_NAME, home), wait=True):
+    if not (home / "dshslim").is_dir():
+        make_private_folder(home / "dshslim", owner=usual_owner(home))
+    with lease(Session("", home / "dshslim" / LOCK_NAME, home, not_in_use=True), wait=True):
         yield
 
 
@@ -66,9 +76,16 @@ def semaphore_names(session: Session) -> list[str]:
     home, lock = session.require_home(), session.log.with_name(LOCK_NAME)
     known = (resolve_home(), resolve_home("~/.dsh"))
     homes = [home, home.resolve(), *(other for other in known if os.path.isdir(other) and other.samefile(home))]
-    spellings = {str(path).lower() for path in (lock.resolve(), *(root / lock.relative_to(home) for root in homes))}
+    through_homes = [root / lock.relative_to(home) for root in homes] if lock.is_relative_to(home) else []
+    spellings = {str(path).lower() for path in (lock, lock.resolve(), *through_homes)}
     digests = (hashlib.sha256(text.encode(errors="replace")).hexdigest() for text in spellings)
-    return sorted(f"Local\\dsh-session-lock-{digest}" for digest in digests)
+    return sorted(f"dsh-session-lock-{digest}" for digest in digests)
+
+
+def _refuse_if_blind(session: Session) -> None:
+    if not session.not_in_use and (why := _blind_spot(session)):
+        hint = "Make sure that no DSH has it open, for example by quitting DSH there. Then add --not-in-use."
+        raise InUseError("maybe-in-use", f"cannot tell whether the session {session.id} is in use: {why}", hint)
 
 
 def _refusal(session: Session) -> InUseError:
@@ -76,45 +93,31 @@ def _refusal(session: Session) -> InUseError:
 
 
 if sys.platform == "win32":
-    import ctypes
-    from ctypes import wintypes
-
-    _SYNCHRONIZE, _ACCESS_DENIED, _WAIT_TIMEOUT = 0x100000, 5, 0x102
-    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-    _kernel.CreateSemaphoreW.argtypes = (wintypes.LPVOID, wintypes.LONG, wintypes.LONG, wintypes.LPCWSTR)
-    _kernel.OpenSemaphoreW.argtypes = (wintypes.DWORD, wintypes.BOOL, wintypes.LPCWSTR)
-    _kernel.CreateSemaphoreW.restype = _kernel.OpenSemaphoreW.restype = wintypes.HANDLE
-    _kernel.WaitForSingleObject.argtypes = (wintypes.HANDLE, wintypes.DWORD)
-    _kernel.ReleaseSemaphore.argtypes = (wintypes.HANDLE, wintypes.LONG, wintypes.LPVOID)
-    _kernel.CloseHandle.argtypes = (wintypes.HANDLE,)
+    from dshslim.home import semaphores
 
     def _is_held(session: Session) -> bool:
-        # The semaphore exists only while someone has it open, so there is no need to take it.
-        for name in semaphore_names(session):
-            if handle := _kernel.OpenSemaphoreW(_SYNCHRONIZE, False, name):
-                _kernel.CloseHandle(handle)
-                return True
-            if ctypes.get_last_error() == _ACCESS_DENIED:  # DSH runs elevated
-                return True
-        return False
+        return semaphores.is_held(semaphore_names(session), session.log.with_name(LOCK_NAME))
 
     def _acquire(session: Session, held: contextlib.ExitStack) -> bool:
-        for name in semaphore_names(session):
-            handle = _kernel.CreateSemaphoreW(None, 1, 1, name)
-            if not handle:
-                if ctypes.get_last_error() == _ACCESS_DENIED:
-                    return False
-                raise ctypes.WinError(ctypes.get_last_error())
-            held.callback(_kernel.CloseHandle, handle)
-            if outcome := _kernel.WaitForSingleObject(handle, 0):
-                if outcome == _WAIT_TIMEOUT:
-                    return False
-                raise ctypes.WinError(ctypes.get_last_error())
-            held.callback(_kernel.ReleaseSemaphore, handle, 1, None)
-        return True
+        return semaphores.acquire(semaphore_names(session), session.log.with_name(LOCK_NAME), held)
+
+    def _blind_spot(session: Session) -> str | None:
+        return semaphores.blind_spot(session.log.with_name(LOCK_NAME))
 
 else:
     import fcntl
+
+    def _blind_spot(session: Session) -> str | None:
+        """WSL mounts Windows drives as `drvfs`, and cannot see the semaphores of Windows."""
+        log, options = session.log.resolve(), {}
+        for line in os.fsdecode(MOUNTS.read_bytes()).splitlines() if MOUNTS.exists() else ():
+            source, escaped, *rest = line.split(" ")
+            folder = Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped))
+            if log.is_relative_to(folder):
+                options[len(folder.parts)] = " ".join([source, *rest])
+        if options and re.search(r"\bdrvfs", options[max(options)]):
+            return "it is on a Windows drive, and WSL cannot see a DSH that runs on Windows"
+        return None
 
     def _is_held(session: Session) -> bool:
         try:
@@ -129,7 +132,7 @@ else:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         held.callback(os.close, descriptor)
         if os.fstat(descriptor).st_uid == 0:
-            hand_over(path, path.parent.stat())
+            hand_over(path, (session.log if session.log.exists() and session.id else path.parent).stat())
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # A lock on a file that was deleted meanwhile keeps nobody out.

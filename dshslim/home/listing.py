@@ -6,12 +6,15 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError
-from dshslim.home import cache
 from dshslim.home.backups import list_backups, pass_over
+from dshslim.home.cache import Cache
+from dshslim.home.database import is_in_database
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import latest_swap
-from dshslim.home.locate import StoredLog, list_logs, require_sessions
-from dshslim.log.jsontext import Json, dig
+from dshslim.home.locate import StoredLog, list_logs, require_sessions, session_folders
+from dshslim.home.roots import find_roots
+from dshslim.log import layout
+from dshslim.log.jsontext import dig
 from dshslim.log.reader import LogFile
 
 
@@ -26,6 +29,7 @@ class Listed(Struct, frozen=True):
     parent: str | None
     in_use: bool
     log: Path
+    in_database: bool  # DSH no longer uses the log, which lacks the newer turns
 
 
 class Problem(Struct, frozen=True):
@@ -38,15 +42,16 @@ class Listing(Struct, frozen=True):
     home: Path
     sessions: list[Listed]  # largest first
     problems: list[Problem]
+    only_in_database: list[str]  # the ids of sessions that never had a log
 
 
 def list_sessions(home: Path) -> Listing:
     require_sessions(home)
-    errors: list[DshslimError] = []
-    sessions, legacy = [], cache.legacy_records(home)
-    for stored in list_logs(home, errors.append):
+    errors: list[DshslimError] = [*find_roots(home).unknown.values()]
+    sessions, cache, logs = [], Cache(home), list_logs(home, errors.append)
+    for stored in logs:
         try:
-            sessions.append(_listed(stored, legacy))
+            sessions.append(_listed(stored, cache))
         except DshslimError as error:
             errors.append(error)
         except OSError as error:
@@ -54,17 +59,23 @@ def list_sessions(home: Path) -> Listing:
                 LogError("unreadable", f"cannot read {error.filename or stored.session.log}: {error.strerror}")
             )
     sessions.sort(key=lambda listed: (-listed.bytes, listed.id))
-    return Listing(home, sessions, [Problem(error.code, error.message, error.hint) for error in errors])
+    without_log = []
+    for folder in sorted(set(session_folders(home)) - {stored.session.log.parent for stored in logs}):
+        try:
+            without_log += [layout.session_id(folder.name)] if is_in_database(folder) else []
+        except DshslimError as error:
+            errors.append(error)
+    return Listing(home, sessions, [Problem(error.code, error.message, error.hint) for error in errors], without_log)
 
 
-def _listed(stored: StoredLog, legacy: Json) -> Listed:
+def _listed(stored: StoredLog, cache: Cache) -> Listed:
     session = stored.session
     with LogFile(session.log) as log:
         header = log.header
     if header.id != session.id:
         what = f"{session.log} is the session {header.id} in a folder of another name, so DSH lists no session at all"
         raise LogError("stray-copy", what, "Move that folder out of the sessions folder.")
-    record = cache.cached_record(session, legacy)
+    record = next(iter(cache.records(session.id)), None)
     rows = dig(record, "rows") if dig(record, "identity", "createdAt") == header.created_at else None
     title = dig(rows, "title", "val")
     tokens, window = _context(dig(rows, "contextPressure", "val"))
@@ -83,6 +94,7 @@ def _listed(stored: StoredLog, legacy: Json) -> Listed:
         parent=header.parent_session,
         in_use=in_use(session),
         log=session.log,
+        in_database=is_in_database(session.log.parent),
     )
 
 

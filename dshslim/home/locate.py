@@ -3,18 +3,22 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError, UsageError
+from dshslim.home import database
+from dshslim.home.roots import find_roots, how_to_name
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 
 OnProblem = Callable[[DshslimError], None]
 
 _MOST_NAMED = 5
+# A folder named `sessions` can lie anywhere. Beside one of these, it lies in a home.
+_SIGNS_OF_A_HOME = ("profiles", "storages", "attachments", "cordis.patch.yml", "dshslim")
 _LIST_THEM = "`dshslim ls` lists the sessions; --home or DSH_HOME names another home."
 
 
@@ -24,6 +28,7 @@ class Session(Struct, frozen=True):
     id: str
     log: Path
     home: Path | None
+    not_in_use: bool = False  # the user vouches that no DSH has it open where we cannot look
 
     @property
     def compressed(self) -> bool:
@@ -32,7 +37,11 @@ class Session(Struct, frozen=True):
 
     def require_home(self) -> Path:
         if self.home is None:
-            hint = "Name a session from `dshslim ls`. `dshslim rewrite IN OUT` works on any log file."
+            hint = (
+                "Name a session from `dshslim ls`, or its home with --home. If DSH keeps its sessions in a folder that "
+                "`ls` does not find, write sessions = 'FULL PATH' into dshslim/roots.toml in the home. "
+                "`dshslim rewrite IN OUT` works on any log file."
+            )
             raise RefusedError("not-in-home", f"{self.log} is not the live log of a session in a DSH home", hint)
         return self.home
 
@@ -49,22 +58,48 @@ def resolve_home(given: str | os.PathLike[str] | None = None) -> Path:
 
 
 def require_sessions(home: Path) -> None:
-    if not (home / "sessions").is_dir():
-        what = "has no sessions folder" if home.is_dir() else "does not exist"
-        hint = "Name the folder that holds `sessions` with --home or DSH_HOME. DSH's SQLite backend is not supported."
-        raise RefusedError("no-home", f"the DSH home {home} {what}", hint)
+    roots = find_roots(home)
+    if any(root.is_dir() for root in roots.sessions):
+        return
+    if "sessions" in roots.unknown:
+        raise roots.unknown["sessions"]
+    what, hint = "does not exist", "Name DSH's home with --home or DSH_HOME."
+    if home.is_dir():
+        what = f"has no sessions folder at {roots.sessions[0]}"
+        hint += f" Or does DSH keep them elsewhere? {how_to_name(home, 'sessions')}"
+    raise RefusedError("no-home", f"the DSH home {home} {what}", hint)
+
+
+def require_changeable(session: Session) -> None:
+    """Refuse a log that DSH no longer reads, or whose cache could not be reset."""
+    home = session.require_home()
+    database.refuse_if_in_database(session.log.parent)
+    if unknown := find_roots(home).unknown.get("storages"):
+        raise unknown
+
+
+def session_folders(home: Path, on_problem: OnProblem | None = None) -> Iterator[Path]:
+    for root in find_roots(home).sessions:
+        for project in _subfolders(root, None, is_root=True):
+            if project.name != database.FOLDER:
+                yield from _subfolders(project, on_problem)
+
+
+def root_with(home: Path, folder: str) -> Path:
+    """The sessions root that has this `<project>/<session>`, or else the one where it would best go."""
+    roots = find_roots(home).sessions or [home / "sessions"]
+    return max(roots, key=lambda root: ((root / folder).exists(), (root / folder).parent.exists(), root.exists()))
 
 
 def list_logs(home: Path, on_problem: OnProblem | None = None) -> list[StoredLog]:
     """Every session's live log, in path order. No log is opened. A folder that cannot be read is passed over."""
     found = []
-    for project in _subfolders(home / "sessions", None):
-        for folder in _subfolders(project, on_problem):
-            try:
-                if log := live_log(folder):
-                    found.append(StoredLog(Session(layout.session_id(folder.name), log, home), log.stat()))
-            except OSError as error:
-                _pass_over(folder, error, on_problem)
+    for folder in session_folders(home, on_problem):
+        try:
+            if log := live_log(folder):
+                found.append(StoredLog(Session(layout.session_id(folder.name), log, home), log.stat()))
+        except OSError as error:
+            _pass_over(folder, error, on_problem)
     return found
 
 
@@ -90,6 +125,9 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     if re.search(r"[/\\]|\.jsonl", text):
         raise RefusedError("no-session", f"there is no file or folder {path}", f"Check the path. {_LIST_THEM}")
     require_sessions(root)
+    without_log = (Session(layout.session_id(folder.name), folder, None) for folder in session_folders(root))
+    if found := match_session(text, without_log):
+        database.refuse_if_in_database(found.log)
     raise RefusedError("no-session", f"no session in {root} has an id that starts with {text}", _LIST_THEM)
 
 
@@ -121,21 +159,24 @@ def _ambiguous(text: str, found: list[Session]) -> RefusedError:
 def _session_at(path: Path, usual_home: Path) -> Session:
     log = live_log(path) if path.is_dir() else path
     if log is None:
+        database.refuse_if_in_database(path)
         raise RefusedError("no-session", f"the folder {path} holds no session log", _LIST_THEM)
     for spelling in (log, log.resolve()):
-        if (home := _home_of(spelling, usual_home)) and (live := live_log(spelling.parent)) and live.samefile(log):
-            folder = spelling.parent
-            place = home / "sessions" / folder.parent.name / folder.name / live.name
-            return Session(layout.session_id(folder.name), place, home)
+        if (found := _home_of(spelling, usual_home)) and (live := live_log(spelling.parent)) and live.samefile(log):
+            (home, root), folder = found, spelling.parent
+            return Session(layout.session_id(folder.name), root / folder.parent.name / folder.name / live.name, home)
     with LogFile(log) as file:
         return Session(file.header.id, log, None)
 
 
-def _home_of(log: Path, usual_home: Path) -> Path | None:
-    root, usual_root = log.parent.parent.parent, usual_home / "sessions"
-    if os.path.isdir(usual_root) and root.samefile(usual_root):
-        return usual_home
-    return root.parent if root.name == "sessions" and layout.is_project_folder(log.parent.parent.name) else None
+def _home_of(log: Path, usual_home: Path) -> tuple[Path, Path] | None:
+    """The home, and its own spelling of the log's sessions root."""
+    root, homes = log.parent.parent.parent, [usual_home]
+    is_beside_signs = any(os.path.exists(root.parent / sign) for sign in _SIGNS_OF_A_HOME)
+    if is_beside_signs and layout.is_project_folder(log.parent.parent.name):
+        homes.append(root.parent)
+    known = ((home, other) for home in homes for other in find_roots(home).sessions)
+    return next(((home, other) for home, other in known if os.path.isdir(other) and root.samefile(other)), None)
 
 
 def _absolute(text: str) -> Path:
@@ -144,14 +185,14 @@ def _absolute(text: str) -> Path:
     return Path(os.path.abspath(text))
 
 
-def _subfolders(folder: Path, on_problem: OnProblem | None) -> list[Path]:
+def _subfolders(folder: Path, on_problem: OnProblem | None, *, is_root: bool = False) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
             return sorted(folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
-        if folder.name == "sessions":
+        if is_root:
             raise
         _pass_over(folder, error, on_problem)
         return []

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from datetime import UTC
 from pathlib import Path
 
-from dshslim.home import cache
 from dshslim.home.backups import Backup, next_order, numbered_folders, pass_over, session_created, shelf_of
-from dshslim.home.files import clear_leftovers, copy_verified, digest_of, explained
+from dshslim.home.cache import Cache
+from dshslim.home.files import clear_leftovers, copy_verified, digest_of, discard_folder, explained
 from dshslim.home.lease import taking_turns
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, Digest, Manifest, Swap, encode_manifest
+from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.retired import retired_path
-from dshslim.log.durable import hand_over, make_private_folder, sync_folder, synced
+from dshslim.home.room import can_link, has_room, is_full, is_same_file, link_synced, no_room
+from dshslim.log.durable import hand_over, sync_folder, synced
 from dshslim.log.jsontext import dumps
 from dshslim.session.clock import format_time
 
@@ -29,16 +31,39 @@ class Draft:
 
     def __init__(self, session: Session, folder: Path) -> None:
         self._session, self._folder = session, folder
-        self._owner = session.require_home().stat()
+        self._owner = owner_of(session)
+        self._is_link = False
         self._files: dict[str, Digest] = {}
         self.place: Path | None = None  # known just before it appears there
         hand_over(folder, self._owner)
 
-    def copy_log(self) -> None:
-        self._copy(self._session.log, self._session.log.name)
+    def copy_log(self, *, will_be_replaced: bool = True) -> None:
+        """On a tight disk, a log that will be replaced is only hashed: `publish` then links the file itself."""
+        log, shelf = self._session.log, self._folder.parent
+        size = log.stat().st_size
+        # The new log needs room too, and may be as large.
+        if not (will_be_replaced and not has_room(shelf, 2 * size) and self._link_instead()):
+            try:
+                if has_room(shelf, size):
+                    return self._copy(log, log.name)
+            except OSError as error:  # a quota does not show as missing space
+                if not is_full(error):
+                    raise
+                (self._folder / log.name).unlink(missing_ok=True)
+            if not (will_be_replaced and self._link_instead()):
+                raise no_room(shelf, "the backup and the new log" if will_be_replaced else "the backup", size)
+
+    def _link_instead(self) -> bool:
+        log = self._session.log
+        self._is_link = can_link(log, self._folder, ours=len(_links_to_log(self._session)))
+        if self._is_link:
+            self._files[log.name] = digest_of(log)
+        return self._is_link
 
     def publish(self, reason: str, previous_swap: int | None, swap: Swap | None = None) -> Backup:
         session, shelf = self._session, self._folder.parent
+        if self._is_link:  # only now, under the lease, is it certain that nothing is appended
+            link_synced(session.log, self._folder / session.log.name)
         self._copy_side_files()
         manifest = Manifest(
             session=session.id,
@@ -62,11 +87,12 @@ class Draft:
         return Backup(number, self.place, manifest)
 
     def _copy_side_files(self) -> None:
-        home = self._session.require_home()
-        for source, name in ((cache.record_path(self._session), "cache.json"), (retired_path(home), None)):
+        home, id = self._session.require_home(), self._session.id
+        cache = Cache(home)
+        for source, name in ((next(iter(cache.files(id)), None), "cache.json"), (retired_path(home), None)):
             if source and source.is_file():
                 self._copy(source, name or source.name)
-        if record := cache.legacy_records(home).get(self._session.id):
+        if record := cache.legacy.get(id):
             self._files["legacy-cache.json"] = digest_of(self._write("legacy-cache.json", dumps(record)))
 
     def _copy(self, source: Path, name: str) -> None:
@@ -88,13 +114,23 @@ class Draft:
 def drafted(session: Session) -> Iterator[Draft]:
     """The draft is removed unless published."""
     shelf = shelf_of(session)
-    make_private_folder(shelf, owner=session.require_home().stat())
+    make_folder_for(session, shelf)
     clear_leftovers(shelf, older_than=ABANDONED_SECONDS)
     folder = Path(tempfile.mkdtemp(dir=shelf, prefix=".dshslim-", suffix=".tmp"))
     try:
         yield Draft(session, folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def discard_links_to_log(session: Session) -> None:
+    """Clear away the backups that `list_backups` passes over. Only for the holder of the lease."""
+    for link in _links_to_log(session):
+        discard_folder(link.parent)
+
+
+def _links_to_log(session: Session) -> list[Path]:
+    return [file for file in shelf_of(session).glob(f"*/{session.log.name}") if is_same_file(file, session.log)]
 
 
 def back_up(session: Session, reason: str = "backup") -> Backup:
@@ -107,5 +143,5 @@ def back_up(session: Session, reason: str = "backup") -> Backup:
 
 def _back_up(session: Session, reason: str) -> Backup:
     with drafted(session) as draft:
-        draft.copy_log()
+        draft.copy_log(will_be_replaced=False)
         return draft.publish(reason, next_undo(judged_backups(session, pass_over)))

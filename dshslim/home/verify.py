@@ -10,6 +10,7 @@ from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import LogError, RefusedError
 from dshslim.home import cache
 from dshslim.home.backups import Backup, pass_over
+from dshslim.home.database import missing_turns
 from dshslim.home.files import explained, starts_with
 from dshslim.home.lease import lease
 from dshslim.home.ledger import judged_backups, latest_swap
@@ -17,6 +18,7 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of
 from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
+from dshslim.home.roots import find_roots, how_to_name
 from dshslim.home.store import back_up
 from dshslim.log.jsontext import dumps
 from dshslim.rewrite.inherited import blocking_errors
@@ -41,13 +43,14 @@ class Verification(Struct, frozen=True):
 
 def verify(session: Session, *, progress: Progress | None = None) -> Verification:
     # The cache is read first: DSH writes it after the log, so it cannot be ahead of the log that is read next.
-    record = cache.cached_record(session, cache.legacy_records(session.require_home()))
+    records = cache.Cache(session.require_home()).records(session.id)
     latest = latest_swap(judged_backups(session, pass_over))
     swap = latest[1] if latest else None
     try:
         with open_log(session.log, thorough=True, progress=progress) as whole:
             index = as_dsh_reads(whole)
-            findings = [_log(index, session, swap), *(_promises(index, swap) if swap else ()), _cache(record, index)]
+            findings = [_log(index, session, swap), *(_promises(index, swap) if swap else ())]
+            findings.append(_cache(session, records, index))
     except LogError as error:
         findings = [Finding("log", False, error.message, error.hint)]
     findings.append(_retired(session))
@@ -56,7 +59,8 @@ def verify(session: Session, *, progress: Progress | None = None) -> Verificatio
 
 def evict(session: Session, *, wait: bool = False) -> list[Path]:
     """Reset the cache, and return the files that changed. A DSH that had the session open would write it again."""
-    session.require_home()
+    if unknown := find_roots(session.require_home()).unknown.get("storages"):
+        raise unknown
     with explained(f"evict the cache of {session.id}"), lease(session, wait=wait):
         return cache.evict(session)
 
@@ -73,6 +77,8 @@ def unretire(session: Session) -> Backup | None:
 
 def _log(index: Index, session: Session, swap: Swap | None) -> Finding:
     """A swap lets a broken goal through only if it was broken before, which is no reason to undo that swap."""
+    if problem := missing_turns(session.log):
+        return Finding("log", False, problem, "dshslim cannot read that database, so it cannot verify the session.")
     installed = swap.events if swap else 0
     blocking = blocking_errors(index)
     old = [found for found in index.errors if found not in blocking and (found.seq or 0) < installed]
@@ -113,10 +119,19 @@ def _promises(index: Index, swap: Swap) -> Iterator[Finding]:
             yield Finding(check, False, f"{dumps(actual).decode()}, but the plan had {dumps(expected).decode()}", hint)
 
 
-def _cache(record: object, index: Index) -> Finding:
-    if why := cache.disagreement(record, index):
-        return Finding("cache", False, f"it is of another log: {why}", "Quit DSH and run `dshslim evict`.")
-    return Finding("cache", True, "agrees with the log" if cache.folded_rows(record) else "evicted")
+def _cache(session: Session, records: list[object], index: Index) -> Finding:
+    home = session.require_home()
+    roots = find_roots(home)
+    for record in records:
+        if why := cache.disagreement(record, index):
+            return Finding("cache", False, f"it is of another log: {why}", "Quit DSH and run `dshslim evict`.")
+    if unknown := roots.unknown.get("storages"):
+        return Finding("cache", False, f"not found: {unknown.message}", unknown.hint)
+    if records:
+        return Finding("cache", True, "agrees with the log" if any(map(cache.folded_rows, records)) else "evicted")
+    hint = f"Does DSH keep its caches elsewhere? {how_to_name(home, 'storages')} Then run `dshslim evict`."
+    is_there = any(root.is_dir() for root in roots.storages)
+    return Finding("cache", True, f"none found in {', '.join(map(str, roots.storages))}", "" if is_there else hint)
 
 
 def _retired(session: Session) -> Finding:

@@ -14,7 +14,8 @@ def install_sample(home: Path) -> Session:
     with LogFile(source) as log:
         folder = home / "sessions" / layout.project_folder(log.header.cwd) / layout.session_folder(log.header.id)
         session = Session(log.header.id, folder / source.name, home)
-    for file, target in ((source, session.log), (source.with_name("cache.json"), record_path(session))):
+    record = record_path(home / "storages", session.id)
+    for file, target in ((source, session.log), (source.with_name("cache.json"), record)):
         if target:
             make_private_folder(target.parent)
             write_whole(target, file.read_bytes())

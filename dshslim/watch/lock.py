@@ -9,7 +9,8 @@ from pathlib import Path
 
 from dshslim.errors import RefusedError
 from dshslim.home.files import clear_leftovers
-from dshslim.log.durable import hand_over, make_private_folder
+from dshslim.home.owner import make_shared_folder, usual_owner
+from dshslim.log.durable import hand_over
 from dshslim.watch.state import watch_folder
 
 _TRIES = 10  # `--status` holds the lock for an instant
@@ -17,8 +18,8 @@ _TRIES = 10  # `--status` holds the lock for an instant
 
 @contextlib.contextmanager
 def sole_watcher(home: Path) -> Iterator[None]:
-    path, owner = _lock_path(home), home.stat()
-    make_private_folder(path.parent, owner=owner)
+    path, owner = _lock_path(home), usual_owner(home)
+    make_shared_folder(home, path.parent, owner)
     with open(path, "ab", opener=_open_private) as file:
         hand_over(path, owner)
         if not _take_patiently(file.fileno()):

@@ -18,3 +18,4 @@ class Settings(Struct, frozen=True):
     critical_context: float = 0.85
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    not_in_use: bool = False  # the user vouches that no DSH runs where we cannot look

@@ -65,7 +65,7 @@ def save(home: Path, stored: State | Run) -> None:
     path = _path(home, type(stored))
     with staged(path) as stage:
         stage.write_bytes(dumps(msgspec.to_builtins(stored)))
-        hand_over(stage, home.stat())
+        hand_over(stage, path.parent.stat())
         replace_log(stage, path)  # on Windows, `--status` may have it open
 
 

@@ -7,19 +7,35 @@ from pathlib import Path
 
 from dshslim.errors import LogError
 from dshslim.home.locate import Session
+from dshslim.home.roots import find_roots
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, build_index
 from dshslim.session.state import context_window
-from dshslim.watch.records import Note, Rating, Reading, Record, Stamp
+from dshslim.watch.records import Note, Rating, Reading, Record, Stamp, note_of
 from dshslim.watch.selection import is_watched
 from dshslim.watch.settings import Settings
 
 
 def stamps(home: Path, problems: list[Note]) -> Iterator[tuple[str, Stamp]]:
-    """What `list_logs` finds, by `<project>/<session>`. Path objects would cost more than the listing itself."""
-    for project in _subfolders(os.path.join(home, "sessions")):
+    """What `list_logs` finds, by `<project>/<session>`, or by full path in a configured root.
+
+    Path objects would cost more than the listing itself.
+    """
+    roots, usual = find_roots(home), home / "sessions"
+    problems += map(note_of, roots.unknown.values())
+    # A profile that has not been used yet has no folder.
+    for root in [root for root in roots.sessions if root.is_dir()] or roots.sessions:
+        yield from _stamps_in(root, "" if root == usual else f"{root}/", problems)
+
+
+def log_at(home: Path, key: str, stamp: Stamp) -> Path:
+    return home / "sessions" / key / stamp[0]  # a full path as `key` replaces what precedes it
+
+
+def _stamps_in(root: Path, prefix: str, problems: list[Note]) -> Iterator[tuple[str, Stamp]]:
+    for project in _subfolders(str(root)):
         try:
             folders = _subfolders(project.path)
         except OSError as error:
@@ -28,7 +44,8 @@ def stamps(home: Path, problems: list[Note]) -> Iterator[tuple[str, Stamp]]:
         for folder in folders:
             try:
                 if name := _live_name(tuple(os.listdir(folder.path))):
-                    yield f"{project.name}/{folder.name}", stamp_of(name, os.stat(f"{folder.path}{os.sep}{name}"))
+                    found = os.stat(f"{folder.path}{os.sep}{name}")
+                    yield f"{prefix}{project.name}/{folder.name}", stamp_of(name, found)
             except OSError as error:
                 _pass_over(folder.path, error, problems)
 

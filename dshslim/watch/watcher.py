@@ -12,7 +12,8 @@ from typing import Literal
 
 from dshslim import __version__
 from dshslim.errors import DshslimError
-from dshslim.home.locate import Session
+from dshslim.home.database import missing_turns
+from dshslim.home.locate import Session, require_changeable
 from dshslim.log import layout
 from dshslim.watch.action import act
 from dshslim.watch.records import RATINGS, Action, Event, Note, Pass, Rating, Reading, Record, Stamp, note_of, now
@@ -20,10 +21,10 @@ from dshslim.watch.selection import fits, is_watched
 from dshslim.watch.settings import Settings, Strategy
 from dshslim.watch.state import RECENT_ACTIONS, Run, State, load, save
 from dshslim.watch.stop import Stop
-from dshslim.watch.survey import rate, read_into, stamp_of, stamps
+from dshslim.watch.survey import log_at, rate, read_into, stamp_of, stamps
 
 # These can go away while the log stays as it is.
-_PASSING = ("file-error", "file-open", "unreadable", "bad-copy", "out-of-memory")
+_PASSING = ("file-error", "file-open", "unreadable", "bad-copy", "out-of-memory", "maybe-in-use", "unknown-root")
 _LONGEST_RETRY = 3_600_000
 
 
@@ -47,6 +48,10 @@ class Watcher:
     def run_pass(self, settings: Settings, problems: Iterable[Note] = ()) -> Pass:
         """`problems` are the caller's own, to be reported once like the rest. Raises Stopped."""
         self._settings, self._tally = settings, Counter()
+        if settings.not_in_use and not self._run.settings.not_in_use:
+            for record in self._state.sessions.values():
+                if record.note and record.note.code == "maybe-in-use":
+                    record.retry_at = None
         if settings != self._rated_under:
             self._run.pid, self._run.settings = os.getpid(), settings
             self._save(self._run)
@@ -69,7 +74,7 @@ class Watcher:
         state, is_rerating = self._state, self._settings != self._rated_under
         try:
             found = dict(stamps(self._home, problems))
-        except OSError as error:  # a disk that is away for a while must not make us forget
+        except (OSError, DshslimError) as error:  # a disk that is away for a while must not make us forget
             problems.append(note_of(error))
             found = {key: record.stamp for key, record in state.sessions.items()}
         for key in sorted(found):
@@ -92,7 +97,7 @@ class Watcher:
 
     def _renew(self, key: str, stamp: Stamp) -> Record:
         # An mtime in the future must not keep a session active for ever.
-        record = Record(layout.session_id(key.partition("/")[2]), stamp, min(stamp[2] // 1_000_000, now()))
+        record = Record(layout.session_id(key.rpartition("/")[2]), stamp, min(stamp[2] // 1_000_000, now()))
         if old := self._state.sessions.get(key):
             record.workspace, record.rating, record.said = old.workspace, old.rating, old.said
         self._state.sessions[key], self._is_dirty = record, True
@@ -112,7 +117,8 @@ class Watcher:
             was_excluded = record.rating == "excluded"
             record.rating, record.said, self._is_dirty = rating, [], True
             if record.reading:
-                record.note = record.settled = record.retry_at = None
+                record.settled = record.retry_at = None
+                record.note = record.note if record.note and record.note.code == "in-database" else None
             if rating != "excluded" and not (rating == "ok" and was_excluded):
                 self._report(Event("rated", record.id, rating, record.reading, record.note))
 
@@ -125,6 +131,8 @@ class Watcher:
             _schedule_retry(record, record.note)
         else:
             record.note, record.retry_at, record.failures = None, None, 0
+            if problem := missing_turns(log_at(self._home, key, record.stamp)):
+                record.note = Note("in-database", problem)
         if record.reading or record.note:
             self._tally["read"] += 1
             self._is_dirty = True
@@ -139,6 +147,7 @@ class Watcher:
             return
         session = self._session(key, record)
         try:
+            require_changeable(session)
             action, note = act(session, record, strategy, settings.critical, self._stop, dry_run=self._dry_run)
         except Exception as error:
             self._fail(record, error, policy)
@@ -155,6 +164,9 @@ class Watcher:
         note = note_of(error)
         if note.code == "in-use":
             self._note("waiting", record, Note(note.code, "it is in use"))
+        elif note.code == "in-database":
+            record.settled, self._is_dirty = policy, True
+            self._note("skipped", record, note)
         elif note.code == "log-changed":
             self._note("waiting", record, Note("active", "it has just been written to"))
         else:
@@ -198,7 +210,7 @@ class Watcher:
         ]
 
     def _session(self, key: str, record: Record) -> Session:
-        return Session(record.id, self._home / "sessions" / key / record.stamp[0], self._home)
+        return Session(record.id, log_at(self._home, key, record.stamp), self._home, self._settings.not_in_use)
 
     def _save_state(self) -> None:
         if self._is_dirty:

@@ -45,9 +45,9 @@ def test_two_backups_get_two_numbers(home, monkeypatch):
 
 def test_neither_eviction_undoes_the_other_in_the_legacy_cache(home, monkeypatch):
     records = {id: read_json(cache_of(home, id))["record"] for id in IDS}
-    cache.legacy_path(home).write_text(json.dumps({"tables": {"sessions": records}}))
+    cache.legacy_path(home / "storages").write_text(json.dumps({"tables": {"sessions": records}}))
     at_once(monkeypatch, cache, "write_whole", evict, [find_session(id, home) for id in IDS])
-    assert [cache.folded_rows(record) for record in cache.legacy_records(home).values()] == [{}, {}]
+    assert [cache.folded_rows(record) for record in cache.Cache(home).legacy.values()] == [{}, {}]
 
 
 def test_neither_unretiring_undoes_the_other(home, monkeypatch):
@@ -61,9 +61,9 @@ def test_neither_unretiring_undoes_the_other(home, monkeypatch):
 def test_a_backup_survives_a_slim_that_ends_meanwhile(home, monkeypatch):
     copy_log = store.Draft.copy_log
 
-    def overtaken(draft):
+    def overtaken(draft, **how):
         monkeypatch.setattr(store.Draft, "copy_log", copy_log)
-        copy_log(draft)
+        copy_log(draft, **how)
         run(home, "slim", "retries", 1, "--yes")
 
     monkeypatch.setattr(store.Draft, "copy_log", overtaken)

@@ -29,6 +29,7 @@ def test_the_defaults(empty):
         "critical_context": 0.85,
         "include": [],
         "exclude": [],
+        "not_in_use": False,
     }
 
 

@@ -1,0 +1,77 @@
+"""Work on a disk that is nearly full: link a log instead of copying it, or say how much room is needed."""
+
+import contextlib
+import errno
+import math
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.log.durable import staged
+
+_SPARE = 1_000_000  # for the manifest, the cache and whatever DSH writes meanwhile
+
+
+def has_room(folder: Path, size: int) -> bool:
+    return _free(folder) >= size + _SPARE
+
+
+def is_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def no_room(folder: Path, what: str, size: int) -> RefusedError:
+    needed, free = size + _SPARE, _free(folder)
+    message = f"no space left for {what}: it needs about {_megabytes(needed)} in {folder}"
+    if free >= needed:
+        return RefusedError("file-error", message, "Free that much, or raise the disk quota, then run it again.")
+    hint = f"Free {_megabytes(needed - free)} more there, then run it again."
+    return RefusedError("file-error", f"{message}, which has {free / 1e6:,.1f} MB free", hint)
+
+
+@contextlib.contextmanager
+def needing_room(folder: Path, what: str, size: int) -> Iterator[None]:
+    """Put a figure to a full disk. What the block had written should be gone by the time that it ends."""
+    try:
+        yield
+    except (OSError, RefusedError) as error:
+        if is_full(error) or (isinstance(error, RefusedError) and is_full(error.__cause__) and not error.changed):
+            raise no_room(folder, what, size) from None
+        raise
+
+
+def can_link(file: Path, folder: Path, *, ours: int = 0) -> bool:
+    """Whether `file` can move into `folder` by a hard link. Through any name but `ours`, it might still be written."""
+    found = file.lstat()
+    if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1 + ours:
+        return False
+    with contextlib.suppress(OSError), staged(file) as probe:
+        os.link(probe, twin := folder / f"{probe.name}.tmp")
+        os.unlink(twin)
+        return True
+    return False
+
+
+def link_synced(file: Path, target: Path) -> None:
+    os.link(file, target)
+    with target.open("r+b" if sys.platform == "win32" else "rb") as linked:
+        os.fsync(linked.fileno())
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _free(folder: Path) -> int:
+    return shutil.disk_usage(folder).free
+
+
+def _megabytes(size: int) -> str:
+    return f"{math.ceil(size / 1e6):,} MB"

@@ -1,0 +1,161 @@
+"""Where a home keeps its sessions and its caches. DSH's patch files can move both, and the user can name them.
+
+DSH applies a profile's `cordis.patch.yml` and then the home's. Each profile may end up with folders of its own.
+"""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
+from dshslim.log.jsontext import dig
+
+VERSION = 1
+_PATCH_NAME = "cordis.patch.yml"
+_PLUGINS = {"sessions": "@deepseek-ai/dsh-session-persistence-jsonl", "storages": "@deepseek-ai/dsh-storage-json"}
+# The one expression that can be read without running it.
+_IN_HOME = re.compile(r"""\s*dshHomePath\(((?:\s*(?:'[^'\\]*'|"[^"\\]*")\s*,?)*)\s*\)\s*""")
+
+
+class Roots(Struct, frozen=True):
+    sessions: list[Path]
+    storages: list[Path]
+    unknown: dict[str, RefusedError]  # by `sessions` or `storages`: why one of its folders cannot be told
+
+
+class _Script(Struct, frozen=True):
+    """A `!!js` value. It is never run."""
+
+    text: str
+
+
+class _Entry(Struct):
+    """One plugin in DSH's configuration."""
+
+    plugin: object
+    root: object = None  # None for the plugin's usual folder
+    file: Path | None = None
+    disabled: bool = False
+
+
+def named_roots_path(home: Path) -> Path:
+    return home / "dshslim" / "roots.toml"
+
+
+def how_to_name(home: Path, kind: str) -> str:
+    return f"Write the folder into {named_roots_path(home)} as {kind} = 'FULL PATH'."
+
+
+def find_roots(home: Path) -> Roots:
+    named, found = _named_roots(home), Roots([], [], {})
+    profiles = [folder for folder in sorted(home.glob("profiles/*/")) if folder.name != "node_modules"]
+    for kind, folders in (("sessions", found.sessions), ("storages", found.storages)):
+        if kind in named:
+            folders.append(named[kind])
+            continue
+        for profile in profiles or [home / "profiles" / "web"]:
+            try:
+                folders += [folder for folder in _roots_of(home, profile, kind) if not _is_among(folder, folders)]
+            except RefusedError as error:
+                found.unknown.setdefault(kind, error)
+    return found
+
+
+def _is_among(folder: Path, folders: list[Path]) -> bool:
+    return folder in folders or any(folder.resolve() == other.resolve() for other in folders)
+
+
+def _roots_of(home: Path, profile: Path, kind: str) -> list[Path]:
+    is_minimal = kind == "sessions" and profile.name == "sdk-minimal"
+    id = "sessions" if is_minimal else _PLUGINS[kind].removeprefix("@deepseek-ai/dsh-")
+    entries = {id: _Entry(_PLUGINS[kind])}
+    for file in (profile / _PATCH_NAME, home / _PATCH_NAME):
+        for patch in _rows(_read_patches(file, how_to_name(home, kind))):
+            _apply(patch, entries, file)
+    used = [entry for entry in entries.values() if entry.plugin == _PLUGINS[kind] and not entry.disabled]
+    return [_folder(home, kind, entry) for entry in used or [entries[id]]]
+
+
+def _apply(patch: dict[str, Any], entries: dict[str, _Entry], file: Path) -> None:
+    for row in _rows(patch.get("insert")):
+        entries[str(row.get("id", len(entries)))] = inserted = _Entry(row.get("name"))
+        _override(inserted, row, file)
+        if row.get("group"):
+            _apply({"insert": row.get("config")}, entries, file)
+    entry = entries.get(str(patch.get("id")))
+    if entry and not patch.get("insert") and patch.get("name") in (None, entry.plugin):
+        _override(entry, patch, file)
+
+
+def _override(entry: _Entry, row: dict[str, Any], file: Path) -> None:
+    if (root := dig(row, "config", "root")) is not None:
+        entry.root, entry.file = root, file
+    if "disabled" in row:
+        entry.disabled = row["disabled"] is True
+
+
+def _rows(value: object) -> Iterator[dict[str, Any]]:
+    return (row for row in (value if isinstance(value, list) else ()) if isinstance(row, dict))
+
+
+def _folder(home: Path, kind: str, entry: _Entry) -> Path:
+    root = entry.root
+    if root is None:
+        return home / kind
+    if isinstance(root, _Script) and (call := _IN_HOME.fullmatch(root.text)):
+        parts = (quoted[1:-1] for quoted in re.findall(r"""'[^']*'|"[^"]*\"""", call[1]))
+        return Path(os.path.normpath(os.sep.join([str(home), *parts])))
+    if isinstance(root, str) and os.path.isabs(root):
+        return Path(os.path.abspath(root))
+    how = "by JavaScript, which dshslim does not run" if isinstance(root, _Script) else f"as {root}, not as a full path"
+    raise RefusedError("unknown-root", f"{entry.file} names the {kind} folder {how}", how_to_name(home, kind))
+
+
+def _read_patches(file: Path, hint: str) -> object:
+    try:
+        content = file.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise RefusedError("unknown-root", f"cannot read {file}: {error.strerror}", hint) from error
+    if not re.search(rb"session-persistence|storage-json|sessions", content):  # spares most runs the import
+        return None
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    Loader.add_constructor("tag:yaml.org,2002:js", lambda _, node: _Script(str(node.value)))
+    try:
+        return yaml.load(content, Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        what = f"{file} may move DSH's folders, but is not valid YAML: {' '.join(str(error).split())}"
+        raise RefusedError("unknown-root", what, f"Mend that file, or else: {hint}") from error
+
+
+def _named_roots(home: Path) -> dict[str, Path]:
+    path = named_roots_path(home)
+    hint = "Save it as UTF-8, with lines such as sessions = 'D:\\dsh\\sessions' and storages = '/disk/storages'."
+    try:
+        named = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        if (misnamed := path.with_name(f"{path.name}.txt")).exists():  # as Notepad saves it
+            raise RefusedError("bad-roots", f"{misnamed} ends in .txt", f"Rename it to {path.name}.") from None
+        return {}
+    except ValueError as error:
+        raise RefusedError("bad-roots", f"cannot read {path}: {error}", hint) from None
+    if (version := named.pop("version", VERSION)) != VERSION:
+        what = f"{path} has version {version}; this dshslim reads version {VERSION}"
+        raise RefusedError("bad-roots", what, "Upgrade dshslim.")
+    folders = {kind: Path(os.path.expanduser(str(folder))) for kind, folder in named.items()}
+    for kind, folder in folders.items():
+        if kind not in _PLUGINS:
+            raise RefusedError("bad-roots", f"{path} has the unknown key `{kind}`", hint)
+        if not (folder.is_absolute() and folder.is_dir()):
+            raise RefusedError("bad-roots", f"`{kind}` in {path} is not the full path of a folder: {folder}", hint)
+    return folders
