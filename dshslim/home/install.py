@@ -24,7 +24,8 @@ from dshslim.home.promise import promise_of
 from dshslim.home.store import ABANDONED_SECONDS, Draft, drafted
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, staged, sync_folder
-from dshslim.rewrite.graft import seq_runs, stable_bytes
+from dshslim.rewrite.alignment import seq_runs
+from dshslim.rewrite.graft import stable_bytes
 from dshslim.rewrite.runs import SeqRuns, inverted
 from dshslim.session.index import Index
 from dshslim.session.state import context_window

@@ -2,24 +2,24 @@
 
 import copy
 
-from dshslim.rewrite.graft import is_upload_marker
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
+from dshslim.session.watermark import UPLOAD_MARKER
 
 
 def substantial(live: Index, start: int) -> list[int]:
     """The events from `start` on, apart from the markers that DSH adds when it merely opens or uploads a session."""
-    return [seq for seq in range(start, len(live)) if not _is_marker(live.type_of(seq))]
+    return [seq for seq in range(start, len(live)) if not is_marker(live.type_of(seq))]
 
 
-def _is_marker(name: str) -> bool:
-    return name == "session/end-seed" or is_upload_marker(name)
+def is_marker(name: str) -> bool:
+    return name in ("session/end-seed", UPLOAD_MARKER)
 
 
 def before_late_markers(live: Index, other: Index) -> Index:
     """A view of `live` that ends before the markers which it gained after `other` was made."""
     end, known = len(live), set(zip(other.times, other.kinds, strict=True))
-    while end and _is_marker(live.type_of(end - 1)) and (live.times[end - 1], live.kinds[end - 1]) not in known:
+    while end and is_marker(live.type_of(end - 1)) and (live.times[end - 1], live.kinds[end - 1]) not in known:
         end -= 1
     view = copy.copy(live)
     view.kinds = live.kinds[:end]  # which gives an index its length; no fold holds a marker
@@ -44,6 +44,13 @@ def missing_from(other: Index, live: Index) -> list[int]:
     return [seq for seq in substantial(live, start) if (live.times[seq], live.kinds[seq]) not in held]
 
 
-def in_words(live: Index, seqs: list[int]) -> str:
-    turns = sum(turn.start >= seqs[0] for turn in live.turns)
-    return f"events: {len(seqs):,}, turns: {turns:,}, since {format_time(live.times[seqs[0]])}"
+def turns_since_start(index: Index) -> int:
+    return len(index.turns) + (index.opening.turns_dropped if index.opening else 0)
+
+
+def in_words(live: Index, seqs: list[int], *, at_least: int = 0) -> str:
+    """`at_least` is a number of turns that is known from elsewhere."""
+    turns, since = sum(turn.start >= seqs[0] for turn in live.turns), format_time(live.times[seqs[0]])
+    if at_least > turns:
+        return f"turns: {at_least:,}, of which the live log still holds {turns:,}"
+    return f"events: {len(seqs):,}, turns: {turns:,}, since {since}"

@@ -1,59 +1,36 @@
 """Undo a cut without losing what was said since: move the newer events onto the end of the restored log."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from dshslim.check.transcript import align
 from dshslim.errors import RefusedError
 from dshslim.log.durable import synced
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.rewrite.closers import closers
+from dshslim.rewrite.emit import _correct_usage
 from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.runs import SeqRuns, as_runs
-from dshslim.session.catalog import BY_NAME, KIND, Carry
+from dshslim.rewrite.runs import SeqRuns, as_runs, pairs_of
+from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
 from dshslim.session.positions import remap
 from dshslim.session.scan import open_log
+from dshslim.session.tokens import Sample, Size
+from dshslim.session.watermark import UPLOAD_MARKER, move_marker
 
 _OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
 
-def seq_runs(original: Index, installed: Index) -> SeqRuns:
-    """Which event of the original each one of the installed log is, for those that later events can refer to."""
-    if any(found.spoils(0) for index in (original, installed) for found in index.faults):
-        return []
-    present = {unknown.type for unknown in installed.unknown.values()}
-    absent = frozenset(unknown.type for unknown in original.unknown.values()) - present
-    alignment = align(original, installed, absent)
-    if alignment.difference:
-        return []
-    pairs = {new: old for old, new in alignment.pairs.items()}
-    prompts = _prompts_by_id(original)
-    pairs |= {seq: prompts[name] for name, seq in _prompts_by_id(installed).items() if name in prompts}
-    carried = [
-        [seq for seq, unknown in index.unknown.items() if unknown.turn is None and unknown.type not in absent]
-        for index in (installed, original)
-    ]
-    pairs |= dict(zip(*carried, strict=False))
-    return as_runs(sorted(pairs.items()))
-
-
-def _prompts_by_id(index: Index) -> dict[str, int]:
-    return {index.message(seq)["id"]: seq for seq in index.surface if index.kinds[seq] == KIND["system/message"]}
-
-
 def write_grafted(
     restored: Index, live: Index, runs: SeqRuns, installed_events: int, stage: Path, *, compress: bool
-) -> int:
-    """Write `restored`, then the events of `live` from `installed_events` on. Returns how many turns those hold."""
+) -> SeqRuns:
+    """Write `restored`, then the events of `live` from `installed_events` on. Returns where those of `live` went."""
     for name, index in (("the backup", restored), ("the live log", live)):
         if damage := blocking_errors(index):
             raise cannot_graft(f"{name} is damaged: {damage[0]}")
-    _refuse_partial_replacement(live, runs, installed_events)
     graft = _Graft(restored, live, runs, installed_events)
     with synced(stage) as file:
         # The backup's own bytes come first, so that an earlier swap can still be recognised and undone.
@@ -69,28 +46,11 @@ def write_grafted(
             raise cannot_graft(f"DSH would refuse the result: {errors[0]}")
         if len(written.all_turns) != len(restored.all_turns) + turns:
             raise cannot_graft("the result does not hold every turn")
-    return turns
+    return as_runs(sorted(graft.seqs.items()))
 
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:
     return RefusedError("cannot-graft", f"newer turns cannot be moved onto the backup: {why}", advice + _OR_DISCARD)
-
-
-def is_upload_marker(name: str) -> bool:
-    return name in BY_NAME and BY_NAME[name].carry is Carry.NEVER
-
-
-def _refuse_partial_replacement(live: Index, runs: SeqRuns, installed_events: int) -> None:
-    """Messages without a counterpart in the backup can be replaced only all together, by one summary."""
-    mapped = {seq for start, _, length in runs for seq in range(start, start + length)}
-
-    def unmapped(seqs: list[int]) -> bool:
-        return any(seq < installed_events and seq not in mapped for seq in seqs)
-
-    talk = [seq for seq in live.surface if live.type_of(seq) != "system/message"]
-    for seq, nodes in live.replaced.items():
-        if seq >= installed_events and unmapped(nodes) and (unmapped(talk) or not live.is_checkpoint(seq)):
-            raise cannot_graft(f"the event at seq {seq:,} replaces messages that have no counterpart in the backup")
 
 
 def stable_bytes(index: Index) -> int:
@@ -115,21 +75,50 @@ def _copy_whole_frames(index: Index, file: BinaryIO) -> int:
     return bisect.bisect_left(range(log.rows), end, key=log.offset) if log.compressed else lines - 1
 
 
+def _without_counterpart(live: Index, mapped: Container[int], start: int) -> tuple[set[int], set[int]]:
+    """Sort the newer replacements of messages that the restored log lacks, such as the cut's checkpoint.
+
+    A summary of the last of them stands for all that the restored log has in their place. What replaces only some of
+    them has nothing to replace there, and is left out with its records. Returns those summaries and those events.
+    """
+    replacements = {seq: nodes for seq, nodes in live.replaced.items() if seq >= start}
+    seen = {node for nodes in (live.surface, *replacements.values()) for node in nodes}
+    strangers = {node for node in seen if node < start and node not in mapped}
+    brackets = {c.checkpoint: (c.start, c.summary, c.end) for c in live.compactions}
+    sweeping: set[int] = set()
+    left_out: set[int] = set()
+    for seq, nodes in sorted(replacements.items()):
+        hit = strangers.intersection(nodes)
+        strangers -= hit
+        if hit and live.is_checkpoint(seq) and all(live.type_of(node) == "system/message" for node in strangers):
+            sweeping.add(seq)
+        elif len(hit) == len(nodes):
+            strangers.add(seq)
+            records = brackets.get(seq, [seq - 1] if seq - 1 in live.priced else [])
+            left_out.update(one for one in (seq, *records) if one is not None)
+    return sweeping, left_out
+
+
 class _Graft:
     def __init__(self, restored: Index, live: Index, runs: SeqRuns, start: int) -> None:
         self._restored, self._live = restored, live
-        self._seqs = {new + step: old + step for new, old, length in runs for step in range(length)}
-        self._newer = [seq for seq in range(start, len(live)) if not is_upload_marker(live.type_of(seq))]
+        self.seqs = {new: old for new, old in pairs_of(runs) if new < start}
+        if restored.heads and (heads := [head for head in live.heads if head < start]):
+            self.seqs.setdefault(heads[-1], restored.heads[-1])  # a repair may have made it anew
+        self._sweeping, left_out = _without_counterpart(live, self.seqs, start)
+        self._newer = [seq for seq in range(start, len(live)) if seq not in left_out]
         installed_turns = [turn for turn in live.all_turns if turn.start < start]
         self._turn_shift = len(restored.all_turns) - len(installed_turns)
         # A turn that was open and stayed in the installed log has been closed by DSH, among the newer events.
         was_kept = bool(installed_turns) and (installed_turns[-1].end or start) >= start
         self._closers = closers(restored) if self._newer and not was_kept else []
         first = len(restored) + len(self._closers)
-        self._seqs |= {seq: first + position for position, seq in enumerate(self._newer)}
-        self._live_seqs = {new: seq for seq, new in self._seqs.items()}
+        self.seqs |= {seq: first + position for position, seq in enumerate(self._newer)}
+        self._live_seqs = {new: seq for seq, new in self.seqs.items()}
         self._surface = [*restored.surface, *(row.seq for row in self._closers if row.surface_op == "append")]
-        self._tokens = {self._seqs[seq]: live.tokens[seq] for seq in self._newer}
+        self._originals: dict[int, int] = {}  # a grafted tool/result -> the restored one that it stands for
+        samples, last_reply = live.samples, live.last_of("assistant/message") or 0
+        self._metered = {sample.seq: sample for sample in samples if sample.seq >= last_reply or sample is samples[-1]}
 
     def lines(self, copied: int) -> Iterator[bytes]:
         yield from map(self._restored.line, range(copied, len(self._restored)))
@@ -140,31 +129,58 @@ class _Graft:
     def _moved(self, row: Row) -> Row:
         live, seq = self._live, row.seq
         unknown = live.unknown.get(seq)
-        if unknown and unknown.required and any(not s.is_sure or s.value not in self._seqs for s in unknown.suspects):
+        if unknown and unknown.required and any(not s.is_sure or s.value not in self.seqs for s in unknown.suspects):
             raise cannot_graft(f"{row.type} at seq {seq} seems to hold a seq that cannot be mapped")
-        remap(row, self._seqs.get, unknown)
+        if row.type == UPLOAD_MARKER:
+            move_marker(row, self.seqs.get)
+        else:
+            remap(row, self.seqs.get, unknown)
         if (unknown or BY_NAME[row.type].has_turn) and (turn := row.turn()):
             row.set_turn(turn + self._turn_shift)
-        row.seq = self._seqs[seq]
+        row.seq = self.seqs[seq]
+        if seq in self._metered:
+            self._meter(row, self._metered[seq])
         if seq in live.priced:
-            span = self._surface[self._span(live.priced[seq])]
-            tokens = sum(self._tokens.get(node) or self._restored_tokens(node) for node in span)
+            span = self._surface[self._span(live.priced[seq], sweeps=seq + 1 in self._sweeping)]
             named = {"shadowedRange": {"start": span[0], "end": span[-1]}, "shadowedSeqs": span}
-            row.set_payload(row.payload() | named | {"shadowedTokenCount": tokens})
+            row.set_payload(row.payload() | named | {"shadowedTokenCount": self._size(span).estimate})
         elif seq in live.replaced:
-            self._replace(row, self._span(live.replaced[seq]))
+            self._replace(row, self._span(live.replaced[seq], sweeps=seq in self._sweeping))
         elif row.surface_op == "append" and not unknown:
             self._surface.append(row.seq)
         return row
 
-    def _restored_tokens(self, node: int) -> int:
-        return self._restored.tokens[node] if node < len(self._restored) else 0
+    def _size(self, nodes: list[int], tools: int = 0) -> Size:
+        fixed, talk, wide = tools, 0, 0
+        for node in nodes:
+            is_restored = node < len(self._restored)
+            index, seq = (self._restored, node) if is_restored else (self._live, self._live_seqs.get(node))
+            if seq is not None:
+                wide += index.wide[seq]
+                if index.is_fixed(seq):
+                    fixed += index.tokens[seq]
+                else:
+                    talk += index.tokens[seq]
+        return Size(fixed, talk, wide)
 
-    def _span(self, nodes: list[int]) -> slice:
-        """Where these nodes of the live log stand now. The cut's checkpoint stands for all that the cut dropped."""
-        wanted = {self._seqs[node] for node in nodes if node in self._seqs}
-        if len(wanted) < len(nodes):
-            wanted.update(node for node in self._surface if node not in self._live_seqs)
+    def _meter(self, row: Row, sample: Sample) -> None:
+        """DSH's meter and our estimate go by the last usage, which counted a request with another history."""
+        header = self._live.last_of("request/header", sample.seq)
+        size = self._size(self._surface, 0 if header is None else self._live.tokens[header])
+        if size != sample.size:
+            rates = self._restored.rates
+            gained = rates.tokens(size) - rates.tokens(sample.size)
+            # The restored log's rates say nothing about what it lacks, so a loss is not priced by them.
+            _correct_usage(row, sample.reported + gained if gained > 0 else min(sample.reported, rates.tokens(size)))
+
+    def _span(self, nodes: list[int], *, sweeps: bool) -> slice:
+        """Where these nodes of the live log stand now. One that `sweeps` also takes all that the cut dropped."""
+        wanted = {self.seqs[node] for node in nodes if node in self.seqs}
+        for node in self._surface[bool(self._restored.heads) :] if sweeps else ():
+            if node not in self._live_seqs:
+                wanted.add(node)
+            elif node not in wanted and self._live.type_of(self._live_seqs[node]) != "system/message":
+                break
         places = [place for place, node in enumerate(self._surface) if node in wanted]
         span = slice(places[0], places[-1] + 1) if places else slice(0)
         if not places or any(node in self._live_seqs and node not in wanted for node in self._surface[span]):
@@ -177,8 +193,10 @@ class _Graft:
         sources = row.source_event_seqs if isinstance(row.source_event_seqs, list) else []
         row.source_event_seqs = list(dict.fromkeys([*sources, *gone]))
         row.surface_op = {"op": "replace", "startSeq": gone[0], "endSeq": gone[-1]}
-        if row.type == "tool/result" and gone[0] < len(self._restored):
-            # It must repeat the original in all but content, and the cut may have moved the original's meta out.
-            payload = self._restored.payload(gone[0])
+        original = self._originals.get(gone[0], gone[0])
+        if row.type == "tool/result" and original < len(self._restored):
+            # It must repeat the original in all but content, and the cut may have taken the original's meta out.
+            self._originals[row.seq] = original
+            payload = self._restored.payload(original)
             payload["message"]["content"] = row.payload()["message"]["content"]
             row.set_payload(payload)

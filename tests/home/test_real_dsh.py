@@ -54,13 +54,16 @@ def test_slim_talk_compact_roll_back_resume_and_share_the_lease(home):
     run(home, "slim", "chat-bot", 1, "--yes")
 
 
-def test_undoing_a_rollback_is_refused_when_dsh_has_compacted_part_of_what_the_cut_log_lacks(home):
+def test_undoing_a_rollback_leaves_out_a_summary_of_only_part_of_what_the_cut_log_lacks(home):
     run(home, "slim", "never-compacted", 1, "--yes")
     run(home, "rollback", "--yes")
     with Dsh(home, patch=window(24_000)) as dsh:
         dsh.next_turn("never-compacted", "more")
     assert any(row["type"] == "compaction/summary" for row in rows(log_of(home, "never-compacted")))
-    assert refusal(home, "rollback", "never-compacted", "--to", 2, "--yes") == "cannot-graft"
+    assert ask(home, "rollback", "never-compacted", "--to", 2, "--yes")["turns_grafted"] == 1
+    with Dsh(home) as dsh:
+        dsh.next_turn("never-compacted", "last")
+    assert prompts(log_of(home, "never-compacted"))[1:] == ["more", "last"]
 
 
 @pytest.mark.parametrize("layout", ["per-record", "legacy"])
@@ -80,7 +83,8 @@ def test_after_eviction_dsh_lists_the_title_and_folds_the_new_log(home, layout):
     run(home, "slim", "chat-bot", 5, "--yes")
     header, *events = rows(log_of(home, "chat-bot"))
     for id in ("stale", "uncached"):  # two controls with the same events
-        write_log(log_path(home, header | {"id": id}), [header | {"id": id}, *events])
+        own = json.loads(json.dumps(events).replace('"sessionId": "chat-bot"', f'"sessionId": "{id}"'))
+        write_log(log_path(home, header | {"id": id}), [header | {"id": id}, *own])
     with Dsh(home) as dsh:
         listed = dsh.sessions()
         assert (listed["chat-bot"], listed["uncached"]) == ({"title": record["rows"]["title"]["val"]}, {})

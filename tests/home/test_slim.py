@@ -265,7 +265,8 @@ def test_a_repair_that_loses_turns_needs_salvage_and_a_keep_cuts_afterwards(home
     assert (result["repair"]["backup"], result["backup"], result["preview"]["after"]["turns"]) == (1, 2, 1)
     talk(log, "newer")
     assert ask(home, "rollback", "--yes")["turns_grafted"] == 1
-    assert refusal(home, "rollback", "--yes") == "cannot-graft"
+    assert "mended form" in ask(home, "rollback", "--yes")["warnings"][0]
+    assert prompts(log)[-1] == "newer"
 
 
 def test_swap_takes_a_repair_but_not_a_bad_cut_that_leaves_a_warning_behind(home, tmp_path):

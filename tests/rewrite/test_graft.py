@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from dshslim.errors import RefusedError
-from dshslim.rewrite.graft import seq_runs, write_grafted
+from dshslim.rewrite.alignment import seq_runs
+from dshslim.rewrite.graft import write_grafted
 from dshslim.session.scan import open_log
 from tests.rig import Dsh, install, odd, recording, rows, window
 from tests.rig.model import say
@@ -13,7 +14,9 @@ from tests.rig.model import say
 
 def graft(made, live, target):
     with open_log(made.source) as original, open_log(made.out) as installed, open_log(live) as grown:
-        return write_grafted(original, grown, seq_runs(original, installed), len(installed), target, compress=True)
+        write_grafted(original, grown, seq_runs(original, installed), len(installed), target, compress=True)
+        with open_log(target) as grafted:
+            return len(grafted.turns) - len(original.turns)
 
 
 def said(log):

@@ -1,0 +1,199 @@
+"""Walk from the live log back to any backup, undoing one swap at a time and taking along all that was said since.
+
+Each stretch of talk is taken from the log in which it was said, so nothing that a later slim emptied comes along.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.home.backups import Backup
+from dshslim.home.files import digest_of, has_digest, starts_with
+from dshslim.home.links import pairs_agree, refuse_altered
+from dshslim.home.locate import Session
+from dshslim.home.manifest import Digest, Swap
+from dshslim.home.newer import substantial
+from dshslim.home.swap import open_if_readable
+from dshslim.log.durable import staged
+from dshslim.rewrite.alignment import runs_by_time
+from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
+from dshslim.rewrite.inherited import blocking_errors
+from dshslim.rewrite.repair.execute import write_repaired
+from dshslim.rewrite.runs import SeqRuns, chained, inverted, pairs_of, unmoved
+from dshslim.session.index import Index
+from dshslim.session.scan import open_log
+from dshslim.shell import join
+
+_TALK = ("user/message", "assistant/message", "tool/result")
+
+
+class Walk:
+    """`log` is the history so far. It continues a stored log, the base, up to the seq `_grafted_from`."""
+
+    def __init__(self, session: Session, live: Index, backups: list[Backup], target: Backup) -> None:
+        self.log, self.to_base, self.to_live = live, unmoved(len(live)), unmoved(len(live))
+        self.newer: list[int] = []  # at the end: the events of `log` that came after the target
+        self.warnings: list[str] = []
+        self.is_mended = False  # at the end: whether `log` holds the target in a mended form
+        self.only_adds = True  # False once a swap is undone that may itself have brought turns in
+        self._session, self._target = session, target
+        self._backups = {backup.number: backup for backup in backups}
+        self._base, self._base_number = session.log, max(self._backups) + 1
+        self._grafted_from = len(live)
+        self._takes_talk = True  # False among the turns that an earlier rollback discarded
+        self._held = contextlib.ExitStack()  # what `log` needs
+
+    def close(self) -> None:
+        self._held.close()
+
+    def run(self) -> None:
+        """Raises RefusedError if a link is missing or does not fit."""
+        target = self._target
+        if blocking_errors(self.log):
+            self._mend("the live log")
+        for number in sorted(self._backups, reverse=True):
+            backup = self._backups[number]
+            if backup.manifest.swap and target.number <= number < self._base_number:
+                self._undo(backup, backup.manifest.swap)
+        if self._base_number != target.number:
+            self._reach_plain_backup()
+        self.newer = substantial(self.log, self._grafted_from)
+
+    def _undo(self, backup: Backup, swap: Swap) -> None:
+        is_proven = self._follows(swap.stable, backup)
+        start, is_target = self._first_newer(swap.events), backup.number == self._target.number
+        with contextlib.ExitStack() as stack:
+            is_whole = is_target or (backup.log.is_file() and has_digest(backup.log, backup.digest))
+            old = stack.enter_context(open_if_readable(backup.log)) if is_whole else None
+            if is_proven and backup.manifest.first_version == 1:
+                refuse_altered(backup, swap, old, self._base)
+            runs = chained(self.to_base, swap.seq_runs)
+            if not (is_proven or swap.repairs or (old is not None and pairs_agree(runs, self.log, old))):
+                raise self._broken_link(backup)
+            if not swap.seq_runs and old is not None:
+                runs = runs_by_time(self.log, start, old)
+            if swap.restores is not None and swap.restores >= self._target.number:
+                self._skip_rollback(swap, swap.restores)
+                return
+            self.only_adds &= swap.restores is None and backup.manifest.reason != "swap"
+            if swap.repairs and (not is_target or old is None or blocking_errors(old)):
+                self._rebase(backup, runs, start)  # the log so far is the backup's mended form already
+                self.is_mended = True
+            elif (swap.discards or not self._takes_talk) and not is_target:
+                self._rebase(backup, runs, start)
+                self._takes_talk = False
+            elif old is not None:
+                self._move_onto(backup, old, runs, start, stack.pop_all())
+            elif is_target and not substantial(self.log, start):
+                self._rebase(backup, runs, start)
+            else:
+                raise cannot_graft(f"the log of backup {backup.number} is missing, altered or unreadable")
+
+    def _rebase(self, backup: Backup, runs: SeqRuns, grafted_from: int) -> None:
+        self._base, self._base_number = backup.log, backup.number
+        self.to_base, self._grafted_from = runs, grafted_from
+
+    def _skip_rollback(self, swap: Swap, restored: int) -> None:
+        """That rollback has undone the swaps back to the backup which it restored."""
+        events = max((there + length for _, there, length in swap.restored_runs), default=0)
+        if (backup := self._backups.get(restored)) and backup.log.is_file():
+            self._base = backup.log
+            with open_if_readable(backup.log) as index:  # a version 1 map reaches over the grafted events too
+                events = events if index is None else min(events, len(index))
+        self.to_base, self._base_number = chained(self.to_base, swap.restored_runs), restored
+        ends = [seq + 1 for seq, there in pairs_of(self.to_base) if there < events]
+        self._grafted_from = min(self._grafted_from, max(ends, default=0))
+
+    def _move_onto(self, backup: Backup, old: Index, runs: SeqRuns, start: int, holds: contextlib.ExitStack) -> None:
+        """Make the backup the log so far, with the events from `start` on grafted onto it."""
+        later, later_to_live, later_holds = self.log, self.to_live, self._held
+        self.log, self._held, self.is_mended = old, holds, False
+        self.to_live = chained(inverted(runs), later_to_live)
+        self._rebase(backup, unmoved(len(old)), len(old))
+        with later_holds:
+            has_newer = bool(substantial(later, start))
+            if blocking_errors(old) and (has_newer or backup.number != self._target.number):
+                self._mend(f"backup {backup.number}", salvage=True)
+                runs, self.is_mended = chained(runs, inverted(self.to_base)), True
+            if has_newer:
+                with self._replacing() as stage:
+                    moved = write_grafted(self.log, later, runs, start, stage, compress=self._session.compressed)
+                self.to_live = chained(inverted(moved), later_to_live)
+
+    def _mend(self, name: str, *, salvage: bool = False) -> None:
+        """Only a backup is salvaged: what it has lost is not in the live log either."""
+        with self._replacing() as stage:
+            try:
+                report, runs = write_repaired(self.log, stage, compress=self._session.compressed, salvage=salvage)
+            except RefusedError as error:
+                repair = join(["dshslim", "slim", self._session.id, "--repair", "--salvage"])
+                advice = "" if salvage else f"Run `{repair}` first, and then this again. "
+                raise cannot_graft(f"{name} is damaged: {error.message}", advice) from None
+        self.to_base, self.to_live = chained(runs, self.to_base), chained(runs, self.to_live)
+        self._grafted_from = len(self.log)
+        self.warnings += [f"{name} is damaged, and is mended on the way"]
+        self.warnings += [f"{name} has lost events from seq {loss.first_seq}: {loss.what}" for loss in report.losses]
+
+    @contextlib.contextmanager
+    def _replacing(self) -> Iterator[Path]:
+        """A file to write, which then is the log so far."""
+        with contextlib.ExitStack() as stack:
+            stage = stack.enter_context(staged(self._session.log))
+            yield stage
+            self.log = stack.enter_context(open_log(stage, thorough=True))
+            self._held.close()
+            self._held = stack.pop_all()
+
+    def _reach_plain_backup(self) -> None:
+        """No swap replaced it, so a later log starts with it."""
+        target = self._target
+        with open_if_readable(target.log) as old:
+            stable = target.digest if old is None else digest_of(target.log, stable_bytes(old))
+            events = 0 if old is None else len(old)
+            runs = chained(self.to_base, unmoved(events))
+            if not self._follows(stable, target) and (old is None or not pairs_agree(runs, self.log, old)):
+                raise self._broken_link(target)
+            if self._takes_talk or old is None:
+                self._rebase(target, runs, self._first_newer(events))
+                return
+        with contextlib.ExitStack() as stack:
+            old = stack.enter_context(open_log(target.log))
+            self._move_onto(target, old, runs, self._grafted_from, stack.pop_all())
+
+    def _follows(self, start: Digest, backup: Backup) -> bool:
+        """True if the base has those first bytes. False if it is damaged, so that only its events can tell."""
+        if not self._base.is_file():
+            raise self._broken_link(backup)
+        if starts_with(self._base, start):
+            return True
+        with open_if_readable(self._base) as base:
+            if self._gone_after(backup) or (base is not None and not base.faults):
+                raise self._broken_link(backup)
+        return False
+
+    def _gone_after(self, backup: Backup) -> list[int]:
+        return [number for number in range(backup.number, self._base_number) if number not in self._backups]
+
+    def _broken_link(self, backup: Backup) -> RefusedError:
+        if gone := self._gone_after(backup):
+            nearest = min((number for number in self._backups if number > gone[-1]), default=None)
+            why = f"backup {gone[-1]}, which links it to the live log, was pruned or cannot be read"
+            return cannot_graft(why, f"--to {nearest} goes back as far as the links reach. " if nearest else "")
+        name = "the live log" if self._base == self._session.log else f"backup {self._base_number}"
+        return cannot_graft(f"{name} does not continue from backup {backup.number}; something else replaced the log")
+
+    def _first_newer(self, events: int) -> int:
+        """Where those events start in the log so far that came after the first `events` of the base."""
+        if not self._takes_talk:
+            return self._grafted_from
+        later = (seq + max(0, events - there) for seq, there, length in self.to_base if there + length > events)
+        start = min(self._grafted_from, min(later, default=self._grafted_from))
+        # A repair may have had to start their turn for them.
+        turn = self.log.turn_at(start - 1)
+        if turn and (turn.end is None or turn.end >= start):
+            before = range(turn.start, start)
+            is_made = not chained([(turn.start, turn.start, len(before))], self.to_base)
+            if is_made and not any(self.log.type_of(seq) in _TALK for seq in before):
+                return turn.start
+        return start

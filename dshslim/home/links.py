@@ -1,0 +1,63 @@
+"""One link in a session's chain of backups: does a log follow from a swap, as that swap's manifest says?"""
+
+from itertools import pairwise
+from pathlib import Path
+
+from dshslim.check.torn import as_dsh_reads
+from dshslim.errors import RefusedError
+from dshslim.home.backups import Backup
+from dshslim.home.files import digest_of, starts_with
+from dshslim.home.manifest import MANIFEST_NAME, Swap
+from dshslim.home.newer import is_marker
+from dshslim.home.swap import open_if_readable
+from dshslim.log.durable import staged
+from dshslim.rewrite.runs import SeqRuns, inverted, pairs_of
+from dshslim.session.index import Index
+
+_MISSING = "(missing)"
+
+
+def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path) -> None:
+    """A version 1 manifest has no checksum, so hold it to the logs. `later` starts with what the swap installed."""
+    is_whole = starts_with(later, swap.installed)  # DSH cuts a torn tail off, and writes its whole lines again
+    with staged(later) as copy:
+        with copy.open("wb") as file:
+            digest_of(later, (swap.installed if is_whole else swap.stable).bytes, tee=file.write)
+        with open_if_readable(copy) as installed:
+            events = 0 if installed is None else len(as_dsh_reads(installed))
+    with open_if_readable(later) as grown:
+        is_map_true = old is None or grown is None or _is_map_true(backup, swap, old, grown)
+    why = None
+    if swap.events < events or (swap.events > events and is_whole):
+        why = f"it gives the installed log {swap.events:,} events, not {events:,}"
+    elif not is_map_true:
+        why = "its seq map does not fit the logs"
+    if why:
+        hint = "--discard-newer restores the backup as it is. `dshslim export` still has every turn."
+        raise RefusedError("bad-backup", f"{backup.folder / MANIFEST_NAME} has changed: {why}", hint)
+
+
+def _is_map_true(backup: Backup, swap: Swap, old: Index, grown: Index) -> bool:
+    runs = swap.seq_runs
+    if any(not length or new + length > swap.events for new, _, length in runs):
+        return False
+    if any(one[0] + one[2] > other[0] for side in (runs, inverted(runs)) for one, other in pairwise(side)):
+        return False
+    if not pairs_agree(runs, grown, old):
+        return False
+    if not runs or swap.restores is not None or backup.manifest.reason == "swap":
+        return True
+    mapped = dict(pairs_of(runs))
+    kept_from = next((turn.start for turn in grown.turns), swap.events)
+    return all(seq in mapped or is_marker(grown.type_of(seq)) for seq in range(kept_from, swap.events))
+
+
+def pairs_agree(runs: SeqRuns, new: Index, old: Index) -> bool:
+    """An event keeps its type and time through every rewrite. What damage has taken cannot disagree."""
+    for here, there in pairs_of(runs):
+        if here >= len(new) or there >= len(old):
+            return False
+        names = new.type_of(here), old.type_of(there)
+        if _MISSING not in names and (names[0], new.times[here]) != (names[1], old.times[there]):
+            return False
+    return True

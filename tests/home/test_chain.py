@@ -1,0 +1,254 @@
+"""Rollbacks across any chain of slims, swaps, repairs and earlier rollbacks."""
+
+import random
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from dshslim.cli.main import cli
+from dshslim.session.scan import open_log
+from tests.rig import FIXTURES, Dsh, odd, rows
+from tests.rig.promises import gauge
+
+from .support import ask, log_of, prompts, run, talk
+
+ZEROS = bytes(4096)
+
+
+class Chat:
+    """One session, with the prompts that it should hold once all is rolled back."""
+
+    def __init__(self, home, id, dsh=None):
+        self.home, self.id, self.dsh, self.log = home, id, dsh, log_of(home, id)
+        self.original, self.said, self.count = self.log.read_bytes(), prompts(self.log), 0
+
+    def do(self, command, *words):
+        return ask(self.home, command, self.id, *words, *(["--yes"] if command != "backup" else []))
+
+    def talk(self, turns=1, then=None):
+        for _ in range(turns):
+            self.count += 1
+            self.said.append(f"turn {self.count}")
+            if self.dsh:
+                self.dsh.next_turn(self.id, self.said[-1], then=then)
+            else:
+                talk(self.log, self.said[-1])
+
+    def append_zeros(self):
+        self.log.write_bytes(self.log.read_bytes() + ZEROS)
+
+    def assert_whole(self):
+        assert prompts(self.log) == self.said
+        assert ask(self.home, "verify", self.id)["ok"]
+        if self.dsh:
+            self.talk()
+            assert rows(self.log)[-1]["data"]["reason"] == {"kind": "completed"}
+            self.dsh.load(self.log)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    home = shutil.copytree(FIXTURES / "home", tmp_path_factory.mktemp("chain") / "home", copy_function=shutil.copyfile)
+    Path(rows(log_of(home, "retries"))[0]["cwd"]).mkdir(parents=True, exist_ok=True)
+    with Dsh(home) as dsh:
+        yield dsh
+
+
+@pytest.fixture
+def real(running):
+    """Opens a recorded session afresh, in the home of the real DSH."""
+
+    def opened(id):
+        shutil.copyfile(log_of(FIXTURES / "home", id), log_of(running.home, id))
+        shutil.rmtree(running.home / "dshslim", ignore_errors=True)
+        run(running.home, "evict", id)
+        return Chat(running.home, id, running)
+
+    return opened
+
+
+@pytest.mark.dsh
+@pytest.mark.parametrize("to", [(), ("--to", 1)])
+def test_turns_cross_a_repair(real, to):
+    chat = real("chat-bot")
+    chat.do("slim", 5)
+    chat.talk()
+    chat.append_zeros()
+    chat.do("slim", "--repair")
+    chat.talk(then="/compact")
+    result = chat.do("rollback", *to)
+    assert (result["backup"], result["turns_grafted"]) == (1, 2)
+    assert chat.log.read_bytes().startswith(chat.original)
+    chat.assert_whole()
+
+
+@pytest.mark.dsh
+@pytest.mark.parametrize("then", [None, "/compact"])
+def test_turns_cross_a_salvage_that_lost_the_whole_cut(real, then):
+    chat = real("chat-bot")
+    chat.do("slim", 5)
+    cut = chat.log.stat().st_size
+    chat.talk(2)
+    damaged = bytearray(chat.log.read_bytes())
+    damaged[cut // 2] ^= 1
+    chat.log.write_bytes(damaged)
+    chat.do("slim", "--repair", "--salvage")
+    chat.talk(then=then)
+    assert chat.do("rollback", "--to", 1)["turns_grafted"] == 3
+    chat.assert_whole()
+
+
+@pytest.mark.dsh
+def test_turns_cross_several_slims_as_they_were_said(real):
+    chat, replies = real("auto-compacted"), []
+    for words in ((5,), (), (1, "--strip-streams"), (0,)):
+        chat.do("slim", *words)
+        chat.talk(2, then=None if words else "/compact")
+        replies += [row["data"]["stream"] for row in rows(chat.log) if row["type"] == "assistant/message"][-2:]
+    assert chat.do("rollback", "--to", 1)["turns_grafted"] == 8
+    assert chat.log.read_bytes().startswith(chat.original)
+    assert [row["data"]["stream"] for row in rows(chat.log) if row["type"] == "assistant/message"][-8:-1] == replies[
+        :-1
+    ]
+    chat.assert_whole()
+
+
+@pytest.mark.dsh
+@pytest.mark.parametrize(("id", "damage"), [("retries", "early-fault"), ("subagents", "zero-tail")])
+def test_turns_are_grafted_onto_the_mended_form_of_a_damaged_backup(real, id, damage):
+    chat = real(id)
+    chat.log.write_bytes(odd(damage).read_bytes())
+    chat.do("slim", 1, *(["--repair"] if damage == "zero-tail" else []))
+    chat.talk()
+    assert "mended" in chat.do("rollback", "--to", 1)["warnings"][0]
+    chat.assert_whole()
+
+
+@pytest.mark.dsh
+@pytest.mark.parametrize("id", ["never-compacted", "chat-bot"])
+def test_the_preview_and_dshs_gauge_tell_the_size_of_the_next_request(real, id):
+    chat = real(id)
+    chat.do("slim", 2)
+    chat.talk(2)
+    chat.do("slim", 1)
+    chat.talk()
+    for to in (1, 3):  # the context grows, and then shrinks again
+        preview = chat.do("rollback", "--to", to)
+        view = chat.dsh.load(chat.log)
+        chat.talk()
+        with open_log(chat.log) as index:
+            counted = index.samples[-1].reported
+        assert [preview["after"]["tokens"], view["meter"], gauge(view)] == pytest.approx([counted] * 3, rel=0.1)
+
+
+@pytest.mark.dsh
+def test_a_graft_sends_nothing_again_that_was_uploaded(real):
+    chat = real("chat-bot")
+    chat.do("slim", 2)
+    chat.talk(2)
+    with open_log(chat.log) as index:
+        unsent = len(index) - index.sent_through
+    chat.do("rollback")
+    with open_log(chat.log) as index:
+        assert len(index) - index.sent_through == unsent < 20
+
+
+def test_a_damaged_live_log_is_mended_on_the_way(home):
+    chat = Chat(home, "retries")
+    chat.do("slim", 1)
+    chat.talk()
+    chat.append_zeros()
+    assert "the live log is damaged" in chat.do("rollback")["warnings"][0]
+    chat.assert_whole()
+
+
+def test_turns_cross_a_file_that_the_user_repaired_and_swapped_in(home, tmp_path):
+    chat, file = Chat(home, "retries"), tmp_path / "mended.jsonl.zstd"
+    chat.do("slim", 1)
+    chat.talk()
+    chat.append_zeros()
+    run(home, "repair", chat.log, file)
+    chat.do("swap", file, "--accept-changes")
+    chat.talk()
+    assert chat.do("rollback", "--to", 1)["turns_grafted"] == 2
+    chat.assert_whole()
+
+
+@pytest.mark.parametrize("is_link_pruned", [False, True])
+def test_discard_newer_counts_the_turns_that_a_later_slim_has_cut(home, is_link_pruned):
+    chat = Chat(home, "stateful")
+    chat.do("slim", 5)
+    chat.talk(20)
+    link = chat.do("slim", 1)["backup_folder"]
+    if is_link_pruned:
+        shutil.rmtree(link)
+    (warning,) = chat.do("rollback", "--to", 1, "--discard-newer", "--dry-run")["warnings"]
+    assert "turns: 20," in warning
+
+
+def test_a_missing_link_is_named_and_the_advice_works(home):
+    chat, folders = Chat(home, "stateful"), []
+    for keep in (5, 3, 1):
+        folders.append(chat.do("slim", keep)["backup_folder"])
+        chat.talk()
+    shutil.rmtree(folders[1])
+    error = ask(home, "rollback", "stateful", "--to", 1, "--yes", code=1)["error"]
+    assert "backup 2, which links it to the live log, was pruned" in error["message"]
+    assert error["hint"].startswith("--to 3 ")
+    assert chat.do("rollback", "--to", 3)["turns_grafted"] == 1
+
+
+def test_discarded_turns_do_not_come_back_unasked(home):
+    chat = Chat(home, "stateful")
+    for keep in (5, 1):
+        chat.do("slim", keep)
+        chat.talk()
+    chat.do("rollback", "--to", 1, "--discard-newer")
+    chat.talk()
+    chat.do("rollback", "--to", 2)
+    assert prompts(chat.log)[-2:] == ["turn 1", "turn 3"]
+    chat.do("rollback", "--to", 1)
+    assert prompts(chat.log)[-2:] == ["turn 1", "turn 3"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_walk_ends_with_the_whole_history(home, seed):
+    chat, dice = Chat(home, ["retries", "stateful", "crashed"][seed % 3]), random.Random(seed)
+    if chat.id == "crashed":
+        chat.do("slim", 0)  # `talk` cannot follow an open turn
+    else:
+        chat.do(*dice.choice([("backup",), ("slim", 2)]))
+    for _ in range(10):
+        chat.talk()
+        numbers = [backup["number"] for backup in ask(home, "backups", chat.id)["backups"]]
+        match dice.choice(["slim", "slim", "backup", "repair", "undo", "to", "to"]):
+            case "slim":
+                chat.do("slim", dice.randrange(4))
+            case "backup":
+                chat.do("backup")
+            case "repair":
+                chat.append_zeros()
+                chat.do("slim", "--repair")
+            case step:
+                _roll_back(chat, *(["--to", dice.choice(numbers)] if step == "to" else []))
+        assert chat.said[-1] in prompts(chat.log) or len(prompts(chat.log)) == 0
+    _roll_back(chat, "--to", 1)
+    chat.assert_whole()
+
+
+def _roll_back(chat, *words):
+    """Only a rollback that would change nothing may be refused."""
+    result = CliRunner().invoke(cli, ["rollback", chat.id, *map(str, words), "--yes", "--home", str(chat.home)])
+    said = result.output
+    assert result.exit_code == 0 or "already is backup" in said or "left to undo" in said, said
+
+
+def test_the_latest_swap_is_found_although_the_clock_was_set_back(home, monkeypatch):
+    run(home, "slim", "stateful", 1, "--yes")
+    now = time.time_ns()
+    monkeypatch.setattr(time, "time_ns", lambda: now - 86_400 * 10**9)
+    run(home, "slim", "retries", 1, "--yes")
+    assert [ask(home, "rollback", "--yes")["session"] for _ in range(2)] == ["retries", "stateful"]
