@@ -10,11 +10,12 @@ from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.log.rows import expand_seqs, parse_row
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, UNKNOWN, Carry, WhenGone
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, UNKNOWN, WhenGone
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
+from dshslim.session.watermark import UPLOAD_MARKER
 
 READ_BYTES = 16 << 20
 
@@ -124,7 +125,7 @@ def _holders(index: Index, plan: Plan | None, cut: int, read_to: int) -> list[in
     seqs = {*index.needs, *index.unknown, *index.notices}
     seqs.update(seq for spans in (index.replaced, index.priced) for seq, span in spans.items() if min(span) < cut)
     for row in TABLE:
-        is_common = row.role or row.carry is Carry.NEVER or row.name.startswith("compaction/")
+        is_common = row.role or row.name == UPLOAD_MARKER or row.name.startswith("compaction/")
         if row.role or row.seq_fields:
             seqs.update(index.seqs_of(row.name, cut, read_to if is_common else None))
     # A carried system message is written anew, without its references.

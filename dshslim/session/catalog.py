@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from dshslim.log import models
+from dshslim.session.watermark import UPLOAD_MARKER
 
 
 class Carry(StrEnum):
@@ -17,7 +18,6 @@ class Carry(StrEnum):
     ALL = "all"
     UNREPORTED = "unreported"  # those that no notice has reported to the model yet
     FOLD = "fold"  # the type has a rule of its own in rewrite/carry.py
-    NEVER = "never"  # dropped from kept turns too, as soon as any seq moves
 
 
 class WhenGone(StrEnum):
@@ -27,6 +27,7 @@ class WhenGone(StrEnum):
     NARROW = "narrow to what survives"
     FILTER = "leave that entry out"
     REMOVE = "remove the field"
+    EARLIER = "name an earlier event"
     DROP = "drop the event"
     LEAVE = "leave it as it is"
 
@@ -194,10 +195,9 @@ TABLE = (
         keys="commandId kind text sourceEventSeq",
     ),
     EventType(
-        "session-log-deepseek/delivery-accepted",
+        UPLOAD_MARKER,
         models.Delivery,
-        carry=Carry.NEVER,
-        seq_fields=_seqs(WhenGone.DROP, "throughSeq"),
+        seq_fields=_seqs(WhenGone.EARLIER, "throughSeq"),
         keys="sessionId sessionFormatVersion throughSeq",
     ),
     EventType("approval/asked", keys="id toolName callId reason"),

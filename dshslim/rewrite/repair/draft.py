@@ -87,7 +87,7 @@ class Draft:
         row = BY_NAME.get(event.type)
         if event.type in _CONVERSATION and self.is_repeat(event):
             self.drop(event, code, f"dropped the second copy of a {event.type}")
-        elif row is None or event.type in _CONVERSATION or row.carry not in (Carry.NONE, Carry.NEVER):
+        elif row is None or event.type in _CONVERSATION or row.carry is not Carry.NONE:
             self.has_moved = True
             self.accounted.add(event.source)
             self.lose(event, code, f"this {event.type[:80]} cannot be kept: {why}")
