@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dshslim.errors import LogError
 from dshslim.home.backups import pass_over
 from dshslim.home.files import explained
 from dshslim.home.install import OnStep, describe, quietly, staged_log
@@ -15,9 +16,13 @@ from dshslim.home.locate import Session
 from dshslim.home.recover import Recovery
 from dshslim.home.slim import Swapped, require_dsh_resumes, verify_swapped
 from dshslim.home.swap import PreparedSwap, SwapPreview
+from dshslim.log.durable import staged
 from dshslim.rewrite.preview import figures
-from dshslim.rewrite.repair.report import RepairReport
+from dshslim.rewrite.repair.report import Change, RepairReport
+from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
+
+_HEADER_FAULTS = ("no-header", "bad-header", "not-a-log", "not-utf8")
 
 
 class PreparedRepair(Struct, frozen=True):
@@ -49,11 +54,30 @@ def prepare_repair(
         with explained(f"repair {session.id}"):
             on_step("analyze")
             seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
-            with open_log(session.log, thorough=True, progress=progress) as live:
+            recovery = Recovery(session, judged_backups(session, pass_over), recall)
+            with _open_damaged(recovery, progress) as (live, changes):
                 on_step("rewrite")
-                recovery = Recovery(session, judged_backups(session, pass_over), recall)
                 report, runs = recovery.write_repaired(live, stage, salvage=salvage)
+                report = replace(report, changes=[*changes, *report.changes])
                 with open_log(stage) as new:
                     record = replace(describe(new, None), seq_runs=runs, repairs=True)
                     preview = SwapPreview(session.id, figures(live), figures(new), [])
         yield PreparedRepair(report, PreparedSwap(session, preview, stage, seen, record))
+
+
+@contextlib.contextmanager
+def _open_damaged(recovery: Recovery, progress: Progress | None) -> Iterator[tuple[Index, list[Change]]]:
+    """The live log, or a copy of it with the header that it has lost."""
+    log, changes = recovery.session.log, []
+    with contextlib.ExitStack() as stack:
+        try:
+            live = stack.enter_context(open_log(log, thorough=True, progress=progress))
+        except LogError as error:
+            if error.code not in _HEADER_FAULTS:
+                raise
+            headed = stack.enter_context(staged(log))
+            if (number := recovery.write_headed(headed)) is None:
+                raise
+            changes.append(Change("from-backup", f"took the header from backup {number}", offset=0))
+            live = stack.enter_context(open_log(headed, thorough=True, progress=progress))
+        yield live, changes

@@ -1,7 +1,7 @@
 """Repair a log of a session, after taking the events that it has lost from the session's backups."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,6 +17,8 @@ from dshslim.home.manifest import Swap
 from dshslim.home.rebuild import write_cut_again
 from dshslim.home.soundness import is_intact, is_whole
 from dshslim.log.durable import staged
+from dshslim.log.reader import LogFile
+from dshslim.log.writer import write_log
 from dshslim.rewrite.repair.execute import needs_repair, write_repaired
 from dshslim.rewrite.repair.refill import Remains
 from dshslim.rewrite.repair.report import Change, RepairReport
@@ -46,6 +48,25 @@ class Recovery(Struct, frozen=True):
     backups: list[Backup]
     recall: str | None = None
 
+    def write_headed(self, target: Path) -> int | None:
+        """Copy a live log whose header is unreadable, with a backup's written over it. Returns that backup's number.
+
+        None unless the events that are left are those of the backups: the id may have been used again since.
+        """
+        log = self.session.log
+        for copy in _intact(self.backups[::-1]):
+            with contextlib.suppress(LogError), LogFile(copy.path) as sound:
+                copy_verified(log, target)
+                with target.open("r+b") as file:
+                    size = write_log(file.write, sound.header_line, (), compress=self.session.compressed)
+                if size >= log.stat().st_size:  # nothing is left to show how far the log went
+                    return None
+                with open_log(target) as headed, staged(target) as scratch:
+                    remains = Remains(headed.log)
+                    with contextlib.closing(self._fitting(remains, scratch, even_if_whole=True)) as fitting:
+                        return copy.backup if next(fitting, None) else None
+        return None
+
     def write_repaired(self, damaged: Index, stage: Path, *, salvage: bool) -> tuple[RepairReport, SeqRuns]:
         """Like the plain `write_repaired`. Recovered events count as the damaged log's own, under their old seqs."""
         compress = self.session.compressed
@@ -68,23 +89,28 @@ class Recovery(Struct, frozen=True):
 
     def _refill(self, damaged: Index, target: Path) -> tuple[_Copy, list[int]] | None:
         remains = Remains(damaged.log)
-        with staged(target) as scratch:
-            for copy in self._copies(remains, scratch):
-                with contextlib.suppress(LogError), open_log(copy.path) as start:
-                    if is_whole(start) and remains.fits(start):
-                        if not (seqs := remains.lacking(len(start))):
-                            return None  # the others are shorter still
-                        remains.write_refilled(start, target, copy.bytes)
-                        return copy, seqs
+        with staged(target) as scratch, contextlib.closing(self._fitting(remains, scratch)) as fitting:
+            for copy, start in fitting:
+                if not (seqs := remains.lacking(len(start))):
+                    break  # the others are shorter still
+                remains.write_refilled(start, target, copy.bytes)
+                return copy, seqs
         return None
 
-    def _copies(self, remains: Remains, scratch: Path) -> Iterator[_Copy]:
-        """Longest first. DSH only appends, so the log started with what the latest swap installed, and with each
-        backup since."""
+    def _fitting(
+        self, remains: Remains, scratch: Path, *, even_if_whole: bool = False
+    ) -> Generator[tuple[_Copy, Index], None, None]:
+        for copy in self._copies(remains, scratch, even_if_whole):
+            with contextlib.suppress(LogError), open_log(copy.path) as start:
+                if is_whole(start) and remains.fits(start):
+                    yield copy, start
+
+    def _copies(self, remains: Remains, scratch: Path, even_if_whole: bool) -> Iterator[_Copy]:
+        """Longest first. DSH only appends, so the log starts with each backup since the latest swap, and its result."""
         latest = latest_swap(self.backups)
         since = [backup for backup in self.backups if latest is None or backup.number > latest[0].number]
         yield from _intact(since[::-1])
-        if latest is None or not remains.lacking(latest[1].events):
+        if latest is None or not (even_if_whole or remains.lacking(latest[1].events)):
             return
         backup, swap = latest
         # A swap may have put back an earlier log, as a rollback does.
@@ -99,7 +125,8 @@ class Recovery(Struct, frozen=True):
             if swap.repairs:
                 earlier.write_repaired(displaced, target, salvage=True)
                 return has_digest(target, swap.installed)
-            return write_cut_again(displaced, swap, target, self.recall, external_folder(self.session))
+            external, is_old = external_folder(self.session), backup.manifest.first_version == 1
+            return write_cut_again(displaced, swap, target, self.recall, external, is_first_release=is_old)
         return False
 
 

@@ -17,7 +17,10 @@ class Weight(StrEnum):
 _LONGEST_MESSAGE = 400
 _REPAIR = "`dshslim repair IN OUT` mends it."
 _TRY_REPAIR = "Try `dshslim repair IN OUT`; it says if it needs --salvage, and what that would lose."
-_SALVAGE = "Restore a backup, or run `dshslim repair IN OUT`; with --salvage it keeps what is on both sides."
+_SALVAGE = (
+    "Run `dshslim slim SESSION --repair`, which draws on the backups, or for a file `dshslim repair IN OUT`. "
+    "With --salvage either gives up what is still missing, and keeps what is on both sides."
+)
 NEWER = ("newer-dsh", "newer-layout")  # no damage, and nothing for a repair to do
 EDITOR_MARKS = ("edited", "blank-line")
 

@@ -126,6 +126,18 @@ def test_only_what_no_backup_has_needs_salvage(home, later):
     assert prompts(log) == said + later[1:]
 
 
+@pytest.mark.parametrize("first", [("backup", ID), ("slim", ID, 5, "--yes")])
+@pytest.mark.parametrize("harm", [lambda data: data[:60] + b"?" + data[61:], lambda data: bytes(4096) + data[4096:]])
+def test_a_lost_header_comes_from_a_backup_too(home, first, harm):
+    log = log_of(home, ID)
+    run(home, *first)
+    talk(log, "later")
+    sound = rows(log)
+    log.write_bytes(harm(log.read_bytes()))
+    assert not repair(home)["losses"]
+    assert rows(log) == sound
+
+
 def test_damage_after_a_repair_or_a_rollback_is_mended_too(home):
     log = log_of(home, ID)
     run(home, "slim", ID, 5, "--yes")
