@@ -61,19 +61,29 @@ def plan(log: Index, options: Options | None = None, *, zone: tzinfo | None = No
 
 
 def slim(
-    session: _Path, options: Options | None = None, *, home: _Path | None = None, wait: bool = False
+    session: _Path,
+    options: Options | None = None,
+    *,
+    home: _Path | None = None,
+    wait: bool = False,
+    not_in_use: bool = False,
 ) -> Slimmed | None:
     """Back up, cut, check, swap and verify, without asking. Returns None if there is nothing to gain."""
-    found = find_session(session, home)
+    found = replace(find_session(session, home), not_in_use=not_in_use)
     with prepare_slim(found, replace(options or Options(), recall=recall_hint(found)), wait=wait) as job:
         return job.apply(wait=wait) if job.has_gain else None
 
 
 def rollback(
-    session: _Path, *, home: _Path | None = None, discard_newer: bool = False, wait: bool = False
+    session: _Path,
+    *,
+    home: _Path | None = None,
+    discard_newer: bool = False,
+    wait: bool = False,
+    not_in_use: bool = False,
 ) -> RollbackPreview:
     """Undo the session's latest swap, without asking. Turns since then are grafted onto the restored history."""
-    found = find_backed_up(os.fspath(session), home)
+    found = replace(find_backed_up(os.fspath(session), home), not_in_use=not_in_use)
     with prepare_rollback(found, discard_newer=discard_newer, wait=wait) as job:
         job.apply(wait=wait)
         return job.preview

@@ -12,7 +12,7 @@ from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import confirm, emit_json, json_option, say, show_reading, warn
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
+from dshslim.cli.session_argument import command_for, home_option, not_in_use_option, read_session, session_argument
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.surgery import RESTART, show_step, show_verification, wait_option, yes_option
 from dshslim.cli.values import KEEP
@@ -36,6 +36,7 @@ from dshslim.rewrite.plan import Plan
 @click.option("--dry-run", is_flag=True, help="Show the preview, but change and send nothing.")
 @yes_option
 @wait_option
+@not_in_use_option
 @home_option
 @json_option
 def slim(
@@ -47,6 +48,7 @@ def slim(
     dry_run: bool,
     yes: bool,
     wait: bool,
+    not_in_use: bool,
     home: str | None,
     as_json: bool,
     **given: Any,
@@ -61,7 +63,7 @@ def slim(
     check_summarize_options(given, dry_run=dry_run)
     if salvage and not repair:
         raise UsageError("salvage-unused", "--salvage has no effect without --repair", "Add --repair.")
-    options, session = read_options(keep, zone, given), read_session(name, home)
+    options, session = read_options(keep, zone, given), replace(read_session(name, home), not_in_use=not_in_use)
     run = _Run(session, zone, read_dsh(given["with_dsh"], given["dsh"]), dry_run, yes, wait, as_json)
     wants_cut = not repair or options != Options() or given["summarize"]
     options = with_defaults(session, replace(options, recall=recall_hint(session)))

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, show_reading, warn
-from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
+from dshslim.cli.session_argument import command_for, home_option, not_in_use_option, read_session, session_argument
 from dshslim.cli.values import PATH
 from dshslim.errors import UsageError
 from dshslim.home import verify as checks
@@ -40,6 +40,7 @@ wait_option = click.option("--wait", is_flag=True, help="If the session is in us
 @click.option("--discard-newer", is_flag=True, help="Take a FILE that lacks the live log's latest events.")
 @yes_option
 @wait_option
+@not_in_use_option
 @home_option
 @json_option
 def swap(
@@ -49,11 +50,12 @@ def swap(
     discard_newer: bool,
     yes: bool,
     wait: bool,
+    not_in_use: bool,
     home: str | None,
     as_json: bool,
 ) -> None:
     """Install FILE as the log of SESSION, after checking it and backing up the live log. FILE itself stays."""
-    session = read_session(name, home)
+    session = replace(read_session(name, home), not_in_use=not_in_use)
     with prepare_swap(
         session,
         file,
@@ -78,21 +80,22 @@ def swap(
 @click.command()
 @session_argument
 @wait_option
+@not_in_use_option
 @home_option
 @json_option
-def evict(name: str, wait: bool, home: str | None, as_json: bool) -> None:
+def evict(name: str, wait: bool, not_in_use: bool, home: str | None, as_json: bool) -> None:
     """Reset DSH's projection cache of SESSION, so that DSH folds the log anew. The title stays in DSH's list.
 
     `slim`, `swap` and `rollback` do this by themselves.
     """
-    session = read_session(name, home)
+    session = replace(read_session(name, home), not_in_use=not_in_use)
     files = checks.evict(session, wait=wait)
     if as_json:
         emit_json({"session": session.id, "changed": bool(files), "files": files})
         return
     for file in files:
         say(f"Evicted from {file}")
-    say(RESTART if files else "Nothing is cached for this session. Nothing was changed.")
+    say(RESTART if files else "No cache of this session was found that needs a reset. Nothing was changed.")
 
 
 @click.command()
@@ -124,6 +127,7 @@ def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Show what would be restored, but change nothing.")
 @yes_option
 @wait_option
+@not_in_use_option
 @home_option
 @json_option
 def rollback(
@@ -133,6 +137,7 @@ def rollback(
     dry_run: bool,
     yes: bool,
     wait: bool,
+    not_in_use: bool,
     home: str | None,
     as_json: bool,
 ) -> None:
@@ -143,6 +148,7 @@ def rollback(
     if name is None and to is not None:
         raise UsageError("no-session", "--to needs a SESSION, since each one numbers its own backups")
     session = last_swapped(resolve_home(home)) if name is None else find_backed_up(name, home)
+    session = replace(session, not_in_use=not_in_use)
     with prepare_rollback(
         session, to=to, discard_newer=discard_newer, wait=wait, progress=show_reading, on_step=show_step
     ) as job:

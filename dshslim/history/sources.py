@@ -8,9 +8,11 @@ from msgspec import Struct
 from dshslim.errors import DshslimError, LogError
 from dshslim.history.events import turns_dropped
 from dshslim.home.backups import numbered_folders, shelf_of
+from dshslim.home.database import missing_turns
 from dshslim.home.files import digest_of
 from dshslim.home.locate import Session, live_log
 from dshslim.home.manifest import read_manifest
+from dshslim.home.room import is_same_file
 from dshslim.log.header import Header
 from dshslim.log.reader import LogFile
 
@@ -32,7 +34,11 @@ class Source(Struct):
 def find_sources(session: Session, report: Report) -> list[Source]:
     """Oldest first. Each backup that is damaged or unreadable is reported; with no readable log at all, it raises."""
     sources: list[Source] = []
+    if problem := missing_turns(session.log):
+        report(problem)
     for number, folder in numbered_folders(shelf_of(session)) if session.home else ():
+        if is_same_file(folder / session.log.name, session.log):
+            continue
         label, is_rollback = f"backup {number}", False
         try:
             log, is_rollback = _backed_up_log(label, folder, report)

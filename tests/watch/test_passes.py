@@ -148,6 +148,7 @@ def test_a_full_disk_is_reported_once_and_retried_ever_less_often(empty, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(store, "copy_verified", no_space)
+        patch.setattr(store, "can_link", lambda *_, **__: False)
         assert news(empty, *MODERATE, code=1) == ["critical full", "failed full file-error"]
         for seconds, expected in ((0, 2), (0, 2), (61, 3), (61, 3), (121, 4)):
             later(seconds)
