@@ -10,16 +10,18 @@ from pathlib import Path
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
 from dshslim.home.files import digest_of, has_digest, starts_with
+from dshslim.home.ledger import latest_swap
 from dshslim.home.links import pairs_agree, refuse_altered
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Digest, Swap
 from dshslim.home.newer import substantial
+from dshslim.home.recover import Recovery
 from dshslim.home.swap import open_if_readable
 from dshslim.log.durable import staged
 from dshslim.rewrite.alignment import runs_by_time
 from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
 from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.repair.execute import write_repaired
+from dshslim.rewrite.repair.report import Loss
 from dshslim.rewrite.runs import SeqRuns, chained, inverted, pairs_of, unmoved
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
@@ -51,7 +53,7 @@ class Walk:
         """Raises RefusedError if a link is missing or does not fit."""
         target = self._target
         if blocking_errors(self.log):
-            self._mend("the live log")
+            self._refuse_new_losses(self._mend("the live log"))
         for number in sorted(self._backups, reverse=True):
             backup = self._backups[number]
             if backup.manifest.swap and target.number <= number < self._base_number:
@@ -114,26 +116,36 @@ class Walk:
         with later_holds:
             has_newer = bool(substantial(later, start))
             if blocking_errors(old) and (has_newer or backup.number != self._target.number):
-                self._mend(f"backup {backup.number}", salvage=True)
+                self._mend(f"backup {backup.number}")
                 runs, self.is_mended = chained(runs, inverted(self.to_base)), True
             if has_newer:
                 with self._replacing() as stage:
                     moved = write_grafted(self.log, later, runs, start, stage, compress=self._session.compressed)
                 self.to_live = chained(inverted(moved), later_to_live)
 
-    def _mend(self, name: str, *, salvage: bool = False) -> None:
-        """Only a backup is salvaged: what it has lost is not in the live log either."""
+    def _mend(self, name: str) -> list[Loss]:
+        earlier = [backup for number, backup in self._backups.items() if number < self._base_number]
         with self._replacing() as stage:
             try:
-                report, runs = write_repaired(self.log, stage, compress=self._session.compressed, salvage=salvage)
+                report, runs = Recovery(self._session, earlier).write_repaired(self.log, stage, salvage=True)
             except RefusedError as error:
-                repair = join(["dshslim", "slim", self._session.id, "--repair", "--salvage"])
-                advice = "" if salvage else f"Run `{repair}` first, and then this again. "
-                raise cannot_graft(f"{name} is damaged: {error.message}", advice) from None
-        self.to_base, self.to_live = chained(runs, self.to_base), chained(runs, self.to_live)
+                raise cannot_graft(f"{name} is damaged: {error.message}") from None
+        self.to_base, self.to_live = runs, chained(runs, self.to_live)
         self._grafted_from = len(self.log)
         self.warnings += [f"{name} is damaged, and is mended on the way"]
         self.warnings += [f"{name} has lost events from seq {loss.first_seq}: {loss.what}" for loss in report.losses]
+        return report.losses
+
+    def _refuse_new_losses(self, losses: list[Loss]) -> None:
+        """Newer events are given up only where the user has agreed to a repair of this very damage."""
+        backups = list(self._backups.values())
+        installed = latest[1].events if (latest := latest_swap(backups)) else 0
+        repaired = (backup.digest for backup in backups if backup.manifest.swap and backup.manifest.swap.repairs)
+        newer = [loss for loss in losses if loss.last_seq is None or loss.last_seq >= installed]
+        if newer and not any(has_digest(self._session.log, digest) for digest in repaired):
+            repair = join(["dshslim", "slim", self._session.id, "--repair", "--salvage"])
+            why = f"the live log is damaged from seq {newer[0].first_seq}: {newer[0].what}"
+            raise cannot_graft(why, f"Run `{repair}` first, and then this again. ")
 
     @contextlib.contextmanager
     def _replacing(self) -> Iterator[Path]:

@@ -106,6 +106,9 @@ class _Graft:
         if restored.heads and (heads := [head for head in live.heads if head < start]):
             self.seqs.setdefault(heads[-1], restored.heads[-1])  # a repair may have made it anew
         self._sweeping, left_out = _without_counterpart(live, self.seqs, start)
+        for seq, unknown in live.unknown.items():
+            if seq >= start and unknown.is_orphan(lambda to: self.seqs.get(to) if to < start else to):
+                left_out.add(seq)
         self._newer = [seq for seq in range(start, len(live)) if seq not in left_out]
         installed_turns = [turn for turn in live.all_turns if turn.start < start]
         self._turn_shift = len(restored.all_turns) - len(installed_turns)

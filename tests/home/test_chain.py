@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from dshslim.cli.main import cli
+from dshslim.home.recover import Recovery
 from dshslim.session.scan import open_log
 from tests.rig import FIXTURES, Dsh, odd, rows
 from tests.rig.promises import gauge
@@ -40,6 +41,11 @@ class Chat:
     def append_zeros(self):
         self.log.write_bytes(self.log.read_bytes() + ZEROS)
 
+    def flip(self, offset):
+        damaged = bytearray(self.log.read_bytes())
+        damaged[offset] ^= 1
+        self.log.write_bytes(damaged)
+
     def assert_whole(self):
         assert prompts(self.log) == self.said
         assert ask(self.home, "verify", self.id)["ok"]
@@ -47,6 +53,10 @@ class Chat:
             self.talk()
             assert rows(self.log)[-1]["data"]["reason"] == {"kind": "completed"}
             self.dsh.load(self.log)
+
+
+def _streams(log):
+    return [row["data"]["stream"] for row in rows(log) if row["type"] == "assistant/message"]
 
 
 @pytest.fixture(scope="module")
@@ -86,16 +96,17 @@ def test_turns_cross_a_repair(real, to):
 
 
 @pytest.mark.dsh
-@pytest.mark.parametrize("then", [None, "/compact"])
-def test_turns_cross_a_salvage_that_lost_the_whole_cut(real, then):
+@pytest.mark.parametrize(("recovers", "then"), [(True, "/compact"), (False, None), (False, "/compact")])
+def test_turns_cross_damage_to_the_whole_cut(real, recovers, then, monkeypatch):
     chat = real("chat-bot")
     chat.do("slim", 5)
     cut = chat.log.stat().st_size
     chat.talk(2)
-    damaged = bytearray(chat.log.read_bytes())
-    damaged[cut // 2] ^= 1
-    chat.log.write_bytes(damaged)
-    chat.do("slim", "--repair", "--salvage")
+    chat.flip(cut // 2)
+    with monkeypatch.context() as patch:
+        if not recovers:  # as in the first release
+            patch.setattr(Recovery, "_refill", lambda *_: None)
+        assert bool(chat.do("slim", "--repair", "--salvage")["repair"]["losses"]) != recovers
     chat.talk(then=then)
     assert chat.do("rollback", "--to", 1)["turns_grafted"] == 3
     chat.assert_whole()
@@ -107,12 +118,10 @@ def test_turns_cross_several_slims_as_they_were_said(real):
     for words in ((5,), (), (1, "--strip-streams"), (0,)):
         chat.do("slim", *words)
         chat.talk(2, then=None if words else "/compact")
-        replies += [row["data"]["stream"] for row in rows(chat.log) if row["type"] == "assistant/message"][-2:]
+        replies += _streams(chat.log)[-2:]
     assert chat.do("rollback", "--to", 1)["turns_grafted"] == 8
     assert chat.log.read_bytes().startswith(chat.original)
-    assert [row["data"]["stream"] for row in rows(chat.log) if row["type"] == "assistant/message"][-8:-1] == replies[
-        :-1
-    ]
+    assert _streams(chat.log)[-8:-1] == replies[:-1]  # the last has its usage corrected
     chat.assert_whole()
 
 
@@ -156,12 +165,32 @@ def test_a_graft_sends_nothing_again_that_was_uploaded(real):
         assert len(index) - index.sent_through == unsent < 20
 
 
-def test_a_damaged_live_log_is_mended_on_the_way(home):
+@pytest.mark.parametrize("damage", ["zeros", "in the cut"])
+def test_a_damaged_live_log_is_mended_on_the_way(home, damage):
+    chat = Chat(home, "retries")
+    chat.do("slim", 1)
+    cut = chat.log.stat().st_size
+    chat.talk()
+    chat.append_zeros() if damage == "zeros" else chat.flip(cut // 2)
+    assert "the live log is damaged" in chat.do("rollback")["warnings"][0]
+    chat.assert_whole()
+
+
+@pytest.mark.parametrize("turns_since", [0, 1])
+def test_a_newer_turn_is_given_up_only_after_a_salvage_has_done_so(home, turns_since):
     chat = Chat(home, "retries")
     chat.do("slim", 1)
     chat.talk()
-    chat.append_zeros()
-    assert "the live log is damaged" in chat.do("rollback")["warnings"][0]
+    lost = chat.log.stat().st_size + 40
+    chat.talk(2)
+    chat.flip(lost)
+    chat.said.remove("turn 2")
+    assert "slim retries --repair --salvage" in ask(home, "rollback", "--yes", code=1)["error"]["hint"]
+    chat.do("slim", "--repair", "--salvage")
+    chat.talk(turns_since)
+    if not turns_since:  # then the damaged log comes back first
+        assert ask(home, "rollback", "--yes")["exact"]
+    assert chat.do("rollback")["backup"] == 1
     chat.assert_whole()
 
 

@@ -1,0 +1,141 @@
+"""Stage the log that a rollback installs: a backup, with or without what came after it."""
+
+import contextlib
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.home.backups import Backup, numbered_folders, shelf_of
+from dshslim.home.chain import Walk
+from dshslim.home.files import convert, copy_verified, digest_of, has_digest
+from dshslim.home.locate import Session
+from dshslim.home.manifest import read_manifest
+from dshslim.home.newer import in_words, missing_from, substantial, turns_since_start
+from dshslim.home.swap import open_if_readable
+from dshslim.log.header import is_compressed
+from dshslim.rewrite.graft import cannot_graft
+from dshslim.rewrite.inherited import blocking_errors
+from dshslim.rewrite.runs import SeqRuns, chained, inverted
+from dshslim.session.faults import Weight
+from dshslim.session.index import Index
+from dshslim.session.scan import open_log
+from dshslim.shell import join
+
+_LEAVE = "newer events leave the session ({}); they stay in the backups"
+
+
+def choose_backup(session: Session, backups: list[Backup], number: int | None) -> Backup:
+    hint = f"`{join(['dshslim', 'backups', session.id])}` lists its backups, and --to NUMBER restores one."
+    if number is None:
+        raise RefusedError("nothing-to-undo", f"no swap of {session.id} is left to undo", hint)
+    for backup in backups:
+        if backup.number == number:
+            _refuse_damaged(backup)
+            _refuse_other_place(session, backup)
+            return backup
+    if folder := dict(numbered_folders(shelf_of(session))).get(number):
+        read_manifest(folder)  # says what is wrong with it
+    raise RefusedError("no-backup", f"{session.id} has no backup {number}, or it was pruned", hint)
+
+
+def _refuse_damaged(backup: Backup) -> None:
+    if not backup.log.is_file() or digest_of(backup.log) != backup.digest:
+        hint = "Restore another with --to, or see what `dshslim repair` can save from it."
+        raise RefusedError("bad-backup", f"{backup.log} is missing or no longer has its recorded SHA-256", hint)
+
+
+def _refuse_other_place(session: Session, backup: Backup) -> None:
+    """An id can be used again in another workspace. A log outside its own project stops DSH from listing any."""
+    if backup.manifest.project != session.log.parent.parent.name:
+        what = f"backup {backup.number} is of a session with this id in another workspace ({backup.manifest.project})"
+        raise RefusedError("other-session", what, f"`{join(['dshslim', 'export', backup.log])}` reads it.")
+
+
+def _copy(session: Session, log: Path, stage: Path) -> None:
+    """In the session's encoding, which may have changed since the backup was made."""
+    with log.open("rb") as file:
+        is_alike = log.suffix == session.log.suffix or is_compressed(log, file.read(64)) == session.compressed
+    if is_alike:
+        copy_verified(log, stage)
+        return
+    with open_log(log) as index:
+        if errors := blocking_errors(index):
+            raise RefusedError("check-failed", f"{log} is damaged: {errors[0]}", errors[0].fix)
+        convert(index, stage, compress=session.compressed)
+
+
+class Staging:
+    """Writes the log that a rollback installs. `backup` becomes an earlier one if a repair has to stay."""
+
+    def __init__(
+        self, session: Session, backups: list[Backup], backup: Backup, live: Index | None, stage: Path
+    ) -> None:
+        self._session, self._backups, self.backup, self._live, self._stage = session, backups, backup, live, stage
+        self.warnings: list[str] = []
+        self.to_live: SeqRuns | None = None
+        self.to_backup: SeqRuns | None = None  # None if the backup is put back as it is
+        self.turns_grafted = 0
+
+    def write(self, *, discard_newer: bool, is_chosen: bool) -> None:
+        live = self._live
+        try:
+            if live is None:
+                raise cannot_graft("the live log cannot be read")
+            return self._walk(live, discard_newer=discard_newer, is_chosen=is_chosen)
+        except RefusedError as error:
+            # Without a way from the live log to the backup, only the two logs can tell whether anything would go.
+            leaving = None if live is None else _leaving(self.backup, live)
+            is_sound = live is not None and all(found.weight is not Weight.FATAL for found in live.faults)
+            is_harmless = is_chosen and is_sound and not leaving
+            if not (discard_newer or (error.code == "cannot-graft" and (is_harmless or self._is_untouched()))):
+                raise
+            self.warnings += [_LEAVE.format(leaving)] if leaving else []
+        return _copy(self._session, self.backup.log, self._stage)
+
+    def _is_untouched(self) -> bool:
+        """Whether the live log is, byte for byte, the backup or what replaced it."""
+        swap = self.backup.manifest.swap
+        known = [self.backup.digest, *([swap.installed] if swap else [])]
+        return any(has_digest(self._session.log, digest) for digest in known)
+
+    def _walk(self, live: Index, *, discard_newer: bool, is_chosen: bool) -> None:
+        backup = self.backup
+        if backup.manifest.session_created not in (None, live.header.created_at):
+            raise cannot_graft(f"backup {backup.number} is of an earlier session that had the same id")
+        with contextlib.closing(Walk(self._session, live, self._backups, backup)) as walk:
+            walk.run()
+            if not walk.newer or discard_newer:
+                self.to_live = chained(inverted(walk.to_base), walk.to_live)
+                self.warnings += [_LEAVE.format(in_words(walk.log, walk.newer))] if walk.newer else []
+                return _copy(self._session, backup.log, self._stage)
+            earlier = backup.manifest.previous_swap
+            is_idle = walk.log is live and walk.is_mended
+            if is_chosen or not is_idle or all(one.number != earlier for one in self._backups):
+                if walk.only_adds and (prompt := _lost_prompt(live, walk.log)):
+                    raise cannot_graft(f"the prompt at seq {prompt:,} of the live log would be left out")
+                self.to_live, self.to_backup = walk.to_live, walk.to_base
+                self.turns_grafted = sum(turn.start >= walk.newer[0] for turn in walk.log.turns)
+                self.warnings += walk.warnings
+                if walk.is_mended and not walk.warnings:
+                    self.warnings.append(f"backup {backup.number} is damaged, so its mended form is restored")
+                return _copy(self._session, walk.log.log.path, self._stage)
+        # Undoing this repair alone would change nothing.
+        self.warnings.append(f"the repair of backup {backup.number} stays, since newer turns cannot follow damage")
+        self.backup = choose_backup(self._session, self._backups, earlier)
+        return self._walk(live, discard_newer=False, is_chosen=False)
+
+
+def _leaving(backup: Backup, live: Index) -> str | None:
+    with open_if_readable(backup.log) as restored:
+        if restored is None:
+            return in_words(live, newer) if (newer := substantial(live, 0)) else None
+        newer = missing_from(restored, live)
+        # Newer turns may have been cut from the live log already.
+        talked = turns_since_start(live) - turns_since_start(restored)
+        return in_words(live, newer, at_least=talked) if newer else None
+
+
+def _lost_prompt(live: Index, log: Index) -> int | None:
+    """A check that does not rest on the seq maps, for the prompts of the live log's turns."""
+    held = {log.times[seq] for seq, source in log.sources.items() if source == "user"}
+    prompts = (seq for seq, source in live.sources.items() if source == "user")
+    return next((seq for seq in prompts if live.times[seq] not in held), None)
