@@ -96,6 +96,8 @@ class LogFile:
             self._blocks.append(block)
             self._first_rows.append(self.rows)
             self.rows += len(lines)
+            self._make_room()
+            self._cache[len(self._blocks) - 1] = lines
             yield lines
 
     def line(self, row: int) -> bytes:
@@ -107,10 +109,17 @@ class LogFile:
         """Where in the file the block that holds the row starts."""
         return self._blocks[bisect.bisect_right(self._first_rows, row) - 1].start
 
+    def is_at_hand(self, row: int) -> bool:
+        """Whether `line` has the row without reading it again."""
+        return bisect.bisect_right(self._first_rows, row) - 1 in self._cache
+
+    def _make_room(self) -> None:
+        if len(self._cache) >= _CACHED_BLOCKS:
+            del self._cache[next(iter(self._cache))]
+
     def _block_lines(self, number: int) -> list[bytes]:
         if number not in self._cache:
-            if len(self._cache) >= _CACHED_BLOCKS:
-                del self._cache[next(iter(self._cache))]
+            self._make_room()
             try:
                 lines = _tidy(io.BytesIO(self._source.text(self._blocks[number])).readlines())[number == 0 :]
             except zstandard.ZstdError:

@@ -66,7 +66,7 @@ def test_nothing_changes_unconfirmed_in_a_dry_run_or_without_gain(home):
     before = snapshot(home)
     assert refusal(home, "slim", "stateful", 2) == "needs-confirmation"
     assert "Dry run" in run(home, "slim", "never-compacted", 2, "--externalize", "2k", "--dry-run").stdout
-    for words in (["never-compacted"], ["chat-bot", 5], ["chat-bot", "all"]):
+    for words in (["never-compacted", "visible"], ["chat-bot", 5], ["chat-bot", "all"]):
         assert "Nothing to gain" in run(home, "slim", *words, "--yes").stdout
     assert snapshot(home) == before
 
@@ -83,7 +83,8 @@ def test_a_log_is_repacked_once_when_that_is_what_was_asked_for(home, words):
 
 
 def test_options_that_would_move_nothing_say_so(home):
-    assert "no text is long enough" in run(home, "slim", "never-compacted", "--externalize", "1M", "--yes").stdout
+    said = run(home, "slim", "never-compacted", "visible", "--externalize", "1M", "--yes").stdout
+    assert "no text is long enough" in said
     assert refusal(home, "slim", "chat-bot", "--external-dir", home.parent, code=2) == "external-dir-unused"
 
 
@@ -235,7 +236,10 @@ def test_demo_shows_a_gain_and_leaves_the_users_home_alone(home, tmp_path):
     result = ask(home, "demo")
     assert result["restored"]
     assert result["preview"]["after"]["bytes"] < result["preview"]["before"]["bytes"] / 5
-    assert result["preview"]["after"]["tokens"] < result["preview"]["before"]["tokens"]
+    assert result["preview"]["streams_stripped"]
+    assert not result["preview"]["context_changes"]
+    shown = ask(home, "demo", 10)["preview"]
+    assert shown["after"]["tokens"] < shown["before"]["tokens"]
     assert refusal(home, "demo", "--keep-home", home) == "out-exists"
     assert "byte for byte" in run(home, "demo", "--keep-home", tmp_path / "demo").stdout
     assert len(ask(tmp_path / "demo", "backups")["backups"]) == 2

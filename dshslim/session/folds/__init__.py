@@ -9,6 +9,7 @@ from dshslim.session.folds.inbox import InboxFold
 from dshslim.session.folds.links import LinkFold
 from dshslim.session.folds.messages import MessageFold
 from dshslim.session.folds.newer import NewerFold
+from dshslim.session.folds.pruned import PrunedFold
 from dshslim.session.folds.requests import RequestFold
 from dshslim.session.folds.sendable import SendableFold
 from dshslim.session.folds.settings import SettingsFold
@@ -32,6 +33,7 @@ class Folds:
             RequestFold(index, turns, self._surface, thorough),
             CompactionFold(index, turns, self._surface),
             self._surface,
+            *([PrunedFold(index)] if thorough else []),
             LinkFold(index),
             inbox,
             GoalFold(index),

@@ -8,7 +8,7 @@ from dshslim.log.jsontext import dumps, loads
 from dshslim.log.models import Attempt, Event, Reply, Request, RequestHeader, Retry, Usage
 from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.folds.streams import StreamError, read_stream, totals_are_counts
-from dshslim.session.folds.surface import SurfaceFold, check_result_rewrites
+from dshslim.session.folds.surface import SurfaceFold
 from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Index
 from dshslim.session.tokens import OVERHEAD, Sample, measure
@@ -38,8 +38,6 @@ class RequestFold(Fold):
         }
 
     def finish(self) -> None:
-        if self._thorough:
-            check_result_rewrites(self.index)
         replies = (self.index.payload(sample.seq) for sample in self.index.samples)
         if self._odd_usage is not None and not totals_are_counts(replies):
             self.report("bad-payload", self._odd_usage, "the reply's usage does not hold token counts")

@@ -1,10 +1,8 @@
 """The surface: which messages the model sees, in which order."""
 
 import bisect
-import hashlib
 from typing import Any
 
-import msgspec
 from msgspec import UNSET
 
 from dshslim.log.limits import MAX_CITED_SEQS, over_limit
@@ -161,20 +159,3 @@ class SurfaceFold(Fold):
 def _range_length(entry: Any, before: int) -> int:
     is_range = type(entry) is list and len(entry) == 2 and all(map(is_count, entry)) and entry[0] <= entry[1] < before
     return entry[1] - entry[0] + 1 if is_range else 0
-
-
-def check_result_rewrites(index: Index) -> None:
-    """A pruned tool result may differ from its original only in content. This reads both again, in log order."""
-    pairs = {
-        seq: gone[0] for seq, gone in index.replaced.items() if index.kinds[seq] == _RESULT == index.kinds[gone[0]]
-    }
-    digests = {seq: _digest_without_content(index.readable_payload(seq)) for seq in sorted({*pairs, *pairs.values()})}
-    for seq, original in pairs.items():
-        if digests[seq] != digests[original]:
-            index.report("result-rewrite", seq, f"the replacement of seq {original} changes more than its content")
-
-
-def _digest_without_content(data: Any) -> bytes:
-    if isinstance(data, dict) and isinstance(data.get("message"), dict):
-        data["message"].pop("content", None)
-    return hashlib.sha256(msgspec.json.encode(data, order="sorted")).digest()
