@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from dshslim.home.locate import Session
+from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.log import layout
-from dshslim.log.durable import hand_over, make_private_folder, synced, write_whole
+from dshslim.log.durable import hand_over, synced, write_whole
 from dshslim.log.jsontext import dig, dumps, loads
 from dshslim.log.writer import write_log
 from dshslim.session.content import MOVED_MARK, MOVED_META_KEY, moved_paths, read_moved, stored_form
@@ -69,11 +70,11 @@ def take_in(session: Session, paths: set[str]) -> None:
     """Copy the files that stubs name into the home, as far as they exist."""
     if not paths:
         return
-    folder, owner = external_folder(session), session.log.stat()
+    folder, owner = external_folder(session), owner_of(session)
     for text in filter(None, map(read_moved, paths)):
         name, data = stored_form(text)
         if read_moved(str(folder.resolve() / name)) is None:
-            make_private_folder(folder, owner=owner)
+            make_folder_for(session, folder)
             write_whole(folder / name, data)
             hand_over(folder / name, owner)
             take_in(session, set(moved_paths(text)))

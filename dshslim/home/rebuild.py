@@ -7,10 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
+from dshslim.home.backups import Backup
 from dshslim.home.files import has_digest
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of
+from dshslim.home.store import SUMMARY_NAME
 from dshslim.log.durable import synced
+from dshslim.rewrite.carry import Carried
 from dshslim.rewrite.emit import planned_size, write_planned
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import SMALLEST_EXTERNALIZE, Options, for_slim
@@ -21,11 +24,12 @@ from dshslim.session.watermark import UPLOAD_MARKER
 
 
 def write_cut_again(
-    original: Index, swap: Swap, target: Path, recall: str | None, external: Path, *, is_first_release: bool
+    original: Index, backup: Backup, swap: Swap, target: Path, recall: str | None, external: Path
 ) -> bool:
     """The very bytes if some options give them, or else the closest cut with the same seqs. False if there is none."""
+    planner = _FirstReleasePlanner if backup.manifest.first_version == 1 else Planner
     compress, closest = original.log.compressed, []
-    for plan in _plans(original, swap, _options(recall, external), is_first_release):
+    for plan in _plans(original, swap, _options(recall, _own_summary(backup), external), planner):
         distance = abs(planned_size(original, plan, compress=compress) - swap.installed.bytes)
         if not distance:
             _write(original, plan, target)
@@ -42,12 +46,18 @@ def write_cut_again(
     return True
 
 
+def _own_summary(backup: Backup) -> str | None:
+    path, digest = backup.folder / SUMMARY_NAME, backup.manifest.files.get(SUMMARY_NAME)
+    is_sound = digest is not None and path.is_file() and has_digest(path, digest)
+    return path.read_bytes().decode(errors="surrogatepass") if is_sound else None
+
+
 def _write(original: Index, plan: Plan, target: Path) -> None:
     with synced(target) as file:
         write_planned(original, plan, file.write, compress=original.log.compressed)
 
 
-def _plans(original: Index, swap: Swap, guesses: Iterator[Options], is_first_release: bool) -> Iterator[Plan]:
+def _plans(original: Index, swap: Swap, guesses: Iterator[Options], planner: type[Planner]) -> Iterator[Plan]:
     """Those that put every event where the manifest says."""
     if swap.promise is None:
         return
@@ -59,34 +69,52 @@ def _plans(original: Index, swap: Swap, guesses: Iterator[Options], is_first_rel
         if options.keep == "visible" and not may_be_exact:
             continue
         try:
-            planner = Planner(original, replace(options, drop_types=gone_types))
-            plan = planner.plan(swap.promise.turns, exact=options.keep == "visible")
+            plan = planner(original, replace(options, drop_types=gone_types)).plan(
+                swap.promise.turns, exact=options.keep == "visible"
+            )
         except RefusedError:
             continue
-        if is_first_release:
-            _as_first_release(original, plan)
         if plan.seqs.events == swap.events and all(plan.seqs.get(old) == new for old, new in placed.items()):
             yield plan
 
 
-def _options(recall: str | None, external: Path) -> Iterator[Options]:
+def _options(recall: str | None, summary: str | None, external: Path) -> Iterator[Options]:
     # Every moved text was longer than the threshold, and no other text was.
     smallest = min((file.stat().st_size for file in external.glob("*.txt")), default=None)
     thresholds = [None] if smallest is None else [None, max(smallest - 1, SMALLEST_EXTERNALIZE)]
     cuts = [for_slim(Options()), Options(), Options(keep="visible"), Options(no_summary=True)]
     cuts += [Options(strip_streams=True), Options(keep="visible", strip_streams=True)]
+    if summary is not None:
+        cuts = [Options(summary=summary), Options(summary=summary, strip_streams=True)]
     for threshold, hint, cut in product(thresholds, dict.fromkeys([recall, None]), cuts):
         yield replace(cut, recall=hint, externalize=threshold, external_dir=external.resolve() if threshold else None)
 
 
-def _as_first_release(original: Index, plan: Plan) -> None:
-    """Its cuts dropped every upload marker, and their opening record named no session."""
-    seqs = plan.seqs
-    if plan.moves_events:
-        seqs.dropped = sorted({*seqs.dropped, *original.seqs_of(UPLOAD_MARKER, seqs.cut)})
-    for row in [event for event in plan.opening if not isinstance(event, int)]:
-        if row.type == OPENING_RECORD:
-            row.set_payload({key: value for key, value in row.payload().items() if key != "session"})
-        elif row.type == UPLOAD_MARKER:  # the opening's last event
-            plan.opening.pop()
-            seqs.first_kept -= 1
+class _FirstReleasePlanner(Planner):
+    """Puts events where the cuts behind version 1 manifests have them."""
+
+    def _carried(self, plan: Plan, dropped: set[int], gone_unknown: set[int]) -> Carried:
+        """Every unknown event that names no dropped turn, and no todo list that a turn has cleared."""
+        index, cut, carried = self.index, plan.seqs.cut, super()._carried(plan, dropped, gone_unknown)
+        header = index.last_of("request/header", cut)
+        more = {seq for seq in index.unknown if seq < cut} - gone_unknown - {*carried.before, *carried.after}
+        early = {seq for seq in more if header is None or seq < header}
+        carried.before = sorted(seq for seq in (*carried.before, *early) if index.type_of(seq) != "todo/write")
+        if late := more - early:
+            last = [seq for seq in carried.after if index.type_of(seq) in ("model/selection", "todo/write")]
+            carried.after = [*sorted({*carried.after, *late} - {*last}), *last]
+        return carried
+
+    def plan(self, turns: int, *, exact: bool = False) -> Plan:
+        """No upload marker stays, and the opening record names no session."""
+        plan = super().plan(turns, exact=exact)
+        seqs = plan.seqs
+        if plan.moves_events:
+            seqs.dropped = sorted({*seqs.dropped, *self.index.seqs_of(UPLOAD_MARKER, seqs.cut)})
+        for row in [event for event in plan.opening if not isinstance(event, int)]:
+            if row.type == OPENING_RECORD:
+                row.set_payload({key: value for key, value in row.payload().items() if key != "session"})
+            elif row.type == UPLOAD_MARKER:  # the opening's last event
+                plan.opening.pop()
+                seqs.first_kept -= 1
+        return plan

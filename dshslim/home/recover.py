@@ -27,8 +27,8 @@ from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
 _CUT_ANEW = (
-    "The lost events were cut from backup {} again, but not byte for byte as before. If you gave that cut a summary of "
-    "your own, a digest may now stand in its place; text that it had moved to files may be back in the log."
+    "The lost events were cut from backup {} again, but not byte for byte as before. The checkpoint may be worded "
+    "otherwise, a digest stands in for any summary that the backup lacks, and text that was moved out may be back."
 )
 
 
@@ -125,8 +125,7 @@ class Recovery(Struct, frozen=True):
             if swap.repairs:
                 earlier.write_repaired(displaced, target, salvage=True)
                 return has_digest(target, swap.installed)
-            external, is_old = external_folder(self.session), backup.manifest.first_version == 1
-            return write_cut_again(displaced, swap, target, self.recall, external, is_first_release=is_old)
+            return write_cut_again(displaced, backup, swap, target, self.recall, external_folder(self.session))
         return False
 
 

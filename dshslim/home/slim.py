@@ -18,17 +18,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, RefusedError
+from dshslim.home.external import external_folder
 from dshslim.home.files import explained
 from dshslim.home.install import OnStep, describe, install, quietly, require_unchanged, staged_log
 from dshslim.home.lease import await_release
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
+from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.promise import promise_of
 from dshslim.home.store import drafted
 from dshslim.home.trial import Trial, try_with_dsh
 from dshslim.home.verify import Verification, verify
-from dshslim.log import layout
-from dshslim.log.durable import hand_over, make_private_folder
+from dshslim.log.durable import hand_over
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked
@@ -114,6 +115,8 @@ class Slim:
                 on_step("rewrite")
                 record = self._write(stage)
                 copying.result()
+            if self.plan.options.summary is not None:
+                draft.keep_summary(self.plan.options.summary)
             shown = preview(self.index, self.plan, record.installed.bytes, self._zone)
             self.index.log.close()
             trial = require_dsh_resumes(stage, dsh, on_step) if dsh else None
@@ -121,11 +124,11 @@ class Slim:
         return Slimmed(backup.number, backup.folder, verify_swapped(session, on_step), trial, shown)
 
     def _write(self, stage: Path) -> Swap:
-        index, plan, owner = self.index, self.plan, self.session.require_home().stat()
+        index, plan, owner = self.index, self.plan, owner_of(self.session)
         folder = plan.options.external_dir if plan.externalized else None
         earlier = set()
         if folder:
-            make_private_folder(folder, owner=owner)
+            make_folder_for(self.session, folder)
             earlier = set(folder.iterdir())
         try:
             ready = self._output if self._previewed and self._previewed[0] is plan else None
@@ -186,8 +189,9 @@ def prepare_slim(
 
 def with_defaults(session: Session, options: Options) -> Options:
     """Externalized text goes into the home."""
-    home, options = session.require_home(), for_slim(options)
+    session.require_home()
+    options = for_slim(options)
     if options.externalize is not None:
-        folder = (options.external_dir or home / "dshslim" / "external" / layout.session_folder(session.id)).resolve()
+        folder = (options.external_dir or external_folder(session)).resolve()
         options = replace(options, external_dir=folder)
     return options

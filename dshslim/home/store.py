@@ -24,6 +24,7 @@ from dshslim.log.jsontext import dumps
 from dshslim.session.clock import format_time
 
 ABANDONED_SECONDS = 3600
+SUMMARY_NAME = "summary.txt"
 
 
 class Draft:
@@ -59,6 +60,10 @@ class Draft:
         if self._is_link:
             self._files[log.name] = digest_of(log)
         return self._is_link
+
+    def keep_summary(self, summary: str) -> None:
+        """The one part of a cut that cannot be made again from the old log."""
+        self._files[SUMMARY_NAME] = digest_of(self._write(SUMMARY_NAME, summary.encode(errors="surrogatepass")))
 
     def publish(self, reason: str, previous_swap: int | None, swap: Swap | None = None) -> Backup:
         session, shelf = self._session, self._folder.parent

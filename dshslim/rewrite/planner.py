@@ -108,7 +108,7 @@ class Planner:
             dropped.update([seq for seq in index.seqs_of(name, cut) if not self._has_a_target(seq, cut, dropped)])
         plan.seqs = SeqMap(cut, len(index), 0, {}, sorted(dropped))
         if cut:
-            carried = carry.select(index, cut, surface, dropped, gone_unknown, exact=plan.exact)
+            carried = self._carried(plan, dropped, gone_unknown)
             if plan.checkpoint is None:
                 carried.questions = []
             plan.carried = self._by_label(carried, surface)
@@ -118,6 +118,9 @@ class Planner:
             plan.opening, plan.checkpoint_seq = opening.events, opening.checkpoint_seq
             plan.seqs.first_kept, plan.seqs.carried = len(opening.events), opening.new_seqs
             plan.seqs.opening_sent = opening.sent_through
+
+    def _carried(self, plan: Plan, dropped: set[int], gone_unknown: set[int]) -> carry.Carried:
+        return carry.select(self.index, plan.seqs.cut, plan.surface, dropped, gone_unknown, exact=plan.exact)
 
     def _refuse_malformed(self, carried: dict[str, list[int]]) -> None:
         index = self.index

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import HOME, Dsh, odd, rows, write_log
+from dshslim.home.rebuild import _FirstReleasePlanner
+from dshslim.rewrite.options import Options
+from dshslim.session.scan import open_log
+from tests.rig import HOME, Dsh, odd, plaintext, rows, write_log
 
 from .support import append, ask, log_of, make_plain, prompts, refusal, run, talk
 
@@ -69,7 +72,7 @@ def test_each_kind_of_cut_comes_back_byte_for_byte(home, id, options):
 @pytest.mark.dsh
 def test_a_cut_of_the_first_release_is_made_again(tmp_path):
     home = shutil.copytree(HOME.with_name("backup-v1"), tmp_path / "home", copy_function=shutil.copyfile)
-    log = log_of(home, "retries")
+    log, (backup,) = log_of(home, "retries"), home.glob("dshslim/backups/*/*/session.*")
     Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
     before, later = rows(log), prompts(log)[-1]
     flip_bit(log, 2000)
@@ -79,18 +82,32 @@ def test_a_cut_of_the_first_release_is_made_again(tmp_path):
     assert differing == ["plugin:dshslim/opening", "assistant/message"]
     with Dsh(home) as dsh:
         dsh.next_turn("retries", "first")
-    assert prompts(log)[-2:] == [later, "first"]
+        run(home, "rollback", "retries", "--to", 1, "--yes")
+        dsh.next_turn("retries", "second")
+    assert prompts(log) == [*prompts(backup), later, "first", "second"]
 
 
-def test_a_summary_that_no_backup_has_gives_way_to_a_digest_with_a_warning(home, tmp_path):
+def test_a_summary_comes_back_and_a_digest_stands_in_only_with_a_warning(home, tmp_path):
     log, summary = log_of(home, ID), tmp_path / "summary.txt"
     summary.write_text("We chose the blue one.")
-    run(home, "slim", ID, 5, "--summary-file", summary, "--yes")
+    folder = Path(ask(home, "slim", ID, 5, "--summary-file", summary, "--yes")["backup_folder"])
     talk(log, "later")
-    said = prompts(log)
+    sound, said = log.read_bytes(), prompts(log)
     flip_bit(log, 2000)
-    assert "summary of your own" in repair(home)["warnings"][0]
-    assert prompts(log) == said
+    other = shutil.copytree(home, tmp_path / "other")
+    assert not repair(home)["warnings"]
+    assert log.read_bytes() == sound
+    (other / folder.relative_to(home) / "summary.txt").unlink()
+    assert "digest stands in" in repair(other)["warnings"][0]
+    assert prompts(log_of(other, ID)) == said
+    assert b"Digest of earlier turns" in plaintext(log_of(other, ID))
+
+
+def test_the_first_release_left_out_a_stale_todo_list_and_so_does_its_cut_made_again():
+    with open_log(log_of(HOME, "stateful")) as index:
+        seqs = _FirstReleasePlanner(index, Options()).plan(3).seqs
+    # From the manifest of `slim stateful 3` by that release.
+    assert [seqs.get(old) for old in (136, 252, 257, 265, 296)] == [9, 26, 30, 37, 65]
 
 
 @pytest.mark.parametrize("is_plain", [False, True])
