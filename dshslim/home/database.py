@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from pathlib import Path
 
 from dshslim.errors import RefusedError
@@ -46,7 +47,8 @@ def _has_row(database: Path, id: str) -> bool:
 
     # Even a read-only connection would create the write-ahead files of a database that nobody has open.
     is_open = any(Path(f"{database}-{suffix}").exists() for suffix in ("wal", "journal"))
-    address = f"file://{database.absolute().as_uri().removeprefix('file:')}?mode=ro&immutable={int(not is_open)}"
+    file = re.sub(r"^file://(?!/)", "file:////", database.absolute().as_uri())  # SQLite takes no host name
+    address = f"{file}?mode=ro&immutable={int(not is_open)}"
     columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.rootpage > 0"
     try:
         with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:

@@ -2,6 +2,9 @@
 
 The order: back up, take the lease, recheck the log, announce the swap, evict the cache, replace, sync, confirm. An
 evicted cache suits both logs, so no crash leaves a stale one beside the new log.
+
+On a tight disk the backup is a hard link, made under the lease. Until the replace it is the live log itself, so it is
+passed over as a backup and cleared away by the next swap. So is a backup that a rollback has linked into place.
 """
 
 import contextlib
@@ -18,10 +21,11 @@ from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
 from dshslim.home.files import clear_leftovers, digest_of, discard_folder, explained, is_unchanged
 from dshslim.home.lease import lease
-from dshslim.home.locate import Session, live_log
+from dshslim.home.locate import Session, live_log, require_changeable
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of
-from dshslim.home.store import ABANDONED_SECONDS, Draft, drafted
+from dshslim.home.room import can_link, has_room, is_full, is_same_file, no_room
+from dshslim.home.store import ABANDONED_SECONDS, Draft, discard_links_to_log, drafted
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, staged, sync_folder
 from dshslim.rewrite.alignment import seq_runs
@@ -41,14 +45,31 @@ def quietly(_: Step) -> None:
 
 
 @contextlib.contextmanager
-def staged_log(session: Session) -> Iterator[Path]:
+def staged_log(session: Session, size: Callable[[], int] | None = None) -> Iterator[Path]:
+    """`size` gives the room that the new log takes, for the message on a full disk. The default is the old log's."""
     # The header of a damaged log cannot tell its version, but its name does.
     if session.log.name != layout.log_name(compressed=session.compressed):
         what = f"{session.log} is named as a log of another format version; a v4 log there stops DSH from listing any"
         raise RefusedError("other-version", what, "Open the session in DSH, which migrates older formats.")
     clear_leftovers(session.log.parent, older_than=ABANDONED_SECONDS)
-    with staged(session.log) as stage:
-        yield stage
+    try:
+        with staged(session.log) as stage:
+            yield stage
+    except (OSError, RefusedError) as error:
+        if not is_full(error):
+            raise
+        raise _no_room(session, size() if size else session.log.stat().st_size) from None
+
+
+def _no_room(session: Session, new: int) -> RefusedError:
+    folder, old = session.log.parent, session.log.stat()
+    shelf = next(level for level in shelf_of(session).parents if level.exists())
+    if shelf.stat().st_dev != old.st_dev:
+        if has_room(folder, new):
+            return no_room(shelf, "the backup", old.st_size)
+    elif not can_link(session.log, shelf):
+        return no_room(folder, "the backup and the new log", old.st_size + new)
+    return no_room(folder, "the new log", new)
 
 
 def describe(new: Index, old: Index | None) -> Swap:
@@ -78,6 +99,7 @@ def require_unchanged(session: Session, seen: os.stat_result) -> None:
     """Final only for the holder of the lease; before that, it saves work."""
     if live_log(session.log.parent) != session.log or not is_unchanged(session.log, seen):
         raise RefusedError("log-changed", f"the log of {session.id} changed while dshslim worked", "Run it again.")
+    require_changeable(session)
 
 
 def install(
@@ -113,6 +135,7 @@ def _announce_and_replace(
     session: Session, stage: Path, seen: os.stat_result, swap: Swap, draft: Draft, reason: str
 ) -> Backup:
     require_unchanged(session, seen)
+    discard_links_to_log(session)
     previous = ledger.next_undo(ledger.settle(session))
     try:
         backup = draft.publish(reason, previous, swap)
@@ -121,7 +144,8 @@ def _announce_and_replace(
     except BaseException:
         # Ask the disk: an interrupt can arrive just after the replace. Before it, the new backup is a mere duplicate.
         with contextlib.suppress(OSError):
-            if draft.place and stage.exists() and is_unchanged(session.log, seen):
+            is_link = draft.place and is_same_file(draft.place / session.log.name, session.log)
+            if draft.place and stage.exists() and (is_link or is_unchanged(session.log, seen)):
                 discard_folder(draft.place)
         raise
     return backup
@@ -152,6 +176,9 @@ def _conclude(session: Session, backup: Backup) -> Backup:
         hint = f"The new log is in place and the old one is in {backup.folder}. Check the disk; run `dshslim verify`."
         raise DshslimError("unconfirmed", f"swapped, durability unconfirmed: {why}", hint, changed=True) from error
     with contextlib.suppress(OSError):
+        if sys.platform != "win32":
+            backup.log.chmod(0o600)  # a link has the mode that the log had
+        discard_links_to_log(session)
         clear_leftovers(session.log.parent)
         clear_leftovers(shelf_of(session))
     return backup

@@ -7,7 +7,6 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from dshslim.errors import RefusedError
@@ -21,27 +20,18 @@ def has_room(folder: Path, size: int) -> bool:
 
 
 def is_full(error: BaseException | None) -> bool:
+    """Whether the error, or the one behind a refusal, is a full disk."""
+    error = error.__cause__ if isinstance(error, RefusedError) else error
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def no_room(folder: Path, what: str, size: int) -> RefusedError:
     needed, free = size + _SPARE, _free(folder)
-    message = f"no space left for {what}: it needs about {_megabytes(needed)} in {folder}"
+    message = f"no space left for {what}: it needs up to {_megabytes(needed)} in {folder}"
     if free >= needed:
         return RefusedError("file-error", message, "Free that much, or raise the disk quota, then run it again.")
     hint = f"Free {_megabytes(needed - free)} more there, then run it again."
     return RefusedError("file-error", f"{message}, which has {free / 1e6:,.1f} MB free", hint)
-
-
-@contextlib.contextmanager
-def needing_room(folder: Path, what: str, size: int) -> Iterator[None]:
-    """Put a figure to a full disk. What the block had written should be gone by the time that it ends."""
-    try:
-        yield
-    except (OSError, RefusedError) as error:
-        if is_full(error) or (isinstance(error, RefusedError) and is_full(error.__cause__) and not error.changed):
-            raise no_room(folder, what, size) from None
-        raise
 
 
 def can_link(file: Path, folder: Path, *, ours: int = 0) -> bool:
@@ -54,6 +44,19 @@ def can_link(file: Path, folder: Path, *, ours: int = 0) -> bool:
         os.unlink(twin)
         return True
     return False
+
+
+def link_if_tight(source: Path, stage: Path) -> bool:
+    """Make the staged file another name of `source`, if there is no room for a copy."""
+    folder = stage.parent
+    if has_room(folder, source.stat().st_size):
+        return False
+    left_by_a_crash = sum(is_same_file(source, other) for other in folder.glob(".dshslim-*.tmp"))
+    if not can_link(source, folder, ours=left_by_a_crash):
+        return False
+    stage.unlink()
+    link_synced(source, stage)
+    return True
 
 
 def link_synced(file: Path, target: Path) -> None:

@@ -81,7 +81,7 @@ def _other_spaces() -> dict[int, str]:
 
 def _logons() -> list[int]:
     found, count = ctypes.POINTER(_Logon)(), wintypes.DWORD()
-    if not _terminal.WTSEnumerateSessionsW(None, 0, 1, ctypes.byref(found), ctypes.byref(count)):
+    if not _terminal.WTSEnumerateSessionsW(None, 0, 1, ctypes.byref(found), ctypes.byref(count)) or not count.value:
         return list(_USUAL_LOGONS)  # the service that lists them can be switched off
     ids = [logon.id for logon in found[: count.value]]
     _terminal.WTSFreeMemory(found)

@@ -104,7 +104,7 @@ def test_another_logon_is_seen(home, monkeypatch):
 @pytest.mark.parametrize(("user", "code"), [("张三", 3), ("", 0)])
 def test_a_logon_that_cannot_be_looked_into_counts_if_it_has_a_user(home, monkeypatch, user, code):
     semaphores, seems_there = lease.semaphores, lease.semaphores._seems_there
-    assert semaphores._user_of(semaphores._logons()[-1]) not in ("", "another user")
+    assert semaphores._user_of(1) not in ("", "another user")
     monkeypatch.setattr(semaphores, "_logons", lambda: [7])
     monkeypatch.setattr(semaphores, "_seems_there", lambda name: name.startswith("Session\\7") or seems_there(name))
     monkeypatch.setattr(semaphores, "_user_of", lambda _: user)
