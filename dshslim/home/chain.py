@@ -4,7 +4,7 @@ Each stretch of talk is taken from the log in which it was said, so nothing that
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dshslim.errors import RefusedError
@@ -15,13 +15,12 @@ from dshslim.home.links import pairs_agree, refuse_altered
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Digest, Swap
 from dshslim.home.newer import substantial
-from dshslim.home.recover import Recovery
-from dshslim.home.swap import open_if_readable
+from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
 from dshslim.rewrite.alignment import runs_by_time
 from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
 from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.repair.report import Loss
+from dshslim.rewrite.repair.report import Loss, RepairReport
 from dshslim.rewrite.runs import SeqRuns, chained, inverted, pairs_of, unmoved
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
@@ -29,17 +28,20 @@ from dshslim.shell import join
 
 _TALK = ("user/message", "assistant/message", "tool/result")
 
+# Repairs a log into a file with the help of earlier backups. That may take a walk in its turn.
+Mend = Callable[[Session, list[Backup], Index, Path], tuple[RepairReport, SeqRuns]]
+
 
 class Walk:
     """`log` is the history so far. It continues a stored log, the base, up to the seq `_grafted_from`."""
 
-    def __init__(self, session: Session, live: Index, backups: list[Backup], target: Backup) -> None:
+    def __init__(self, session: Session, live: Index, backups: list[Backup], target: Backup, mend: Mend) -> None:
         self.log, self.to_base, self.to_live = live, unmoved(len(live)), unmoved(len(live))
         self.newer: list[int] = []  # at the end: the events of `log` that came after the target
         self.warnings: list[str] = []
         self.is_mended = False  # at the end: whether `log` holds the target in a mended form
         self.only_adds = True  # False once a swap is undone that may itself have brought turns in
-        self._session, self._target = session, target
+        self._session, self._target, self._write_mended = session, target, mend
         self._backups = {backup.number: backup for backup in backups}
         self._base, self._base_number = session.log, max(self._backups) + 1
         self._grafted_from = len(live)
@@ -127,7 +129,7 @@ class Walk:
         earlier = [backup for number, backup in self._backups.items() if number < self._base_number]
         with self._replacing() as stage:
             try:
-                report, runs = Recovery(self._session, earlier).write_repaired(self.log, stage, salvage=True)
+                report, runs = self._write_mended(self._session, earlier, self.log, stage)
             except RefusedError as error:
                 raise cannot_graft(f"{name} is damaged: {error.message}") from None
         self.to_base, self.to_live = runs, chained(runs, self.to_live)

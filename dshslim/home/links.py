@@ -9,7 +9,7 @@ from dshslim.home.backups import Backup
 from dshslim.home.files import digest_of, starts_with
 from dshslim.home.manifest import MANIFEST_NAME, Swap
 from dshslim.home.newer import is_marker
-from dshslim.home.swap import open_if_readable
+from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
 from dshslim.rewrite.runs import SeqRuns, inverted, pairs_of
 from dshslim.session.index import Index

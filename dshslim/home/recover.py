@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, LogError
 from dshslim.home.backups import Backup
+from dshslim.home.chain import Walk
 from dshslim.home.external import external_folder
 from dshslim.home.files import copy_verified, has_digest
 from dshslim.home.ledger import latest_swap
@@ -117,16 +118,33 @@ class Recovery(Struct, frozen=True):
         yield from _intact([earlier for earlier in self.backups if earlier.digest == swap.installed])
         if is_intact(backup) and self._install_again(backup, swap, scratch):
             yield _Copy(backup.number, scratch, swap.installed.bytes, has_digest(scratch, swap.installed))
-        yield from _intact([earlier for earlier in self.backups if earlier.number == swap.restores])
+        if swap.restores is not None:
+            yield from _intact([earlier for earlier in self.backups if earlier.number == swap.restores])
+            yield from self._before(swap.restores)._copies(remains, scratch, even_if_whole)  # if that one is damaged
+
+    def _before(self, number: int) -> "Recovery":
+        return replace(self, backups=[backup for backup in self.backups if backup.number < number])
 
     def _install_again(self, backup: Backup, swap: Swap, target: Path) -> bool:
-        earlier = replace(self, backups=[one for one in self.backups if one.number < backup.number])
+        earlier = self._before(backup.number)
         with contextlib.suppress(DshslimError), open_log(backup.log, thorough=swap.repairs) as displaced:
             if swap.repairs:
                 earlier.write_repaired(displaced, target, salvage=True)
-                return has_digest(target, swap.installed)
-            return write_cut_again(displaced, backup, swap, target, self.recall, external_folder(self.session))
+            elif restored := next((one for one in earlier.backups if one.number == swap.restores), None):
+                back_then = replace(self.session, log=backup.log)
+                with contextlib.closing(Walk(back_then, displaced, earlier.backups, restored, write_salvaged)) as walk:
+                    walk.run()
+                    copy_verified(walk.log.log.path, target)
+            else:
+                return write_cut_again(displaced, backup, swap, target, self.recall, external_folder(self.session))
+            return has_digest(target, swap.installed)
         return False
+
+
+def write_salvaged(
+    session: Session, backups: list[Backup], damaged: Index, stage: Path
+) -> tuple[RepairReport, SeqRuns]:
+    return Recovery(session, backups).write_repaired(damaged, stage, salvage=True)
 
 
 def _intact(backups: list[Backup]) -> Iterator[_Copy]:

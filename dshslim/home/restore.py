@@ -10,7 +10,8 @@ from dshslim.home.files import convert, copy_verified, digest_of, has_digest
 from dshslim.home.locate import Session
 from dshslim.home.manifest import read_manifest
 from dshslim.home.newer import in_words, missing_from, substantial, turns_since_start
-from dshslim.home.swap import open_if_readable
+from dshslim.home.recover import write_salvaged
+from dshslim.home.soundness import open_if_readable
 from dshslim.log.header import is_compressed
 from dshslim.rewrite.graft import cannot_graft
 from dshslim.rewrite.inherited import blocking_errors
@@ -101,7 +102,7 @@ class Staging:
         backup = self.backup
         if backup.manifest.session_created not in (None, live.header.created_at):
             raise cannot_graft(f"backup {backup.number} is of an earlier session that had the same id")
-        with contextlib.closing(Walk(self._session, live, self._backups, backup)) as walk:
+        with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged)) as walk:
             walk.run()
             if not walk.newer or discard_newer:
                 self.to_live = chained(inverted(walk.to_base), walk.to_live)

@@ -18,7 +18,7 @@ from dshslim.home.ledger import judged_backups, latest_swap, next_undo
 from dshslim.home.locate import Session, list_logs, live_log
 from dshslim.home.manifest import Swap, read_manifest
 from dshslim.home.restore import Staging, choose_backup
-from dshslim.home.swap import open_if_readable
+from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
 from dshslim.rewrite.inherited import blocking_errors
 from dshslim.rewrite.preview import Figures, figures

@@ -1,8 +1,27 @@
 """Whether a stored log can be counted on."""
 
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from dshslim.errors import LogError
 from dshslim.home.backups import Backup
 from dshslim.home.files import has_digest
 from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+
+
+@contextlib.contextmanager
+def open_if_readable(path: Path, progress: Progress | None = None, *, thorough: bool = False) -> Iterator[Index | None]:
+    """None for a log too damaged to index. It can still be backed up, replaced and put back."""
+    with contextlib.ExitStack() as stack:
+        try:
+            index = stack.enter_context(open_log(path, thorough=thorough, progress=progress))
+        except LogError as error:
+            if error.code in ("other-version", "unreadable"):
+                raise
+            index = None
+        yield index
 
 
 def is_intact(backup: Backup) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.check.compare import compare
-from dshslim.errors import DshslimError, LogError, RefusedError
+from dshslim.errors import DshslimError, RefusedError
 from dshslim.home.backups import Backup, pass_over
 from dshslim.home.external import stub_paths, take_in, write_relinked
 from dshslim.home.files import convert, copy_verified, digest_of, explained, has_digest, starts_with
@@ -20,7 +20,8 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.newer import before_late_markers, in_words, missing_from, substantial
 from dshslim.home.promise import promise_of
-from dshslim.home.recover import Recovery
+from dshslim.home.recover import write_salvaged
+from dshslim.home.soundness import open_if_readable
 from dshslim.log import layout
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
@@ -52,19 +53,6 @@ class PreparedSwap(Struct, frozen=True):
         with explained(f"copy the externalized text of {self.session.id} into the home"):
             take_in(self.session, self.moved)
         return install(self.session, self.stage, self.seen, self.record, reason=reason, wait=wait, on_step=on_step)
-
-
-@contextlib.contextmanager
-def open_if_readable(path: Path, progress: Progress | None = None, *, thorough: bool = False) -> Iterator[Index | None]:
-    """None for a log too damaged to index. It can still be backed up, replaced and put back."""
-    with contextlib.ExitStack() as stack:
-        try:
-            index = stack.enter_context(open_log(path, thorough=thorough, progress=progress))
-        except LogError as error:
-            if error.code in ("other-version", "unreadable"):
-                raise
-            index = None
-        yield index
 
 
 @contextlib.contextmanager
@@ -183,7 +171,7 @@ def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
     """The swap's record, if `new` is what our own repair makes of the live log, or a cut of that."""
     with staged(session.log) as stage:
         try:
-            _, runs = Recovery(session, judged_backups(session, pass_over)).write_repaired(live, stage, salvage=True)
+            _, runs = write_salvaged(session, judged_backups(session, pass_over), live, stage)
         except DshslimError:
             return None
         with open_log(stage, thorough=True) as written:

@@ -157,15 +157,25 @@ def test_a_lost_header_comes_from_a_backup_too(home, first, harm):
 
 def test_damage_after_a_repair_or_a_rollback_is_mended_too(home):
     log = log_of(home, ID)
-    run(home, "slim", ID, 5, "--yes")
-    talk(log, "later")
-    for step in ([], [], ["rollback", ID, "--to", 1, "--yes"]):
-        if step:
-            run(home, *step)
+
+    def damage_and_repair(at):
         sound = log.read_bytes()
-        flip_bit(log, 2000)
+        flip_bit(log, at)
         repair(home)
         assert log.read_bytes() == sound
+        return sound
+
+    run(home, "slim", ID, 5, "--yes")
+    talk(log, "later")
+    sound = damage_and_repair(2000)
+    run(home, "rollback", ID, "--yes")  # which puts the damage back
+    assert log.read_bytes() != sound
+    repair(home)
+    assert log.read_bytes() == sound
+    damage_and_repair(3000)
+    assert ask(home, "rollback", ID, "--to", 1, "--yes")["turns_grafted"] == 1
+    damage_and_repair(-20)
+    damage_and_repair(2000)
 
 
 def test_a_backup_that_fails_its_hash_or_is_of_another_history_is_not_used(home):
