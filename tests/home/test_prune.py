@@ -9,9 +9,9 @@ from dshslim.errors import RefusedError
 from dshslim.home.locate import find_session
 from dshslim.home.prune import plan_prune, prune
 from dshslim.session.content import moved_paths
-from tests.rig import rows
+from tests.rig import Dsh, rows
 
-from .support import ask, log_of, refusal, run
+from .support import ask, log_of, prompts, refusal, run
 
 ID = "auto-compacted"
 
@@ -79,6 +79,7 @@ def test_text_that_a_slim_emptied_counts_as_lost(home):
     assert announced == sum(old != new for old, new in zip(before, after, strict=True)) > 0
 
 
+@pytest.mark.dsh
 def test_swap_takes_externalized_text_into_the_home(home, tmp_path):
     log, out, whole = log_of(home, ID), tmp_path / "out.zstd", ask(home, "export", ID)["messages"]
     run(home, "rewrite", log, out, "all", "--externalize", "2k")
@@ -94,6 +95,11 @@ def test_swap_takes_externalized_text_into_the_home(home, tmp_path):
     run(home, "backups", "prune", "--keep", 0, "--yes")
     exported = ask(home, "export", ID)
     assert (exported["messages"], exported["problems"]) == (whole, [])
+    Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
+    with Dsh(home) as dsh:
+        dsh.next_turn(ID, "go on")
+        assert "out.zstd.files" not in str(dsh.model.requests[-1]["messages"])
+    assert prompts(log)[-1] == "go on"
 
 
 def test_externalized_text_is_found_in_a_moved_home_and_missed_aloud(home, tmp_path):

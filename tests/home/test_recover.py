@@ -213,6 +213,9 @@ def test_swap_takes_a_repair_or_its_cut_but_no_change_that_rides_along(home, tmp
     log.write_bytes(damaged)
     run(home, "swap", id, out, "--yes")
     assert log.read_bytes() == out.read_bytes()
+    talk(log, "since")
+    run(home, "rollback", id, "--to", 1, "--yes")
+    assert prompts(log) == [*prompts(mended), "since"]
 
 
 def test_swap_refuses_a_salvage_that_gives_up_what_a_backup_has(home, tmp_path):
