@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 
 from msgspec import Struct
 
 from dshslim.errors import LogError, UsageError
 from dshslim.history.events import MessageReader, TurnStart, turns_dropped
+from dshslim.history.lineage import forebears
 from dshslim.history.message import ROLES, Message
 from dshslim.history.originals import Copies, Originals
 from dshslim.history.sources import Report, Source, find_sources
@@ -84,8 +85,9 @@ class History:
     def _copies_in_the_family(self) -> list[Copies]:
         """A fork inherits the notes of a slim, and the backups of its parent hold the originals."""
         family = [History(self.session)]
-        while parent := family[-1]._parent():
-            family.append(parent)
+        for member in family:
+            known = {history.session.id for history in family}
+            family += [history for history in member._forebears() if history.session.id not in known]
         return [history._all_copies(None) for history in family]
 
     def _all_copies(self, last: int | None) -> Copies:
@@ -113,7 +115,7 @@ class History:
     def _inherited(self, last: int | None) -> Iterator[Message]:
         """A fork of a session that was cut starts without the dropped turns; the parent's backups hold them."""
         missing = min(source.dropped or 0 for source in self._sources)
-        if not missing or (parent := self._parent()) is None:
+        if not missing or (parent := next(self._forebears(), None)) is None:
             return  # `_reach` names the turns that are missing, and the parent
         wanted = missing if last is None else min(missing, last)
         for message in parent._all_copies(wanted):
@@ -125,15 +127,15 @@ class History:
         for problem in parent.problems:
             self._report(f"in the parent session {parent.session.id}, {problem}")
 
-    def _parent(self) -> "History | None":
-        parent_id, home = self.header.parent_session, self.session.home
-        if not (self.header.is_seeded and parent_id and home) or parent_id in self._lineage:
-            return None
-        known = chain((stored.session for stored in list_logs(home)), all_backups(home, pass_over))
-        try:
-            return History(next(session for session in known if session.id == parent_id), self._lineage)
-        except (StopIteration, LogError):
-            return None
+    def _forebears(self) -> Iterator["History"]:
+        """Those that the home still has, the surest first."""
+        home = self.session.home
+        for name in forebears(self._sources[0]):
+            if home and name not in self._lineage:
+                known = chain((stored.session for stored in list_logs(home)), all_backups(home, pass_over))
+                if found := next((session for session in known if session.id == name), None):
+                    with suppress(LogError):
+                        yield History(found, self._lineage)
 
     def _reach(self, turn: int, *, is_held: bool) -> None:
         first, last = self.last_turn + 1, turn - is_held
@@ -146,10 +148,8 @@ class History:
         if self.session.home is None:
             return "this file is not a session's live log, so no backups were read"
         places = f"a backup in {shelf_of(self.session)} is missing, pruned or damaged"
-        parent = self.header.parent_session
-        return (
-            f"{places}, or they belong to the parent session {parent}" if parent and self.header.is_seeded else places
-        )
+        parent = next(forebears(self._sources[0]), None)
+        return f"{places}, or they belong to the parent session {parent}" if parent else places
 
     def _report(self, problem: str) -> None:
         if problem not in self.problems:

@@ -14,7 +14,6 @@ from dshslim.session.index import Index
 OPEN_TAG, CLOSE_TAG = "<compacted-summary>", "</compacted-summary>"
 NOTHING_KEPT = "Earlier turns were removed, and no summary of them was kept."
 RECALL_LEAD = "Earlier turns of this session were moved to an archive by dshslim."
-REQUEST_SOURCES = ("user", "user-question-reply")  # of the user/message events that a person wrote
 
 # How much of a moved text stays in the log, at each end.
 MOVED_END_CHARS = 400

@@ -16,7 +16,7 @@ from tests.check.oracle import Oracle
 class Outcome(StrEnum):
     BOTH_PASS = "DSH resumes, check passes"
     BOTH_REFUSE = "DSH refuses, check fails"
-    NEWER = "DSH refuses an unknown event type, check passes with a warning"
+    NEWER = "DSH refuses what a newer DSH may have written, check passes with a warning"
     EDITED = "DSH refuses an editor's marks in a plain copy, check passes with a warning"
     LOST_FRAMES = "DSH resumes by dropping sound frames, check fails"
     NOT_UTF8 = "DSH resumes with garbled text, check fails"
@@ -61,9 +61,9 @@ def _outcome(passes: bool, faults: str, refusal: str | None) -> Outcome:
             return Outcome.BOTH_REFUSE
         if "[edited]" in faults or "[blank-line]" in faults:
             return Outcome.EDITED
-        return Outcome.NEWER if "[newer-dsh]" in faults and "unknown" in refusal else Outcome.MISSED
+        return Outcome.NEWER if "[newer-" in faults else Outcome.MISSED
     if passes:
-        return Outcome.BOTH_PASS
+        return Outcome.FALSE_ALARM if "[newer-" in faults else Outcome.BOTH_PASS
     if "for a torn tail" in faults and "[damaged-frame]" in faults:
         return Outcome.LOST_FRAMES
     return Outcome.NOT_UTF8 if "[not-utf8]" in faults else Outcome.FALSE_ALARM

@@ -249,13 +249,13 @@ def test_a_record_that_names_a_dropped_turn_goes_with_it(cut):
 def test_references_between_plugin_records_are_mapped(sweep):
     log = Log()
     with log.exchange():
-        request = log.plugin("plugin:translator/request", text="hello")
+        request = log.plugin("plugin:glossary/request", text="hello")
     with log.exchange():
-        log.plugin("plugin:translator/result", requestSeq=request)
+        log.plugin("plugin:glossary/result", requestSeq=request)
     for made in sweep(log).values():
         assert (
-            made.of("plugin:translator/result")[0]["data"]["requestSeq"]
-            == made.of("plugin:translator/request")[0]["seq"]
+            made.of("plugin:glossary/result")[0]["data"]["requestSeq"]
+            == made.of("plugin:glossary/request")[0]["seq"]
         )
         assert made.preview.warnings == []
 

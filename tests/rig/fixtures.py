@@ -10,6 +10,7 @@ FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 HOME = FIXTURES / "home"
 MIXED = FIXTURES / "mixed"
 ODD = FIXTURES / "odd"
+LATER = FIXTURES / "later"
 
 
 def recordings(home: Path = HOME) -> dict[str, Path]:
