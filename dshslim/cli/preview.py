@@ -61,7 +61,10 @@ def _dropped(preview: Preview) -> Iterator[str]:
     yield f"Dropped from the log: {plural(preview.before.turns - preview.after.turns, 'turn')}."
     if len(days) > _MOST_DAYS:
         early, days = days[: 1 - _MOST_DAYS], days[1 - _MOST_DAYS :]
-        sums = (sum(getattr(day, field) for day in early) for field in ("turns", "user_messages", "leaving_context"))
+        sums = (
+            sum(getattr(day, field) for day in early)
+            for field in ("turns", "user_messages", "leaving_context", "chat_messages")
+        )
         days = [DroppedDay(f"{early[0].date} to {early[-1].date}", *sums), *days]
     for day in days:
         seen = (
@@ -69,7 +72,8 @@ def _dropped(preview: Preview) -> Iterator[str]:
             if day.leaving_context
             else "none still in the context"
         )
-        yield f"  {day.date}: {plural(day.turns, 'turn')}, {plural(day.user_messages, 'user message')}, {seen}"
+        chat = f" ({day.chat_messages:,} from chat members)" if day.chat_messages else ""
+        yield f"  {day.date}: {plural(day.turns, 'turn')}, {plural(day.user_messages, 'user message')}{chat}, {seen}"
 
 
 def _context(preview: Preview) -> Iterator[str]:

@@ -13,7 +13,7 @@ from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import usage_in
 from dshslim.session.emptied import Hidden, spare_streams, without_stream
 from dshslim.session.index import Index
-from dshslim.session.positions import remap
+from dshslim.session.positions import remap, span_fields
 from dshslim.session.watermark import UPLOAD_MARKER, move_marker
 
 _MOST_HELD_BYTES = 64 << 20
@@ -122,7 +122,7 @@ def _narrow(index: Index, plan: Plan, row: Row) -> None:
             row.source_event_seqs.append(span[0])
         return
     payload = row.payload()
-    payload |= {"shadowedRange": {"start": span[0], "end": span[-1]}, "shadowedSeqs": span}
+    payload |= span_fields(payload, span)
     if old_span != index.priced[row.seq] or not plan.prices.keys().isdisjoint(old_span):
         payload["shadowedTokenCount"] = span_tokens(index, plan, old_span)
     row.set_payload(payload)

@@ -8,10 +8,10 @@ from msgspec import Struct
 from dshslim.rewrite.meter import price
 from dshslim.rewrite.plan import Plan
 from dshslim.session.clock import day_of
-from dshslim.session.faults import Fault
+from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
-from dshslim.session.sources import PROMPTS
+from dshslim.session.sources import PROMPTS, Voice, voice_of
 from dshslim.session.state import context_window
 
 
@@ -27,6 +27,7 @@ class DroppedDay(Struct, frozen=True):
     turns: int
     user_messages: int
     leaving_context: int  # of those user messages; a compaction had hidden the others already
+    chat_messages: int = 0  # of those user messages, the ones that other people wrote in a chat
 
 
 class CheckpointFacts(Struct, frozen=True):
@@ -112,7 +113,8 @@ def _dropped_days(index: Index, plan: Plan, zone: tzinfo | None) -> list[Dropped
     }
     turns = Counter(day_of(index.times[turn.start], zone) for turn in index.turns[: plan.turns_dropped])
     messages, visible = Counter(asked.values()), Counter(day for seq, day in asked.items() if seq in leaving)
-    return [DroppedDay(day, turns[day], messages[day], visible[day]) for day in sorted({*turns, *messages})]
+    chat = Counter(day for seq, day in asked.items() if voice_of(index.sources[seq]) is Voice.CHAT)
+    return [DroppedDay(day, turns[day], messages[day], visible[day], chat[day]) for day in sorted({*turns, *messages})]
 
 
 def _checkpoint_facts(plan: Plan) -> CheckpointFacts | None:
@@ -125,7 +127,7 @@ def _checkpoint_facts(plan: Plan) -> CheckpointFacts | None:
 
 
 def _is_left_behind(found: Fault, plan: Plan) -> bool:
-    if found.code in ("newer-dsh", "goal-chain"):
+    if found.code in (*NEWER, "goal-chain"):
         return False
     return found.seq is None or (found.is_error and found.seq < plan.seqs.cut)
 
@@ -135,7 +137,7 @@ def _kept_warnings(index: Index, plan: Plan) -> list[str]:
     still = (found for found in index.faults if not _is_left_behind(found, plan))
     firsts: dict[str, str] = {}
     for found in still:
-        if found.code in ("newer-dsh", "goal-chain") or (found.seq or 0) >= plan.seqs.cut:
+        if found.code in (*NEWER, "goal-chain") or (found.seq or 0) >= plan.seqs.cut:
             firsts.setdefault(found.code, f"{found} {found.fix}")
         elif found.code == "null-reason":
             firsts.setdefault("dropped " + found.code, f"{found} That turn is dropped.")

@@ -52,6 +52,12 @@ def remap(row: Row, new_seq: Lookup, unknown: Unknown | None = None) -> None:
             row.set_payload(payload | {"source": payload["source"] | bound})
 
 
+def span_fields(payload: Json, span: list[Any]) -> Json:
+    """The fields with which a summary or prune names `span`. Keys that a newer DSH put in its range stay."""
+    ends = payload["shadowedRange"] if isinstance(payload.get("shadowedRange"), dict) else {}
+    return {"shadowedRange": ends | {"start": span[0], "end": span[-1]}, "shadowedSeqs": span}
+
+
 def pin_title(payload: Json) -> None:
     """DSH lets only a title that the user set stand without citations."""
     if payload.get("source", {}).get("kind") != "user":

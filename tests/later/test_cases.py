@@ -1,6 +1,7 @@
 """The changes that releases after 0.2.1rc2 are known to have made. No such release can judge these logs."""
 
 import json
+import random
 import shutil
 
 import pytest
@@ -32,10 +33,11 @@ def cut(tmp_path):
     return make
 
 
-def installed(home, name):
-    log = log_path(home, rows(CASES[name])[0])
-    log.parent.mkdir(parents=True)
-    return shutil.copyfile(CASES[name], log)
+def installed(home, source):
+    """With a first answer long enough for a slim to gain something."""
+    log = rows(CASES.get(source, source))
+    payloads(log, "assistant/message")[0]["message"]["content"][0]["text"] = random.Random(1).randbytes(9000).hex()
+    return write_log(log_path(home, log[0]), log)
 
 
 def payloads(events, event_type):
@@ -78,8 +80,9 @@ def test_each_is_sound_and_survives_every_cut(name, cut, tmp_path):
 
 @pytest.mark.parametrize("name", CASES)
 def test_slim_talk_and_rollback_give_the_whole_log(name, tmp_path):
-    log, before = installed(tmp_path, name), rows(CASES[name])
-    assert ask(tmp_path, "slim", name, 1, "--digest-tokens", 0, "--yes")["changed"]
+    log = installed(tmp_path, name)
+    before = rows(log)
+    assert ask(tmp_path, "slim", name, 1, "--yes")["changed"]
     talk(log, "after the cut")
     run(tmp_path, "rollback", name, "--yes")
     assert rows(log)[: len(before)] == before
@@ -138,7 +141,7 @@ def test_a_chat_member_is_a_person_but_not_the_user(cut, tmp_path):
     assert "chat member im" in run(tmp_path, "search", "chat-im", "Message 3.", "--role", "user").stdout
     assert run(tmp_path, "export", "chat-im").stdout.count("### Chat member") == 8
     preview = rewrite(CASES["chat-im"], tmp_path / "two.zstd", Options(keep=2))
-    assert sum(day.messages for day in preview.days) == 6
+    assert [(day.user_messages, day.chat_messages) for day in preview.dropped_days] == [(6, 6)]
     again = json.dumps(payloads(cut(tmp_path / "two.zstd", 0), "user/message"))
     assert again.count("] Chat member: Message") == 8
 
@@ -179,8 +182,8 @@ def test_a_repair_maps_through(cards, tmp_path):
 
 
 def test_a_graft_maps_through(cards, tmp_path):
-    log = shutil.copyfile(cards, installed(tmp_path, "action-cards"))
-    ask(tmp_path, "slim", "action-cards", 0, "--digest-tokens", 0, "--yes")
+    log = installed(tmp_path, cards)
+    assert ask(tmp_path, "slim", "action-cards", 0, "--yes")["changed"]
     talk(log, "after the cut")
     append(log, notice(next(event["seq"] for event in rows(log) if event["type"].endswith(DECISION))))
     run(tmp_path, "rollback", "action-cards", "--yes")

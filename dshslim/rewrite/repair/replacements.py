@@ -14,6 +14,7 @@ from dshslim.rewrite.repair.surface import Surface, cited_seqs, named_ends
 from dshslim.rewrite.repair.turns import Turns
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import CLOSE_TAG, OPEN_TAG, text_block, text_of
+from dshslim.session.positions import span_fields
 
 _ENDS_PRUNING = ("turn/start", "step/start", "compaction/summary")
 
@@ -148,7 +149,7 @@ class Replacements:
         listed, look = record.data.get("shadowedSeqs"), draft.lookup(record)
         is_same = isinstance(listed, list) and list(map(look, listed)) == nodes
         ends = tuple(map(look, named_ends(record.data.get("shadowedRange"), "start", "end") or ()))
-        record.set(shadowedRange={"start": nodes[0], "end": nodes[-1]}, shadowedSeqs=nodes)
+        record.set(**span_fields(record.data, nodes))
         if not is_same or type(record.data.get("shadowedTokenCount")) is not int:
             is_same = not record.set(shadowedTokenCount=self._surface.price(nodes)) and is_same
         if record.source != MADE and not (is_same and ends == (nodes[0], nodes[-1])):
