@@ -94,18 +94,17 @@ def test_a_layout_that_cannot_be_read_is_never_damage_and_never_removed(name, tm
     found = codes(log)
     assert found <= {"newer-dsh", "newer-layout"}
     assert repair(log, out, salvage=True).nothing_to_do
+    torn = tmp_path / "torn.zstd"
+    torn.write_bytes(log.read_bytes() + b"\x28\xb5\x2f\xfd")
     if "newer-layout" in found:
         with pytest.raises(RefusedError, match="cannot be cut"):
             rewrite(log, out, Options(keep=1), force=True)
+        with pytest.raises(RefusedError, match="needs a newer DSH"):
+            repair(torn, out, salvage=True, force=True)
     else:
         rewrite(log, out, Options(keep=1), force=True)
-    write_log(log, [header, *with_a_stray_record(events)], 500)
-    try:
-        repair(log, out, salvage=True, force=True)
-    except RefusedError as refusal:
-        assert (refusal.code, "newer-layout" in found) == ("newer-layout", True)
-    else:
-        assert [e["data"] for e in of_type(rows(out), name)] == [e["data"] for e in of_type(events, name)]
+        assert not repair(torn, out, salvage=True, force=True).nothing_to_do
+        assert rows(out)[1:] == events
 
 
 @pytest.fixture(scope="module")

@@ -69,6 +69,10 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
         with open_log(stage, thorough=True) as written:
             if not needs_repair(written):
                 return _report(index, written, size, Notes()), unmoved(len(written))
+    if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
+        raise RefusedError(
+            unread.code, f"a repair might spoil what it cannot read: {unread}", f"Upgrade dshslim. {_RESTORE}"
+        )
     findings = Findings()
     for _ in range(_MOST_ROUNDS):
         notes = Notes()
