@@ -16,7 +16,7 @@ from dshslim.rewrite.inherited import blocking_errors
 from dshslim.rewrite.runs import SeqRuns, as_runs, pairs_of
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
-from dshslim.session.positions import remap
+from dshslim.session.positions import remap, span_fields
 from dshslim.session.scan import open_log
 from dshslim.session.tokens import Sample, Size
 from dshslim.session.watermark import UPLOAD_MARKER, move_marker
@@ -145,8 +145,8 @@ class _Graft:
             self._meter(row, self._metered[seq])
         if seq in live.priced:
             span = self._surface[self._span(live.priced[seq], sweeps=seq + 1 in self._sweeping)]
-            named = {"shadowedRange": {"start": span[0], "end": span[-1]}, "shadowedSeqs": span}
-            row.set_payload(row.payload() | named | {"shadowedTokenCount": self._size(span).estimate})
+            payload = row.payload()
+            row.set_payload(payload | span_fields(payload, span) | {"shadowedTokenCount": self._size(span).estimate})
         elif seq in live.replaced:
             self._replace(row, self._span(live.replaced[seq], sweeps=seq in self._sweeping))
         elif row.surface_op == "append" and not unknown:

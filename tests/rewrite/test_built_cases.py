@@ -254,8 +254,7 @@ def test_references_between_plugin_records_are_mapped(sweep):
         log.plugin("plugin:glossary/result", requestSeq=request)
     for made in sweep(log).values():
         assert (
-            made.of("plugin:glossary/result")[0]["data"]["requestSeq"]
-            == made.of("plugin:glossary/request")[0]["seq"]
+            made.of("plugin:glossary/result")[0]["data"]["requestSeq"] == made.of("plugin:glossary/request")[0]["seq"]
         )
         assert made.preview.warnings == []
 
