@@ -190,7 +190,7 @@ class _Cursor:
         source = self.source
         try:
             with LogFile(source.path) as log:
-                if turns_dropped(log) != source.dropped:
+                if turns_dropped(log) != (None if source.has_lost_start else source.dropped):
                     raise LogError("changed", "it was replaced while the history was being read; run this again")
                 reader = MessageReader(log, source.dropped)
                 yield from reader

@@ -184,3 +184,16 @@ def test_a_fork_of_a_cut_session_finds_the_dropped_turns_in_its_parent(talk: Tal
         shutil.rmtree(folder)
     assert requests(fork) == numbered(4, 4)
     assert "turns 1 to 3 are in no log" in fork.json("export")["problems"][0]
+
+
+def test_turns_keep_their_place_when_damage_takes_the_start_of_a_cut_log(talk: Talk) -> None:
+    chat(talk, 1, 5)
+    talk.slim(1)
+    size = talk.log.stat().st_size
+    chat(talk, 6, 7)
+    data = bytearray(talk.save().read_bytes())
+    data[size - 1] ^= 1
+    talk.log.write_bytes(data)
+    assert requests(talk) == numbered(1, 7)
+    talk.slim("--repair", "--salvage")
+    assert requests(talk) == numbered(1, 7)
