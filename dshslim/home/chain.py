@@ -75,7 +75,8 @@ class Walk:
             runs = chained(self.to_base, swap.seq_runs)
             if not (is_proven or swap.repairs or (old is not None and pairs_agree(runs, self.log, old))):
                 raise self._broken_link(backup)
-            if not swap.seq_runs and old is not None:
+            # Version 1 mapped at most the turns of a repaired log, and not what lay ahead of them.
+            if old is not None and (not swap.seq_runs or (swap.repairs and backup.manifest.first_version == 1)):
                 runs = runs_by_time(self.log, start, old)
             if swap.restores is not None and swap.restores >= self._target.number:
                 self._skip_rollback(swap, swap.restores)
@@ -155,7 +156,7 @@ class Walk:
         with contextlib.ExitStack() as stack:
             stage = stack.enter_context(staged(self._session.log))
             yield stage
-            self.log = stack.enter_context(open_log(stage, thorough=True))
+            self.log = stack.enter_context(open_log(stage))
             self._held.close()
             self._held = stack.pop_all()
 

@@ -3,14 +3,16 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.home.manifest import encode_manifest, read_manifest
 from tests.rig import FIXTURES, rows, write_log
 
-from .support import ask, log_of, prompts, read_json, refusal, run, talk
+from .support import append, ask, log_of, prompts, read_json, refusal, run, talk
 
 
 def stored(version, tmp_path):
@@ -72,6 +74,21 @@ def test_a_chain_may_begin_with_version_1(tmp_path):
     talk(log_of(home, "retries"), "newer")
     run(home, "rollback", "retries", "--to", 1, "--yes")
     assert prompts(log_of(home, "retries"))[-2:] == ["said after the swap", "newer"]
+
+
+def test_a_setting_crosses_a_version_1_repair_that_mapped_only_turns(home):
+    log = log_of(home, "retries")
+    run(home, "slim", "retries", 0, "--yes")
+    append(log, {"type": "sandbox/mode", "data": {"mode": "read-only"}})
+    turn_start = len(rows(log)) - 1
+    talk(log, "newer")
+    log.write_bytes(log.read_bytes() + bytes(64))
+    folder = Path(ask(home, "slim", "retries", "--repair", "--yes")["repair"]["backup_folder"])
+    made = read_manifest(folder)
+    made = replace(made, first_version=1, swap=replace(made.swap, seq_runs=[(turn_start, turn_start, 3)]))
+    (folder / "manifest.json").write_bytes(encode_manifest(made))
+    run(home, "rollback", "retries", "--to", 1, "--yes")
+    assert [row["data"] for row in rows(log) if row["type"] == "sandbox/mode"][-1] == {"mode": "read-only"}
 
 
 def test_a_new_session_with_the_same_id_is_not_grafted_onto_the_old(home):
