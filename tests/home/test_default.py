@@ -12,9 +12,10 @@ from dshslim.check.compare import compare
 from dshslim.session.emptied import EMPTIED_NOTE
 from dshslim.session.scan import open_log
 from tests.rewrite.builder import TOOL, Log, text
-from tests.rig import Dsh, call, install, log_path, mixed_logs, plaintext, recordings, rows, say, think, write_log
+from tests.rig import Dsh, call, install, mixed_logs, plaintext, recordings, rows, say, think
 from tests.rig.model import tokens
 from tests.rig.promises import gauge
+from tests.watch.support import action, place
 
 from .support import ask, log_of, run, talk
 
@@ -64,20 +65,11 @@ def runaway(steps=12):
     return log
 
 
-def placed(log, home):
-    return write_log(_made_room(log_path(home, log.header)), [log.header, *log.events])
-
-
-def _made_room(path):
-    path.parent.mkdir(parents=True)
-    return path
-
-
 def slimmed(log, tmp_path):
     """The original and the log after a default slim."""
     source = log.write(tmp_path / "original.jsonl.zstd") if isinstance(log, Log) else log
     live = install(tmp_path / "slimmed", source)
-    assert api.slim(live).verification.ok
+    assert api.slim(live, home=tmp_path / "slimmed").verification.ok
     return source, live
 
 
@@ -177,27 +169,27 @@ def test_recorded_sessions_send_the_same_request(tmp_path, judge, source):
 
 
 def test_the_preview_tells_the_loss_and_a_second_or_trivial_slim_is_declined(tmp_path):
-    live = placed(runaway(), tmp_path)
+    live = place(tmp_path, runaway())
     shown = run(tmp_path, "slim", "built", "--yes").stdout
     assert "The model's view does not change." in shown
     assert "tokens a second" in shown
     assert "The chat view shows a note" in shown
     assert "Nothing to gain" in run(tmp_path, "slim", "built", "--yes").stdout
     talk(live, "one more")
-    assert api.slim(live) is None
+    assert api.slim("built", home=tmp_path) is None
     assert len(ask(tmp_path, "backups")["backups"]) == 1
 
 
 @pytest.mark.parametrize("words", [["visible"], ["all"], [5], ["--max-tokens", "90k"]])
 def test_a_keep_or_a_limit_leaves_kept_turns_untouched(tmp_path, words):
-    live = placed(runaway(), tmp_path)
+    live = place(tmp_path, runaway())
     before = plaintext(live)
     run(tmp_path, "slim", "built", *words, "--yes")
     assert plaintext(live) == before
 
 
 def test_the_advice_of_analyze_is_the_default_and_gives_the_size_that_it_names(tmp_path):
-    live = placed(never_compacted(), tmp_path)
+    live = place(tmp_path, never_compacted())
     advice = ask(tmp_path, "analyze", "built")["advice"]
     assert advice["command"] == "dshslim slim built"
     run(tmp_path, "slim", "built", "--yes")
@@ -214,7 +206,7 @@ def test_the_check_refuses_a_note_in_place_of_what_the_model_sees(tmp_path):
 
 
 def test_search_export_and_rollback_give_the_originals(tmp_path):
-    live = placed(runaway(), tmp_path)
+    live = place(tmp_path, runaway())
     original, history = live.read_bytes(), exported(tmp_path, "built")
     run(tmp_path, "slim", "built", "--yes")
     assert exported(tmp_path, "built") == history
@@ -224,7 +216,7 @@ def test_search_export_and_rollback_give_the_originals(tmp_path):
 
 
 def test_an_emptied_copy_in_an_older_log_does_not_win(tmp_path):
-    live = placed(runaway(), tmp_path)
+    live = place(tmp_path, runaway())
     original, history = live.read_bytes(), exported(tmp_path, "built")
     first = Path(ask(tmp_path, "slim", "built", "--yes")["backup_folder"])
     run(tmp_path, "backup", "built")
@@ -234,7 +226,7 @@ def test_an_emptied_copy_in_an_older_log_does_not_win(tmp_path):
 
 
 def test_originals_that_went_with_their_backup_are_reported(tmp_path):
-    placed(runaway(), tmp_path)
+    place(tmp_path, runaway())
     shutil.rmtree(ask(tmp_path, "slim", "built", "--yes")["backup_folder"])
     (problem,) = exported(tmp_path, "built")[1]
     assert "emptied tool output or reasoning in turn 1 (messages: 22)" in problem
@@ -275,3 +267,15 @@ def test_a_fork_from_before_the_compaction_talks_and_a_graft_restores_everything
         assert ask(home, "rollback", "parent", "--yes")["turns_grafted"] == 1
         assert live.read_bytes().startswith(original)
         assert dsh.load(live)["messages"] == seen
+
+
+@pytest.mark.parametrize("strategy", ["gentle", "moderate", "aggressive", "task-boundary"])
+def test_every_strategy_of_watch_starts_from_the_default(tmp_path, strategy):
+    log = runaway()
+    for _ in range(2):
+        with log.turn(), log.step():
+            streamed(log, noise(log.turns))
+    live = place(tmp_path, log)
+    action(tmp_path, strategy, "--warn", "10k", "--critical", "60k")
+    assert EMPTIED_NOTE.encode() in plaintext(live)
+    assert payloads(live, "assistant/message")[-2]["stream"] == []
