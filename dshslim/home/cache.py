@@ -62,7 +62,10 @@ def _legacy_records(root: Path) -> Json:
 
 def evict(session: Session) -> list[Path]:
     """Returns the files that had to change. Deleting the record would untitle the session and revive legacy ones."""
-    return [path for root in Cache(session.require_home()).roots for path in _evict_from(root, session)]
+    roots = find_roots(session.require_home())
+    if unknown := roots.unknown.get("storages"):
+        raise unknown
+    return [path for root in roots.storages for path in _evict_from(root, session)]
 
 
 def _evict_from(root: Path, session: Session) -> list[Path]:

@@ -24,7 +24,7 @@ from dshslim.home.lease import lease
 from dshslim.home.locate import Session, live_log, require_changeable
 from dshslim.home.manifest import Swap
 from dshslim.home.promise import promise_of
-from dshslim.home.room import can_link, has_room, is_full, is_same_file, no_room
+from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest_folder, no_room
 from dshslim.home.store import ABANDONED_SECONDS, Draft, discard_links_to_log, drafted
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, staged, sync_folder
@@ -63,7 +63,7 @@ def staged_log(session: Session, size: Callable[[], int] | None = None) -> Itera
 
 def _no_room(session: Session, new: int) -> RefusedError:
     folder, old = session.log.parent, session.log.stat()
-    shelf = next(level for level in shelf_of(session).parents if level.exists())
+    shelf = nearest_folder(shelf_of(session))
     if shelf.stat().st_dev != old.st_dev:
         if has_room(folder, new):
             return no_room(shelf, "the backup", old.st_size)

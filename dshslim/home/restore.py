@@ -11,6 +11,7 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import read_manifest
 from dshslim.home.newer import in_words, missing_from, substantial, turns_since_start
 from dshslim.home.recover import write_salvaged
+from dshslim.home.room import is_same_file, link_if_tight
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.header import is_compressed
 from dshslim.rewrite.graft import cannot_graft
@@ -55,8 +56,11 @@ def _copy(session: Session, log: Path, stage: Path) -> None:
     """In the session's encoding, which may have changed since the backup was made."""
     with log.open("rb") as file:
         is_alike = log.suffix == session.log.suffix or is_compressed(log, file.read(64)) == session.compressed
+    stage.unlink()  # never write through a link
     if is_alike:
-        copy_verified(log, stage)
+        may_link = session.log.exists() and not is_same_file(log, session.log)
+        if not (may_link and link_if_tight(log, stage)):
+            copy_verified(log, stage)
         return
     with open_log(log) as index:
         if errors := blocking_errors(index):

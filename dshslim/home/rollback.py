@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,7 +18,9 @@ from dshslim.home.lease import await_release, lease
 from dshslim.home.ledger import judged_backups, latest_swap, next_undo
 from dshslim.home.locate import Session, list_logs, live_log
 from dshslim.home.manifest import Swap, read_manifest
+from dshslim.home.owner import owner_of
 from dshslim.home.restore import Staging, choose_backup
+from dshslim.home.room import can_link, is_same_file
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
 from dshslim.rewrite.inherited import blocking_errors
@@ -51,7 +54,7 @@ class PreparedRollback(Struct, frozen=True):
         session = self.session
         if self.seen:
             return install(session, self.stage, self.seen, self.record, reason="rollback", wait=wait, on_step=on_step)
-        owner = session.require_home().stat()
+        owner = owner_of(session)
         with explained(f"restore {session.id}"):
             make_private_folder(session.log.parent, owner=owner)
             hand_over(self.stage, owner)
@@ -95,7 +98,8 @@ def prepare_rollback(
             seen = stat_of(session.log)
             backups = _telling_backups(session) if to is None else judged_backups(session, pass_over)
             backup = choose_backup(session, backups, next_undo(backups) if to is None else to)
-            stage = stack.enter_context(staged_log(session) if seen else staged(backup.folder))
+            size = partial(_room_needed, session, backups, backup)
+            stage = stack.enter_context(staged_log(session, size) if seen else staged(backup.folder))
             with open_if_readable(session.log, progress) if seen else contextlib.nullcontext() as live:
                 staging = Staging(session, backups, backup, live, stage)
                 staging.write(discard_newer=discard_newer or not seen, is_chosen=to is not None)
@@ -103,6 +107,13 @@ def prepare_rollback(
             if to is not None and seen and has_digest(session.log, record.installed):
                 raise _nothing_to_undo(to, preview)
         yield PreparedRollback(session, preview, stage, seen, record)
+
+
+def _room_needed(session: Session, backups: list[Backup], target: Backup) -> int:
+    """A graft is written beside the one before it, and then copied unless it can be linked."""
+    later = [backup for backup in backups if backup.number > target.number and backup.manifest.swap]
+    size = session.log.stat().st_size + sum(backup.digest.bytes for backup in (target, *later))
+    return size * (2 if later or not can_link(target.log, session.log.parent) else 1)
 
 
 def _telling_backups(session: Session) -> list[Backup]:
@@ -133,6 +144,8 @@ def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path)
             record, after = replace(describe(new, None), seq_runs=staging.to_live), figures(new)
         if new is None or blocking_errors(new):
             warnings.append("the backup is of a damaged log, and is put back as it was")
+    if is_same_file(stage, backup.log):
+        warnings.append(f"there is no room for a copy, so backup {backup.number} itself becomes the live log again")
     manifest = backup.manifest
     record = replace(
         record,

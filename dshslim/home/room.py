@@ -26,6 +26,7 @@ def is_full(error: BaseException | None) -> bool:
 
 
 def no_room(folder: Path, what: str, size: int) -> RefusedError:
+    folder = nearest_folder(folder)
     needed, free = size + _SPARE, _free(folder)
     message = f"no space left for {what}: it needs up to {_megabytes(needed)} in {folder}"
     if free >= needed:
@@ -47,14 +48,13 @@ def can_link(file: Path, folder: Path, *, ours: int = 0) -> bool:
 
 
 def link_if_tight(source: Path, stage: Path) -> bool:
-    """Make the staged file another name of `source`, if there is no room for a copy."""
+    """Create `stage` as another name of `source`, if there is no room for a copy."""
     folder = stage.parent
     if has_room(folder, source.stat().st_size):
         return False
     left_by_a_crash = sum(is_same_file(source, other) for other in folder.glob(".dshslim-*.tmp"))
     if not can_link(source, folder, ours=left_by_a_crash):
         return False
-    stage.unlink()
     link_synced(source, stage)
     return True
 
@@ -63,6 +63,11 @@ def link_synced(file: Path, target: Path) -> None:
     os.link(file, target)
     with target.open("r+b" if sys.platform == "win32" else "rb") as linked:
         os.fsync(linked.fileno())
+
+
+def nearest_folder(folder: Path) -> Path:
+    """On a full disk, `folder` itself may not have been made."""
+    return next(level for level in (folder, *folder.parents) if level.exists())
 
 
 def is_same_file(one: Path, other: Path) -> bool:

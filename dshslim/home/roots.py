@@ -118,9 +118,7 @@ def _folder(home: Path, kind: str, entry: _Entry) -> Path:
 
 def _read_patches(file: Path, hint: str) -> object:
     try:
-        content = file.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+        content = file.read_bytes() if file.is_file() else b""
     except OSError as error:
         raise RefusedError("unknown-root", f"cannot read {file}: {error.strerror}", hint) from error
     if not re.search(rb"session-persistence|storage-json|sessions", content):  # spares most runs the import
@@ -141,13 +139,13 @@ def _read_patches(file: Path, hint: str) -> object:
 def _named_roots(home: Path) -> dict[str, Path]:
     path = named_roots_path(home)
     hint = "Save it as UTF-8, with lines such as sessions = 'D:\\dsh\\sessions' and storages = '/disk/storages'."
+    if not os.path.isfile(path):
+        if os.path.isfile(misnamed := f"{path}.txt"):  # as Notepad saves it
+            raise RefusedError("bad-roots", f"{misnamed} ends in .txt", f"Rename it to {path.name}.")
+        return {}
     try:
         named = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError):
-        if (misnamed := path.with_name(f"{path.name}.txt")).exists():  # as Notepad saves it
-            raise RefusedError("bad-roots", f"{misnamed} ends in .txt", f"Rename it to {path.name}.") from None
-        return {}
-    except ValueError as error:
+    except (OSError, ValueError) as error:
         raise RefusedError("bad-roots", f"cannot read {path}: {error}", hint) from None
     if (version := named.pop("version", VERSION)) != VERSION:
         what = f"{path} has version {version}; this dshslim reads version {VERSION}"

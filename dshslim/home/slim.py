@@ -107,8 +107,8 @@ class Slim:
 
     def apply(self, *, reason: str = "slim", wait: bool = False, dsh: list[str] | None = None) -> Slimmed:
         """`reason` goes into the backup's manifest. `dsh`, from `find_dsh`, must resume the new log first."""
-        session, on_step = self.session, self._on_step
-        with explained(f"slim {session.id}"), staged_log(session) as stage, drafted(session) as draft:
+        session, on_step, size = self.session, self._on_step, self.preview.after.bytes
+        with explained(f"slim {session.id}"), staged_log(session, lambda: size) as stage, drafted(session) as draft:
             with ThreadPoolExecutor(1) as thread:  # copying and hashing leave the interpreter to the rewrite
                 on_step("backup")
                 copying = thread.submit(draft.copy_log)

@@ -1,6 +1,7 @@
 """Make a backup. It is built in a folder of another name, and appears only whole, synced and read back."""
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -52,7 +53,7 @@ class Draft:
                     raise
                 (self._folder / log.name).unlink(missing_ok=True)
             if not (will_be_replaced and self._link_instead()):
-                raise no_room(shelf, "the backup and the new log" if will_be_replaced else "the backup", size)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), shelf)
 
     def _link_instead(self) -> bool:
         log = self._session.log
@@ -141,9 +142,14 @@ def _links_to_log(session: Session) -> list[Path]:
 def back_up(session: Session, reason: str = "backup") -> Backup:
     """Needs no lease: DSH only appends, so a copy of a session in use is the log as of some moment."""
     with explained(f"back up {session.id}"):
-        with contextlib.suppress(FileNotFoundError):  # a swap that ends meanwhile clears every draft away
+        try:
+            with contextlib.suppress(FileNotFoundError):  # a swap that ends meanwhile clears every draft away
+                return _back_up(session, reason)
             return _back_up(session, reason)
-        return _back_up(session, reason)
+        except OSError as error:
+            if not is_full(error):
+                raise
+            raise no_room(shelf_of(session), "the backup", session.log.stat().st_size) from None
 
 
 def _back_up(session: Session, reason: str) -> Backup:

@@ -59,8 +59,7 @@ def verify(session: Session, *, progress: Progress | None = None) -> Verificatio
 
 def evict(session: Session, *, wait: bool = False) -> list[Path]:
     """Reset the cache, and return the files that changed. A DSH that had the session open would write it again."""
-    if unknown := find_roots(session.require_home()).unknown.get("storages"):
-        raise unknown
+    session.require_home()
     with explained(f"evict the cache of {session.id}"), lease(session, wait=wait):
         return cache.evict(session)
 

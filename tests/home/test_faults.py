@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from dshslim.errors import DshslimError
-from dshslim.home.backups import list_backups
+from dshslim.home import room
+from dshslim.home.backups import list_backups, shelf_of
+from dshslim.home.files import has_digest
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, find_session
@@ -37,7 +39,7 @@ class Disk:
     def __init__(self, patch: pytest.MonkeyPatch, before: Callable[[str], None], after: Callable[[str], None]) -> None:
         self.calls: list[tuple[str, object]] = []
         self._before, self._after, self._open = before, after, io.open
-        for name in ("open", "mkdir", "rename", "replace", "unlink", "utime"):
+        for name in ("open", "mkdir", "rename", "replace", "unlink", "utime", "link"):
             patch.setattr(os, name, self._watched(name, getattr(os, name)))
         patch.setattr(os, "fsync", self._watched("fsync", lambda descriptor: None))
         patch.setattr(io, "open", self._watched("open", self._open_file))
@@ -48,7 +50,7 @@ class Disk:
             result = operation(*arguments, **options)
             if name in ("fsync", "rename", "replace"):
                 self.calls.append((name, os.fstat(arguments[0]).st_ino if name == "fsync" else Path(arguments[1])))
-            if name in ("rename", "replace"):
+            if name in ("rename", "replace", "link"):
                 self._after(name)
             return result
 
@@ -204,6 +206,35 @@ def test_everything_is_on_the_disk_before_the_next_thing_depends_on_it(operation
         *sync(session.log.parent),
         ("replace", backup.folder / "manifest.json"),
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("operation", [swap])
+@pytest.mark.parametrize("undoes", [False, True])
+def test_on_a_tight_disk_no_fault_leaves_a_backup_that_dsh_appends_to(operation, fresh, undoes, monkeypatch):
+    fault = "interrupt" if sys.platform == "win32" else "kill"  # a kill needs fork, and leaves the most behind
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr(room, "_free", lambda folder: 0)
+    outcomes = set()
+    for nth in itertools.count(1):
+        session = fresh()
+        whole = session.log.read_bytes()
+        if undoes:
+            swap(session)
+        fired, _ = attempt(rollback if undoes else swap, session, fault, nth)
+        if not fired:
+            break
+        is_whole = session.log.read_bytes() == whole
+        outcomes.add(is_whole)
+        talk(session.log, "newer")
+        assert is_whole or list_backups(session)[0].log.read_bytes() == whole
+        assert all(has_digest(backup.log, backup.digest) for backup in list_backups(session))
+        talked = session.log.read_bytes()
+        slim(session)
+        assert list_backups(session)[-1].log.read_bytes() == talked
+        logs = shelf_of(session).glob(f"*/{session.log.name}")
+        assert sorted(logs) == [backup.log for backup in list_backups(session) if has_digest(backup.log, backup.digest)]
+    assert outcomes == {False, True}
 
 
 @pytest.mark.parametrize("operation", [swap])
