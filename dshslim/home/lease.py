@@ -83,7 +83,9 @@ def semaphore_names(session: Session) -> list[str]:
 
 
 def _refuse_if_blind(session: Session) -> None:
-    if not session.not_in_use and (why := _blind_spot(session)):
+    with explained(f"tell whether {session.id} is in use"):
+        why = None if session.not_in_use else _blind_spot(session)
+    if why:
         hint = "Make sure that no DSH has it open, for example by quitting DSH there. Then add --not-in-use."
         raise InUseError("maybe-in-use", f"cannot tell whether the session {session.id} is in use: {why}", hint)
 
