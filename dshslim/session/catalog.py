@@ -220,12 +220,12 @@ TABLE = (
 
 # Types of later releases and of plugins. The index holds them as unknown events, and these rows replace its guesses.
 LATER = (
-    _state("team/mode", Carry.LAST, "team mode"),
-    _state("workspace-root/change", Carry.LAST, "workspace root"),
-    _state("action-cards/decision", Carry.UNREPORTED, "card decisions"),
-    _state("plugin:action-cards/decision", Carry.UNREPORTED, "card decisions"),
+    EventType("team/mode", carry=Carry.LAST),
+    EventType("workspace-root/change", carry=Carry.LAST),
+    EventType("action-cards/decision", carry=Carry.UNREPORTED),
+    EventType("plugin:action-cards/decision", carry=Carry.UNREPORTED),
     EventType("plugin:timeline/request", seq_fields=_seqs(WhenGone.LEAVE, "contextSeq")),
-    _state("plugin:timeline/report", Carry.ALL, "timeline", seq_fields=_seqs(WhenGone.LEAVE, "report.contextSeq")),
+    EventType("plugin:timeline/report", carry=Carry.ALL, seq_fields=_seqs(WhenGone.LEAVE, "report.contextSeq")),
     EventType("plugin:translator/request"),
     EventType("plugin:translator/result", seq_fields=_seqs(WhenGone.DROP, "requestSeq")),
 )
@@ -238,5 +238,5 @@ MISSING = UNKNOWN + 1  # the place of an event that a damaged log lacks
 
 
 def label_of(event_type: str) -> str:
-    row = BY_NAME.get(event_type) or LATER_BY_NAME.get(event_type)
+    row = BY_NAME.get(event_type)
     return row.label or event_type if row else event_type
