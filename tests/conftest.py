@@ -22,7 +22,7 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--walks", type=int, default=2, help="how many seeds tests/test_walk.py runs")
+    parser.addoption("--walks", type=int, default=3, help="how many seeds tests/test_walk.py runs")
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
