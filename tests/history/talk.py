@@ -34,6 +34,7 @@ class Talk:
         header = {"type": "session", "version": 4, "id": id, "createdAt": START, "cwd": "/project"}
         self.home, self.id, self._gap, self._time = home, id, gap, START
         self.log = write_log(log_path(home, header), [header | {"isSeeded": False, "delegationDepth": 0}])
+        (home / "profiles").mkdir(exist_ok=True)  # DSH makes it in every home
         self._pending: list[Json] = []
         self._seq = self._turn = 0
 
