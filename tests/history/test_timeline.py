@@ -37,6 +37,7 @@ def test_dsh_takes_the_generated_turns(talk: Talk, dsh: Dsh) -> None:
 @pytest.mark.parametrize("name", LOGS)
 def test_cuts_and_a_rollback_leave_a_recording_s_history_as_it_was(tmp_path: Path, name: str) -> None:
     folder = install(tmp_path, LOGS[name]).parent
+    (tmp_path / "profiles").mkdir()  # DSH makes it in every home
     before = exported(folder)
     appended = [row for row in rows(LOGS[name]) if row.get("surfaceOp") == "append"]
     spoken = [row["data"].get("message", row["data"]) for row in appended if row["type"] != "system/message"]
