@@ -22,7 +22,7 @@ def before_late_markers(live: Index, other: Index) -> Index:
     while end and is_marker(live.type_of(end - 1)) and (live.times[end - 1], live.kinds[end - 1]) not in known:
         end -= 1
     view = copy.copy(live)
-    view.kinds = live.kinds[:end]  # which gives an index its length; no fold holds a marker
+    view.kinds = live.kinds[:end]  # which gives an index its length; only the watermark still counts those markers
     return view
 
 
