@@ -17,7 +17,7 @@ SLIM = ("slim", "never-compacted", 2, "--summarize")
 @pytest.mark.skipif(sys.platform == "win32" and not find_spec("anthropic"), reason="the client does not run under Wine")
 def test_nothing_is_sent_until_the_slim_is_certain(home, server, monkeypatch):  # noqa: F811
     log, asked = log_of(home, "never-compacted"), []
-    assert "Nothing to gain" in run(home, "slim", "never-compacted", "--summarize", "--yes").stdout
+    assert "Nothing to gain" in run(home, "slim", "never-compacted", "visible", "--summarize", "--yes").stdout
     assert "Dropped from the log" in run(home, *SLIM, code=1).stdout
     with other_process_leasing(log):
         assert refusal(home, *SLIM, "--yes", code=3) == "in-use"
