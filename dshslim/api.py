@@ -12,8 +12,8 @@ from dshslim.errors import DshslimError, InUseError, LimitError, LogError, Refus
 from dshslim.history.recall import recall_hint
 from dshslim.home.backups import find_backed_up
 from dshslim.home.locate import find_session
-from dshslim.home.rollback import RollbackPreview, prepare_rollback
-from dshslim.home.slim import Slimmed, prepare_slim
+from dshslim.ops.rollback import RollbackPreview, prepare_rollback
+from dshslim.ops.slim import Slimmed, prepare_slim
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_size
 from dshslim.rewrite.execute import rewrite

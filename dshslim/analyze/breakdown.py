@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from dshslim.analyze.advice import Advice, Subject, advise
 from dshslim.analyze.cuts import Cuts
-from dshslim.analyze.gist import EventFacts, event_facts
+from dshslim.analyze.event_summary import EventFacts, event_facts
 from dshslim.session.catalog import KIND, MISSING
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index

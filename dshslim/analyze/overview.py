@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dshslim.analyze.breakdown import count_events
-from dshslim.analyze.gist import gist, turn_number
+from dshslim.analyze.event_summary import summary_of, turn_number
 from dshslim.log import layout
 from dshslim.log.header import VERSION, Header
 from dshslim.log.jsontext import dig
@@ -116,7 +116,7 @@ def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
         status=_status(index, bracket),
         messages_hidden=len(hidden),
         tokens_hidden=index.rates.tokens(size),
-        error=gist(index, bracket.end) if bracket.failed and bracket.end is not None else None,
+        error=summary_of(index, bracket.end) if bracket.failed and bracket.end is not None else None,
     )
 
 

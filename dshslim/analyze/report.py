@@ -25,7 +25,7 @@ _FEWEST_STOPS, _MOST_STOPS = 10, 60
 _PLANNED_EVENTS = 800_000  # a plan takes time in step with the log, so a longer log gets fewer stops
 
 
-class Stop(Struct, frozen=True):
+class SliderStop(Struct, frozen=True):
     """One position of the slider. `days` holds the fates of each day's turns, unless the cut is refused."""
 
     cut: Cut
@@ -42,7 +42,7 @@ class Report(Struct, frozen=True):
     days: list[Day]
     heaviest: list[TurnFacts]
     advice: Advice
-    stops: list[Stop]
+    stops: list[SliderStop]
     dates: dict[int, str]  # for every time above
 
 
@@ -51,7 +51,7 @@ def report(index: Index, subject: Subject, zone: tzinfo | None = None) -> Report
     advice, (causes, _) = advise(cuts, subject), bytes_by_cause(index)
     advised = {advice.cut.turns_kept} if advice.cut and advice.cut.keep != "visible" else set()
     stops = [
-        Stop(
+        SliderStop(
             cut,
             subject.cut_command(cut.keep) if cut.after else subject.check_command(),
             [cut.after.fates.of(positions) for _, positions in days] if cut.after else [],
@@ -59,7 +59,9 @@ def report(index: Index, subject: Subject, zone: tzinfo | None = None) -> Report
         for cut in cuts.spread(_keep_values(index) | advised)
     ]
     if advice.cut and advice.command and not advised:  # the default slim, which drops the turns that `visible` does
-        stops = [Stop(advice.cut, advice.command, stop.days) if stop.cut.keep == "visible" else stop for stop in stops]
+        stops = [
+            SliderStop(advice.cut, advice.command, stop.days) if stop.cut.keep == "visible" else stop for stop in stops
+        ]
     heaviest = with_first_words(index, heapq.nlargest(_HEAVIEST, turn_facts(index), key=lambda turn: turn.bytes))
     context = _thinned(context_curve(index))
     first, last = (context[0][0], context[-1][0]) if context else (0, -1)

@@ -5,7 +5,7 @@ import bisect
 from msgspec import Struct
 
 from dshslim.analyze.cuts import Cut, Cuts
-from dshslim.analyze.gist import gist, turn_number
+from dshslim.analyze.event_summary import summary_of, turn_number
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
@@ -80,7 +80,7 @@ def state_events(index: Index, keep: Keep, *, routine: bool = False) -> StateEve
             time=index.times[seq],
             turn=turn_number(index, seq),
             type=index.type_of(seq),
-            value=gist(index, seq),
+            value=summary_of(index, seq),
             in_force=seq in forceful,
             rescued=seq in rescued,
         )

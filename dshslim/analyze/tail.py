@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from dshslim.analyze.gist import EventFacts, event_facts
+from dshslim.analyze.event_summary import EventFacts, event_facts
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index

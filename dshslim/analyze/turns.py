@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.analyze.cuts import Cut, Cuts
-from dshslim.analyze.gist import gist
+from dshslim.analyze.event_summary import summary_of
 from dshslim.rewrite.options import Keep
 from dshslim.session.catalog import MISSING, TABLE
 from dshslim.session.faults import Fault
@@ -95,11 +95,11 @@ def tokens_added(index: Index, seqs: Sequence[int]) -> int:
 def _first_words(index: Index, turn: TurnFacts) -> str:
     messages = list(index.seqs_of("user/message", turn.seq, next(index.seqs_of("turn/start", turn.seq + 1), None)))
     if asked := [seq for seq in messages if index.sources.get(seq) == "user"]:
-        return gist(index, asked[0])
+        return summary_of(index, asked[0])
     if said := [seq for seq in messages if voice_of(index.sources.get(seq)) is Voice.CHAT]:
-        return f"({Voice.CHAT}) {gist(index, said[0])}"
+        return f"({Voice.CHAT}) {summary_of(index, said[0])}"
     others = [seq for seq in messages if seq not in index.replaced]
-    return f"({index.sources.get(others[0], 'unreadable')}) {gist(index, others[0])}" if others else ""
+    return f"({index.sources.get(others[0], 'unreadable')}) {summary_of(index, others[0])}" if others else ""
 
 
 def _totals(turns: list[TurnFacts]) -> Totals:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dshslim.check.follow_ons import split_follow_ons
+from dshslim.check.root_causes import split_by_cause
 from dshslim.check.torn import as_dsh_reads
 from dshslim.session.faults import EDITOR_MARKS, Fault, Weight
 from dshslim.session.index import Index
@@ -26,7 +26,7 @@ def codec_check(index: Index) -> CodecReport:
     """
     index = as_dsh_reads(index)
     log = index.log
-    faults, follow_ons = split_follow_ons(index)
+    faults, follow_ons = split_by_cause(index)
     if not log.compressed:
         faults = [replace(found, weight=Weight.WARNING) if found.code in EDITOR_MARKS else found for found in faults]
     ok = not any(found.is_error for found in (*faults, *follow_ons))

@@ -15,7 +15,7 @@ from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
 
 if TYPE_CHECKING:
-    from dshslim.home.trial import Trial
+    from dshslim.home.dsh_resume import ResumeResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -39,7 +39,7 @@ def dsh_options(command: Command) -> Command:
 def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
     if not with_dsh and not executable:
         return None
-    from dshslim.home.trial import find_dsh
+    from dshslim.home.dsh_resume import find_dsh
 
     return find_dsh(executable)
 
@@ -75,8 +75,8 @@ def check(file: Path, against: Path | None, with_dsh: bool, dsh: str | None, sho
     sys.exit(not ok)
 
 
-def _try(file: Path, command: list[str]) -> "Trial":
-    from dshslim.home.trial import try_with_dsh
+def _try(file: Path, command: list[str]) -> "ResumeResult":
+    from dshslim.home.dsh_resume import try_with_dsh
 
     return try_with_dsh(file, command)
 

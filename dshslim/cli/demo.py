@@ -8,9 +8,9 @@ from dshslim.cli.preview import show_preview
 from dshslim.cli.surgery import show_verification
 from dshslim.cli.values import KEEP, PATH
 from dshslim.errors import RefusedError
-from dshslim.home.files import digest_of
-from dshslim.home.rollback import prepare_rollback
-from dshslim.home.slim import prepare_slim
+from dshslim.home.files import hash_of
+from dshslim.ops.rollback import prepare_rollback
+from dshslim.ops.slim import prepare_slim
 from dshslim.rewrite.options import Keep, Options
 from dshslim.sample import install_sample
 from dshslim.shell import join
@@ -30,12 +30,12 @@ def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="dshslim-demo-") as scratch:
         home = (keep_home or Path(scratch)).absolute()
         session = install_sample(home)
-        original = digest_of(session.log)
+        original = hash_of(session.log)
         with prepare_slim(session, Options(keep=keep)) as job:
             result = job.apply(reason="demo")
         with prepare_rollback(session) as undo:
             undo.apply()
-        is_restored = digest_of(session.log) == original
+        is_restored = hash_of(session.log) == original
     if as_json:
         emit_json({"preview": result.preview, "verification": result.verification, "restored": is_restored})
     else:

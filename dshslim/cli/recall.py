@@ -19,7 +19,7 @@ from dshslim.history import export as formats
 from dshslim.history.destination import encoded, write_export
 from dshslim.history.matching import Patterns, Words
 from dshslim.history.message import ROLES, Message, speaker
-from dshslim.history.search import DEFAULT_LIMIT, Findings
+from dshslim.history.search import DEFAULT_LIMIT, SearchResult
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
 from dshslim.session.clock import format_time
@@ -109,7 +109,7 @@ def search(
     say(" ".join(_closing(found)))
 
 
-def _closing(found: Findings) -> Iterator[str]:
+def _closing(found: SearchResult) -> Iterator[str]:
     if not found.total:
         yield "No match. Try fewer or shorter words."
     elif len(found.hits) < found.total:

@@ -7,8 +7,8 @@ import msgspec
 from dshslim.cli.output import byte_size, emit_json, json_option, plural, say, show_reading, warn
 from dshslim.cli.session_argument import warn_if_left_behind
 from dshslim.cli.values import PATH, zone_option
-from dshslim.rewrite.repair import execute
-from dshslim.rewrite.repair.report import Change, Loss, RepairReport
+from dshslim.repair import execute
+from dshslim.repair.report import Change, Loss, RepairReport
 from dshslim.session.clock import format_time
 
 _MOST_PLACES = 6

@@ -20,7 +20,7 @@ from dshslim.errors import DshslimError, UsageError
 from dshslim.history.recall import recall_hint
 from dshslim.home.lease import in_use
 from dshslim.home.locate import Session
-from dshslim.home.slim import Slim, Swapped, prepare_slim, with_defaults
+from dshslim.ops.slim import Slim, Swapped, prepare_slim, with_defaults
 from dshslim.rewrite.options import Keep, Options
 from dshslim.rewrite.plan import Plan
 
@@ -102,7 +102,7 @@ class _Run(msgspec.Struct):
 
     def repair(self, salvage: bool) -> dict[str, Any]:
         from dshslim.cli.repair import show_repair, show_repair_warnings
-        from dshslim.home.mend import prepare_repair
+        from dshslim.ops.repair import prepare_repair
 
         with prepare_repair(
             self.session,
@@ -178,7 +178,7 @@ class _Run(msgspec.Struct):
 
 def _with_room_for_summary(job: Slim) -> Plan | None:
     """None if there is nothing to summarize."""
-    from dshslim.rewrite.summarize.job import plan_summary
+    from dshslim.summarize.job import plan_summary
 
     summary = plan_summary(job.index, job.plan, compress=job.session.compressed)
     if summary:

@@ -40,9 +40,9 @@ def summarized(index: Index, plan: Plan, given: dict[str, Any], *, yes: bool, dr
     """
     if not given["summarize"]:
         return plan
-    from dshslim.rewrite.summarize.client import Client
-    from dshslim.rewrite.summarize.endpoint import KEY_VARIABLE, find_endpoint, read_key
-    from dshslim.rewrite.summarize.job import plan_summary, run_summary
+    from dshslim.summarize.client import Client
+    from dshslim.summarize.endpoint import KEY_VARIABLE, find_endpoint, read_key
+    from dshslim.summarize.job import plan_summary, run_summary
 
     job = plan_summary(index, plan, compress=compress)
     if job is None:
@@ -79,6 +79,6 @@ def check_summarize_options(given: dict[str, Any], *, dry_run: bool) -> None:
     if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
         raise UsageError("bad-timeout", "--summary-timeout must be above 0 and at most a day", "Try 5m.")
     if given["summarize"] and not dry_run:
-        from dshslim.rewrite.summarize.endpoint import read_key
+        from dshslim.summarize.endpoint import read_key
 
         read_key()

@@ -14,8 +14,8 @@ from dshslim.home import verify as checks
 from dshslim.home.backups import find_backed_up
 from dshslim.home.install import Step
 from dshslim.home.locate import resolve_home
-from dshslim.home.rollback import RollbackPreview, last_swapped, prepare_rollback
-from dshslim.home.swap import prepare_swap
+from dshslim.ops.rollback import RollbackPreview, last_swapped, prepare_rollback
+from dshslim.ops.swap import prepare_swap
 from dshslim.rewrite.preview import Figures
 from dshslim.session.clock import format_time
 

@@ -17,7 +17,7 @@ from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import Note, note_of
 from dshslim.watch.settings import Settings
 from dshslim.watch.status import read_status
-from dshslim.watch.stop import Stop, stopped_by_signals
+from dshslim.watch.stop import StopSignal, stopped_by_signals
 from dshslim.watch.watcher import Watcher
 
 _STRATEGY_HELP = (
@@ -73,7 +73,12 @@ def watch(once: bool, dry_run: bool, status: bool, home: str | None, as_json: bo
 
 
 def _keep_watching(
-    home: Path, watcher: Watcher, settings: Settings, current: Callable[[], Settings], journal: Journal, stop: Stop
+    home: Path,
+    watcher: Watcher,
+    settings: Settings,
+    current: Callable[[], Settings],
+    journal: Journal,
+    stop: StopSignal,
 ) -> None:
     ratings, problems = None, list[Note]()
     while True:

@@ -8,7 +8,7 @@ import msgspec
 
 from dshslim.cli.output import byte_size, emit_json, plural, say
 from dshslim.session.clock import format_time
-from dshslim.watch.records import Action, Event, Note, Pass, Reading
+from dshslim.watch.records import Action, Note, Pass, Reading, WatchEvent
 from dshslim.watch.settings import Settings
 from dshslim.watch.status import Status
 
@@ -26,7 +26,7 @@ class Journal:
         words = "; ".join(f"{name} {value}" for name, value in _settings_in_words(settings))
         self._write("watching", f"{home}: {words}", home=home, settings=settings, dry_run=self._dry_run)
 
-    def event(self, event: Event) -> None:
+    def event(self, event: WatchEvent) -> None:
         fields = msgspec.to_builtins(event)
         del fields["event"]
         parts = [

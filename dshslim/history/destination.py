@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dshslim.history.timeline import History
 from dshslim.log.durable import synced
-from dshslim.rewrite.destination import check_destination, output_file
+from dshslim.transform.destination import check_destination, output_file
 
 
 def write_export(history: History, pieces: Iterable[str], target: Path, *, force: bool = False) -> None:

@@ -22,7 +22,7 @@ class Hit(Struct, frozen=True, gc=False):
     snippet: str
 
 
-class Findings(Struct, frozen=True):
+class SearchResult(Struct, frozen=True):
     hits: list[Hit]  # oldest first
     total: int
     own_searches: int  # further matches, in the agent's own searches and their output
@@ -35,7 +35,7 @@ def search(
     *,
     limit: int | None = DEFAULT_LIMIT,
     include_searches: bool = False,
-) -> Findings:
+) -> SearchResult:
     """When there are more than `limit`, what the user said comes first, and within a role the newest."""
     best: list[tuple[tuple[bool, int], int, Hit]] = []
     total = own_searches = 0
@@ -51,7 +51,7 @@ def search(
             heapq.heappush(best, (rank, total, _hit(message, spans)))
         elif best and rank >= best[0][0]:
             heapq.heapreplace(best, (rank, total, _hit(message, spans)))
-    return Findings([hit for _, _, hit in sorted(best, key=lambda entry: entry[1])], total, own_searches)
+    return SearchResult([hit for _, _, hit in sorted(best, key=lambda entry: entry[1])], total, own_searches)
 
 
 def _hit(message: Message, spans: list[Span]) -> Hit:

@@ -10,7 +10,7 @@ from dshslim.errors import DshslimError, LogError
 from dshslim.history.events import MessageReader, TurnStart, turns_dropped
 from dshslim.home.backups import numbered_folders, shelf_of
 from dshslim.home.database import missing_turns
-from dshslim.home.files import digest_of
+from dshslim.home.files import hash_of
 from dshslim.home.locate import Session, live_log
 from dshslim.home.manifest import Swap, read_manifest
 from dshslim.home.room import is_same_file
@@ -94,7 +94,7 @@ def _backed_up_log(label: str, folder: Path, report: Report) -> tuple[Path, Swap
         report(f"{label} is read unchecked: {error}")
         return log, None
     log = folder / manifest.log
-    if log.is_file() and digest_of(log) != manifest.files[manifest.log]:
+    if log.is_file() and hash_of(log) != manifest.files[manifest.log]:
         report(f"{label} has changed since it was made, so messages may be missing or altered: {log}")
     return log, manifest.swap
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError
 from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home, root_with
-from dshslim.home.manifest import Digest, Manifest, read_manifest
+from dshslim.home.manifest import FileHash, Manifest, read_manifest
 from dshslim.home.room import is_same_file
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
@@ -29,7 +29,7 @@ class Backup(Struct, frozen=True):
         return self.folder / self.manifest.log
 
     @property
-    def digest(self) -> Digest:
+    def digest(self) -> FileHash:
         return self.manifest.files[self.manifest.log]
 
 

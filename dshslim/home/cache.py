@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dshslim.check.blocking import blocking_errors
 from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
 from dshslim.home.roots import find_roots
 from dshslim.log.durable import sync_folder, write_whole
 from dshslim.log.jsontext import Json, dig, dumps, loads
-from dshslim.rewrite.closers import closers
-from dshslim.rewrite.inherited import blocking_errors
 from dshslim.session.index import Index
+from dshslim.transform.interrupted import closing_events
 
 _KNOWN_VERSION = 7
 # DSH's session list shows these. From seq -1 it replays the whole log on top of them, so they suit any log.
@@ -111,7 +111,7 @@ def disagreement(record: Any, index: Index) -> str | None:
     rows = folded_rows(record)
     last = max((row["seq"] for row in rows.values()), default=-1)
     # Reading a session without resuming it closes an open turn in memory, and DSH may cache that.
-    if last >= len(index) and (blocking_errors(index) or last >= len(index) + len(closers(index))):
+    if last >= len(index) and (blocking_errors(index) or last >= len(index) + len(closing_events(index))):
         return f"it reaches seq {last:,}, but the log ends at seq {len(index) - 1:,}"
     if boundary := rows.get("turnBoundary"):
         end = boundary["seq"] + 1

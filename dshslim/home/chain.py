@@ -7,24 +7,24 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
-from dshslim.home.files import digest_of, has_digest, starts_with
+from dshslim.home.files import has_hash, hash_of, starts_with
+from dshslim.home.later_events import substantial
 from dshslim.home.ledger import latest_swap
 from dshslim.home.links import pairs_agree, refuse_altered
 from dshslim.home.locate import Session
-from dshslim.home.manifest import Digest, Swap
-from dshslim.home.newer import substantial
+from dshslim.home.manifest import FileHash, Swap
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
-from dshslim.rewrite.alignment import runs_by_time
+from dshslim.repair.report import Loss, RepairReport
 from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
-from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.repair.report import Loss, RepairReport
-from dshslim.rewrite.runs import SeqRuns, chained, inverted, pairs_of, unmoved
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.shell import join
+from dshslim.transform.alignment import runs_by_time
+from dshslim.transform.runs import SeqRuns, chained, inverted, pairs_of, unmoved
 
 _TALK = ("user/message", "assistant/message", "tool/result")
 
@@ -68,7 +68,7 @@ class Walk:
         is_proven = self._follows(swap.stable, backup)
         start, is_target = self._first_newer(swap.events), backup.number == self._target.number
         with contextlib.ExitStack() as stack:
-            is_whole = is_target or (backup.log.is_file() and has_digest(backup.log, backup.digest))
+            is_whole = is_target or (backup.log.is_file() and has_hash(backup.log, backup.digest))
             old = stack.enter_context(open_if_readable(backup.log)) if is_whole else None
             if is_proven and backup.manifest.first_version == 1:
                 refuse_altered(backup, swap, old, self._base)
@@ -145,7 +145,7 @@ class Walk:
         installed = latest[1].events if (latest := latest_swap(backups)) else 0
         repaired = (backup.digest for backup in backups if backup.manifest.swap and backup.manifest.swap.repairs)
         newer = [loss for loss in losses if loss.last_seq is None or loss.last_seq >= installed]
-        if newer and not any(has_digest(self._session.log, digest) for digest in repaired):
+        if newer and not any(has_hash(self._session.log, digest) for digest in repaired):
             repair = join(["dshslim", "slim", self._session.id, "--repair", "--salvage"])
             why = f"the live log is damaged from seq {newer[0].first_seq}: {newer[0].what}"
             raise cannot_graft(why, f"Run `{repair}` first, and then this again. ")
@@ -164,7 +164,7 @@ class Walk:
         """No swap replaced it, so a later log starts with it."""
         target = self._target
         with open_if_readable(target.log) as old:
-            stable = target.digest if old is None else digest_of(target.log, stable_bytes(old))
+            stable = target.digest if old is None else hash_of(target.log, stable_bytes(old))
             events = 0 if old is None else len(old)
             runs = chained(self.to_base, unmoved(events))
             if not self._follows(stable, target) and (old is None or not pairs_agree(runs, self.log, old)):
@@ -176,7 +176,7 @@ class Walk:
             old = stack.enter_context(open_log(target.log))
             self._move_onto(target, old, runs, self._grafted_from, stack.pop_all())
 
-    def _follows(self, start: Digest, backup: Backup) -> bool:
+    def _follows(self, start: FileHash, backup: Backup) -> bool:
         """True if the base has those first bytes. False if it is damaged, so that only its events can tell."""
         if not self._base.is_file():
             raise self._broken_link(backup)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dshslim.errors import RefusedError
-from dshslim.home.manifest import Digest
+from dshslim.home.manifest import FileHash
 from dshslim.log.durable import synced
 from dshslim.log.writer import write_log
 from dshslim.session.index import Index
@@ -17,7 +17,7 @@ from dshslim.session.index import Index
 _PIECE = 1 << 20
 
 
-def digest_of(path: Path, limit: int | None = None, tee: Callable[[bytes], object] = len) -> Digest:
+def hash_of(path: Path, limit: int | None = None, tee: Callable[[bytes], object] = len) -> FileHash:
     """Of the file's first `limit` bytes, which `tee` gets too."""
     hasher, size = hashlib.sha256(), 0
     with path.open("rb") as file:
@@ -25,22 +25,22 @@ def digest_of(path: Path, limit: int | None = None, tee: Callable[[bytes], objec
             hasher.update(piece)
             tee(piece)
             size += len(piece)
-    return Digest(size, hasher.hexdigest())
+    return FileHash(size, hasher.hexdigest())
 
 
-def starts_with(path: Path, digest: Digest) -> bool:
-    return path.stat().st_size >= digest.bytes and digest_of(path, digest.bytes) == digest
+def starts_with(path: Path, digest: FileHash) -> bool:
+    return path.stat().st_size >= digest.bytes and hash_of(path, digest.bytes) == digest
 
 
-def has_digest(path: Path, digest: Digest) -> bool:
+def has_hash(path: Path, digest: FileHash) -> bool:
     return path.stat().st_size == digest.bytes and starts_with(path, digest)
 
 
-def copy_verified(source: Path, target: Path) -> Digest:
+def copy_verified(source: Path, target: Path) -> FileHash:
     """Copy, sync and read back. `target` exists already, with its mode."""
     with synced(target) as file:
-        digest = digest_of(source, tee=file.write)
-    if digest_of(target) != digest:
+        digest = hash_of(source, tee=file.write)
+    if hash_of(target) != digest:
         raise RefusedError("bad-copy", f"the copy of {source} does not read back as written", "Check the disk.")
     return digest
 

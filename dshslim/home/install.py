@@ -19,20 +19,20 @@ from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import DshslimError, InUseError, RefusedError
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
-from dshslim.home.files import clear_leftovers, digest_of, discard_folder, explained, is_unchanged
+from dshslim.home.expectation import expectation_of
+from dshslim.home.files import clear_leftovers, discard_folder, explained, hash_of, is_unchanged
 from dshslim.home.lease import lease
 from dshslim.home.locate import Session, live_log, require_changeable
 from dshslim.home.manifest import Swap
-from dshslim.home.promise import promise_of
 from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest_folder, no_room
-from dshslim.home.store import ABANDONED_SECONDS, Draft, discard_links_to_log, drafted
+from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log, pending_backup
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, staged, sync_folder
-from dshslim.rewrite.alignment import seq_runs
 from dshslim.rewrite.graft import stable_bytes
-from dshslim.rewrite.runs import SeqRuns, inverted
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
+from dshslim.transform.alignment import seq_runs
+from dshslim.transform.runs import SeqRuns, inverted
 
 Step = Literal["wait", "analyze", "rewrite", "dsh", "backup", "swap", "verify"]
 OnStep = Callable[[Step], object]
@@ -74,13 +74,13 @@ def _no_room(session: Session, new: int) -> RefusedError:
 
 def describe(new: Index, old: Index | None) -> Swap:
     """What rollback and verify must know about the staged log `new`. Give `old` only if no writer has the seq map."""
-    whole, kept = digest_of(new.log.path), as_dsh_reads(new)
+    whole, kept = hash_of(new.log.path), as_dsh_reads(new)
     stable = stable_bytes(kept)
     return Swap(
         installed=whole,
-        stable=whole if stable == whole.bytes else digest_of(new.log.path, stable),
+        stable=whole if stable == whole.bytes else hash_of(new.log.path, stable),
         events=len(kept),
-        promise=promise_of(kept, len(kept)),
+        promise=expectation_of(kept, len(kept)),
         tokens=max(0, new.context_tokens),
         window=context_window(new),
         seq_runs=[] if old is None else _runs(old, new),
@@ -109,44 +109,44 @@ def install(
     swap: Swap,
     *,
     reason: str,
-    draft: Draft | None = None,
+    pending: PendingBackup | None = None,
     wait: bool = False,
     on_step: OnStep = quietly,
 ) -> Backup:
-    """`seen` is the live log's stat from before it was read; a `draft` holds its copy already.
+    """`seen` is the live log's stat from before it was read; a `pending` backup holds its copy already.
 
     Windows needs both logs to be closed by now.
     """
     with explained(f"swap the log of {session.id}"), contextlib.ExitStack() as stack:
         require_unchanged(session, seen)
-        if draft is None:
+        if pending is None:
             on_step("backup")
-            draft = stack.enter_context(drafted(session))
-            draft.copy_log()
+            pending = stack.enter_context(pending_backup(session))
+            pending.copy_log()
         os.utime(stage, ns=(seen.st_atime_ns, seen.st_mtime_ns))  # a swap is not activity
         copy_access(stage, seen)
         on_step("swap")
         with lease(session, wait=wait):
-            backup = _announce_and_replace(session, stage, seen, swap, draft, reason)
+            backup = _announce_and_replace(session, stage, seen, swap, pending, reason)
             return _conclude(session, backup)
 
 
 def _announce_and_replace(
-    session: Session, stage: Path, seen: os.stat_result, swap: Swap, draft: Draft, reason: str
+    session: Session, stage: Path, seen: os.stat_result, swap: Swap, pending: PendingBackup, reason: str
 ) -> Backup:
     require_unchanged(session, seen)
     discard_links_to_log(session)
     previous = ledger.next_undo(ledger.settle(session))
     try:
-        backup = draft.publish(reason, previous, swap)
+        backup = pending.publish(reason, previous, swap)
         cache.evict(session)
         replace_log(stage, session.log)
     except BaseException:
         # Ask the disk: an interrupt can arrive just after the replace. Before it, the new backup is a mere duplicate.
         with contextlib.suppress(OSError):
-            is_link = draft.place and is_same_file(draft.place / session.log.name, session.log)
-            if draft.place and stage.exists() and (is_link or is_unchanged(session.log, seen)):
-                discard_folder(draft.place)
+            is_link = pending.place and is_same_file(pending.place / session.log.name, session.log)
+            if pending.place and stage.exists() and (is_link or is_unchanged(session.log, seen)):
+                discard_folder(pending.place)
         raise
     return backup
 

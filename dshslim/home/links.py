@@ -6,13 +6,13 @@ from pathlib import Path
 from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
-from dshslim.home.files import digest_of, starts_with
+from dshslim.home.files import hash_of, starts_with
+from dshslim.home.later_events import is_marker
 from dshslim.home.manifest import MANIFEST_NAME, Swap
-from dshslim.home.newer import is_marker
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
-from dshslim.rewrite.runs import SeqRuns, inverted, pairs_of
 from dshslim.session.index import Index
+from dshslim.transform.runs import SeqRuns, inverted, pairs_of
 
 _MISSING = "(missing)"
 
@@ -22,7 +22,7 @@ def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path) -
     is_whole = starts_with(later, swap.installed)  # DSH cuts a torn tail off, and writes its whole lines again
     with staged(later) as copy:
         with copy.open("wb") as file:
-            digest_of(later, (swap.installed if is_whole else swap.stable).bytes, tee=file.write)
+            hash_of(later, (swap.installed if is_whole else swap.stable).bytes, tee=file.write)
         with open_if_readable(copy) as installed:
             events = 0 if installed is None else len(as_dsh_reads(installed))
     with open_if_readable(later) as grown:

@@ -23,12 +23,12 @@ class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Digest(_Stored, frozen=True):
+class FileHash(_Stored, frozen=True):
     bytes: Count
     sha256: str
 
 
-class Promise(_Stored, frozen=True):
+class Expectation(_Stored, frozen=True):
     """What `verify` holds an installed log to, as of its last installed event."""
 
     turns: Count
@@ -39,10 +39,10 @@ class Promise(_Stored, frozen=True):
 class Swap(_Stored, frozen=True):
     """The log that took the place of the backed-up one."""
 
-    installed: Digest
-    stable: Digest  # its bytes before any torn tail: DSH only ever appends to these
+    installed: FileHash
+    stable: FileHash  # its bytes before any torn tail: DSH only ever appends to these
     events: Count
-    promise: Promise | None  # None if it was unreadable
+    promise: Expectation | None  # None if it was unreadable
     tokens: Count = 0
     window: int | None = None
     seq_runs: list[tuple[Count, Count, Count]] = []  # seq there, seq here, length
@@ -64,7 +64,7 @@ class Manifest(_Stored, frozen=True, kw_only=True):
     order: Count = 0  # counts up through the whole home, whatever the clock does
     reason: str
     log: FileName
-    files: dict[FileName, Digest]
+    files: dict[FileName, FileHash]
     previous_swap: int | None = None  # the backup that a rollback would have put back at the time
     swap: Swap | None = None
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
-from dshslim.home.files import has_digest
+from dshslim.home.expectation import expectation_of
+from dshslim.home.files import has_hash
 from dshslim.home.manifest import Swap
-from dshslim.home.promise import promise_of
 from dshslim.home.store import SUMMARY_NAME
 from dshslim.log.durable import synced
 from dshslim.rewrite.carry import Carried
@@ -33,13 +33,13 @@ def write_cut_again(
         distance = abs(planned_size(original, plan, compress=compress) - swap.installed.bytes)
         if not distance:
             _write(original, plan, target)
-            if has_digest(target, swap.installed):
+            if has_hash(target, swap.installed):
                 return True
         # A wrong guess at these would leave new files in the home, or the model with no summary.
         if not plan.externalized and not plan.options.no_summary:
             closest.append((distance, plan))
     # Without the digest, only the seq map and the promise vouch that the installed log was a mere cut.
-    promised = swap.promise and replace(promise_of(original, len(original)), turns=swap.promise.turns)
+    promised = swap.promise and replace(expectation_of(original, len(original)), turns=swap.promise.turns)
     if not closest or not swap.seq_runs or promised != swap.promise:
         return False
     _write(original, min(closest, key=lambda found: found[0])[1], target)
@@ -48,7 +48,7 @@ def write_cut_again(
 
 def _own_summary(backup: Backup) -> str | None:
     path, digest = backup.folder / SUMMARY_NAME, backup.manifest.files.get(SUMMARY_NAME)
-    is_sound = digest is not None and path.is_file() and has_digest(path, digest)
+    is_sound = digest is not None and path.is_file() and has_hash(path, digest)
     return path.read_bytes().decode(errors="surrogatepass") if is_sound else None
 
 

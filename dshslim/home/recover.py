@@ -11,7 +11,7 @@ from dshslim.errors import DshslimError, LogError
 from dshslim.home.backups import Backup
 from dshslim.home.chain import Walk
 from dshslim.home.external import external_folder
-from dshslim.home.files import copy_verified, has_digest
+from dshslim.home.files import copy_verified, has_hash
 from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
@@ -20,12 +20,12 @@ from dshslim.home.soundness import is_intact, is_whole
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
 from dshslim.log.writer import write_log
-from dshslim.rewrite.repair.execute import needs_repair, write_repaired
-from dshslim.rewrite.repair.refill import Remains
-from dshslim.rewrite.repair.report import Change, RepairReport
-from dshslim.rewrite.runs import SeqRuns
+from dshslim.repair.execute import needs_repair, write_repaired
+from dshslim.repair.refill import Remains
+from dshslim.repair.report import Change, RepairReport
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
+from dshslim.transform.runs import SeqRuns
 
 _CUT_ANEW = (
     "The lost events were cut from backup {} again, but not byte for byte as before. The checkpoint may be worded "
@@ -117,7 +117,7 @@ class Recovery(Struct, frozen=True):
         # A swap may have put back an earlier log, as a rollback does.
         yield from _intact([earlier for earlier in self.backups if earlier.digest == swap.installed])
         if is_intact(backup) and self._install_again(backup, swap, scratch):
-            yield _Copy(backup.number, scratch, swap.installed.bytes, has_digest(scratch, swap.installed))
+            yield _Copy(backup.number, scratch, swap.installed.bytes, has_hash(scratch, swap.installed))
         if swap.restores is not None:
             yield from _intact([earlier for earlier in self.backups if earlier.number == swap.restores])
             yield from self._before(swap.restores)._copies(remains, scratch, even_if_whole)  # if that one is damaged
@@ -137,7 +137,7 @@ class Recovery(Struct, frozen=True):
                     copy_verified(walk.log.log.path, target)
             else:
                 return write_cut_again(displaced, backup, swap, target, self.recall, external_folder(self.session))
-            return has_digest(target, swap.installed)
+            return has_hash(target, swap.installed)
         return False
 
 

@@ -3,24 +3,24 @@
 import contextlib
 from pathlib import Path
 
+from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup, numbered_folders, shelf_of
 from dshslim.home.chain import Walk
-from dshslim.home.files import convert, copy_verified, digest_of, has_digest
+from dshslim.home.files import convert, copy_verified, has_hash, hash_of
+from dshslim.home.later_events import in_words, missing_from, substantial, turns_since_start
 from dshslim.home.locate import Session
 from dshslim.home.manifest import read_manifest
-from dshslim.home.newer import in_words, missing_from, substantial, turns_since_start
 from dshslim.home.recover import write_salvaged
 from dshslim.home.room import is_same_file, link_if_tight
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.header import is_compressed
 from dshslim.rewrite.graft import cannot_graft
-from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.runs import SeqRuns, chained, inverted
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.shell import join
+from dshslim.transform.runs import SeqRuns, chained, inverted
 
 _LEAVE = "newer events leave the session ({}); they stay in the backups"
 
@@ -40,7 +40,7 @@ def choose_backup(session: Session, backups: list[Backup], number: int | None) -
 
 
 def _refuse_damaged(backup: Backup) -> None:
-    if not backup.log.is_file() or digest_of(backup.log) != backup.digest:
+    if not backup.log.is_file() or hash_of(backup.log) != backup.digest:
         hint = "Restore another with --to, or see what `dshslim repair` can save from it."
         raise RefusedError("bad-backup", f"{backup.log} is missing or no longer has its recorded SHA-256", hint)
 
@@ -100,7 +100,7 @@ class Staging:
         """Whether the live log is, byte for byte, the backup or what replaced it."""
         swap = self.backup.manifest.swap
         known = [self.backup.digest, *([swap.installed] if swap else [])]
-        return any(has_digest(self._session.log, digest) for digest in known)
+        return any(has_hash(self._session.log, digest) for digest in known)
 
     def _walk(self, live: Index, *, discard_newer: bool, is_chosen: bool) -> None:
         backup = self.backup

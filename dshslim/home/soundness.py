@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dshslim.errors import LogError
 from dshslim.home.backups import Backup
-from dshslim.home.files import has_digest
+from dshslim.home.files import has_hash
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -27,7 +27,7 @@ def open_if_readable(path: Path, progress: Progress | None = None, *, thorough: 
 def is_intact(backup: Backup) -> bool:
     """Whether its log is as it was when backed up, which may have been damaged already."""
     try:
-        return has_digest(backup.log, backup.digest)
+        return has_hash(backup.log, backup.digest)
     except OSError:
         return False
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from dshslim.home.backups import Backup, next_order, numbered_folders, pass_over, session_created, shelf_of
 from dshslim.home.cache import Cache
-from dshslim.home.files import clear_leftovers, copy_verified, digest_of, discard_folder, explained
+from dshslim.home.files import clear_leftovers, copy_verified, discard_folder, explained, hash_of
 from dshslim.home.lease import taking_turns
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
-from dshslim.home.manifest import MANIFEST_NAME, Digest, Manifest, Swap, encode_manifest
+from dshslim.home.manifest import MANIFEST_NAME, FileHash, Manifest, Swap, encode_manifest
 from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.retired import retired_path
 from dshslim.home.room import can_link, has_room, is_full, is_same_file, link_synced, no_room
@@ -28,14 +28,14 @@ ABANDONED_SECONDS = 3600
 SUMMARY_NAME = "summary.txt"
 
 
-class Draft:
+class PendingBackup:
     """A backup in the making."""
 
     def __init__(self, session: Session, folder: Path) -> None:
         self._session, self._folder = session, folder
         self._owner = owner_of(session)
         self._is_link = False
-        self._files: dict[str, Digest] = {}
+        self._files: dict[str, FileHash] = {}
         self.place: Path | None = None  # known just before it appears there
         hand_over(folder, self._owner)
 
@@ -59,12 +59,12 @@ class Draft:
         log = self._session.log
         self._is_link = can_link(log, self._folder, ours=len(_links_to_log(self._session)))
         if self._is_link:
-            self._files[log.name] = digest_of(log)
+            self._files[log.name] = hash_of(log)
         return self._is_link
 
     def keep_summary(self, summary: str) -> None:
         """The one part of a cut that cannot be made again from the old log."""
-        self._files[SUMMARY_NAME] = digest_of(self._write(SUMMARY_NAME, summary.encode(errors="surrogatepass")))
+        self._files[SUMMARY_NAME] = hash_of(self._write(SUMMARY_NAME, summary.encode(errors="surrogatepass")))
 
     def publish(self, reason: str, previous_swap: int | None, swap: Swap | None = None) -> Backup:
         session, shelf = self._session, self._folder.parent
@@ -99,7 +99,7 @@ class Draft:
             if source and source.is_file():
                 self._copy(source, name or source.name)
         if record := cache.legacy.get(id):
-            self._files["legacy-cache.json"] = digest_of(self._write("legacy-cache.json", dumps(record)))
+            self._files["legacy-cache.json"] = hash_of(self._write("legacy-cache.json", dumps(record)))
 
     def _copy(self, source: Path, name: str) -> None:
         self._files[name] = copy_verified(source, self._create(name))
@@ -117,14 +117,14 @@ class Draft:
 
 
 @contextlib.contextmanager
-def drafted(session: Session) -> Iterator[Draft]:
-    """The draft is removed unless published."""
+def pending_backup(session: Session) -> Iterator[PendingBackup]:
+    """It is removed unless published."""
     shelf = shelf_of(session)
     make_folder_for(session, shelf)
     clear_leftovers(shelf, older_than=ABANDONED_SECONDS)
     folder = Path(tempfile.mkdtemp(dir=shelf, prefix=".dshslim-", suffix=".tmp"))
     try:
-        yield Draft(session, folder)
+        yield PendingBackup(session, folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -143,7 +143,7 @@ def back_up(session: Session, reason: str = "backup") -> Backup:
     """Needs no lease: DSH only appends, so a copy of a session in use is the log as of some moment."""
     with explained(f"back up {session.id}"):
         try:
-            with contextlib.suppress(FileNotFoundError):  # a swap that ends meanwhile clears every draft away
+            with contextlib.suppress(FileNotFoundError):  # a swap that ends meanwhile clears every pending backup away
                 return _back_up(session, reason)
             return _back_up(session, reason)
         except OSError as error:
@@ -153,6 +153,6 @@ def back_up(session: Session, reason: str = "backup") -> Backup:
 
 
 def _back_up(session: Session, reason: str) -> Backup:
-    with drafted(session) as draft:
-        draft.copy_log(will_be_replaced=False)
-        return draft.publish(reason, next_undo(judged_backups(session, pass_over)))
+    with pending_backup(session) as pending:
+        pending.copy_log(will_be_replaced=False)
+        return pending.publish(reason, next_undo(judged_backups(session, pass_over)))

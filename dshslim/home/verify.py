@@ -5,23 +5,23 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from dshslim.check.blocking import blocking_errors
 from dshslim.check.derive import derive_check
 from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import LogError, RefusedError
 from dshslim.home import cache
 from dshslim.home.backups import Backup, pass_over
 from dshslim.home.database import missing_turns
+from dshslim.home.expectation import expectation_of
 from dshslim.home.files import explained, starts_with
 from dshslim.home.lease import lease
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.promise import promise_of
 from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
 from dshslim.home.roots import find_roots, how_to_name
 from dshslim.home.store import back_up
 from dshslim.log.jsontext import dumps
-from dshslim.rewrite.inherited import blocking_errors
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -103,7 +103,7 @@ def _promises(index: Index, swap: Swap) -> Iterator[Finding]:
         yield Finding("installed", False, "the log does not start with what was installed", hint)
     if swap.promise is None:
         return
-    promised, found = swap.promise, promise_of(index, swap.events)
+    promised, found = swap.promise, expectation_of(index, swap.events)
     recorded = {name: value for name, value in found.permissions.items() if isinstance(value, dict) and value}
     recorded.pop("permission/preset", None)
     settings = [f"{BY_NAME[name].label} {next(iter(value.values()))}" for name, value in recorded.items()]

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from dshslim.check.blocking import own_errors
 from dshslim.check.compare import compare
 from dshslim.errors import RefusedError
 from dshslim.log.durable import synced
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.choose import make_plan
-from dshslim.rewrite.destination import check_destination, output_file
 from dshslim.rewrite.emit import planned_size, write_planned
-from dshslim.rewrite.inherited import own_errors
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview, preview
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
+from dshslim.transform.destination import check_destination, output_file
 
 _AFTER_FAILED_CHECK = "If `dshslim check` finds faults in the input, try `dshslim repair`; if not, please report this."
 

@@ -6,20 +6,20 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
 from dshslim.log.durable import synced
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
-from dshslim.rewrite.closers import closers
 from dshslim.rewrite.emit import _correct_usage
-from dshslim.rewrite.inherited import blocking_errors
-from dshslim.rewrite.runs import SeqRuns, as_runs, pairs_of
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
 from dshslim.session.positions import remap, span_fields
 from dshslim.session.scan import open_log
 from dshslim.session.tokens import Sample, Size
 from dshslim.session.watermark import UPLOAD_MARKER, move_marker
+from dshslim.transform.interrupted import closing_events
+from dshslim.transform.runs import SeqRuns, as_runs, pairs_of
 
 _OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
@@ -114,7 +114,7 @@ class _Graft:
         self._turn_shift = len(restored.all_turns) - len(installed_turns)
         # A turn that was open and stayed in the installed log has been closed by DSH, among the newer events.
         was_kept = bool(installed_turns) and (installed_turns[-1].end or start) >= start
-        self._closers = closers(restored) if self._newer and not was_kept else []
+        self._closers = closing_events(restored) if self._newer and not was_kept else []
         first = len(restored) + len(self._closers)
         self.seqs |= {seq: first + position for position, seq in enumerate(self._newer)}
         self._live_seqs = {new: seq for seq, new in self.seqs.items()}

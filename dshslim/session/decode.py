@@ -8,7 +8,7 @@ from msgspec import Struct
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 from dshslim.log.models import Event, SafeInteger, SurfaceEvent
 from dshslim.session.catalog import BY_NAME, TABLE, EventType
-from dshslim.session.tolerance import tolerated_view
+from dshslim.session.odd_payloads import tolerated_view
 
 NOT_JSON = "a row is not JSON"
 

@@ -14,7 +14,7 @@ from dshslim.log.limits import MAX_FAULTS
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, TABLE, UNKNOWN
 from dshslim.session.faults import Fault, fault, follows_from_unread, newer_fault
-from dshslim.session.newer import MAY_BE_NEWER, excuse
+from dshslim.session.later_releases import MAY_BE_NEWER, excuse
 from dshslim.session.tokens import Rates, Sample, Size, calibrate
 from dshslim.session.unknown import Unknown
 

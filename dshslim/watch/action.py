@@ -5,16 +5,16 @@ from dshslim.history.recall import recall_hint
 from dshslim.home.backups import pass_over
 from dshslim.home.files import starts_with
 from dshslim.home.install import Step
+from dshslim.home.later_events import substantial
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
-from dshslim.home.newer import substantial
-from dshslim.home.slim import Slim, prepare_slim
 from dshslim.home.verify import Verification
+from dshslim.ops.slim import Slim, prepare_slim
 from dshslim.rewrite.options import Options
 from dshslim.watch.records import Action, Note, Record, now
 from dshslim.watch.settings import Strategy
-from dshslim.watch.stop import Stop
+from dshslim.watch.stop import StopSignal
 from dshslim.watch.strategy import LEAST_GAIN, choose_cut, is_worthwhile
 from dshslim.watch.survey import stamp_of
 
@@ -22,7 +22,7 @@ _REASON = "watch"
 
 
 def act(
-    session: Session, record: Record, strategy: Strategy, critical_bytes: int, stop: Stop, *, dry_run: bool
+    session: Session, record: Record, strategy: Strategy, critical_bytes: int, stop: StopSignal, *, dry_run: bool
 ) -> tuple[Action | None, Note | None]:
     """The action and what its verification found wrong; or no action, and why the log is best left as it is."""
 

@@ -64,7 +64,7 @@ class Pass(Struct, frozen=True):
     failed: int  # failures that were news
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class WatchEvent(Struct, frozen=True, omit_defaults=True):
     event: Literal["rated", "waiting", "skipped", "slimmed", "would-slim", "failed", "problem"]
     session: str | None = None
     rating: Rating | None = None

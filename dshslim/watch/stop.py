@@ -13,7 +13,7 @@ class Stopped(BaseException):
     """Not an Exception, so that nothing takes it for a failed action."""
 
 
-class Stop:
+class StopSignal:
     def __init__(self) -> None:
         self.requested = False
 
@@ -33,9 +33,9 @@ class Stop:
 
 
 @contextlib.contextmanager
-def stopped_by_signals() -> Iterator[Stop]:
+def stopped_by_signals() -> Iterator[StopSignal]:
     """The block ends quietly at the first `check` after a signal."""
-    stop = Stop()
+    stop = StopSignal()
     with contextlib.ExitStack() as handlers, contextlib.suppress(Stopped):
         for number in _SIGNALS:
             if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
-from dshslim.home.slim import Slim
+from dshslim.ops.slim import Slim
 from dshslim.rewrite.choose import make_plan
 from dshslim.session.index import Index
 from dshslim.watch.settings import Strategy

@@ -16,11 +16,11 @@ from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, require_changeable
 from dshslim.log import layout
 from dshslim.watch.action import act
-from dshslim.watch.records import RATINGS, Action, Event, Note, Pass, Rating, Reading, Record, Stamp, note_of, now
+from dshslim.watch.records import RATINGS, Action, Note, Pass, Rating, Reading, Record, Stamp, WatchEvent, note_of, now
 from dshslim.watch.selection import fits, is_watched
 from dshslim.watch.settings import Settings, Strategy
 from dshslim.watch.state import RECENT_ACTIONS, Run, State, load, save
-from dshslim.watch.stop import Stop
+from dshslim.watch.stop import StopSignal
 from dshslim.watch.survey import log_at, rate, read_into, stamp_of, stamps
 
 # These can go away while the log stays as it is.
@@ -32,9 +32,14 @@ class Watcher:
     """A dry run writes nothing and remembers nothing of earlier runs, so it reports everything."""
 
     def __init__(
-        self, home: Path, report: Callable[[Event], object], stop: Stop | None = None, *, dry_run: bool = False
+        self,
+        home: Path,
+        report: Callable[[WatchEvent], object],
+        stop: StopSignal | None = None,
+        *,
+        dry_run: bool = False,
     ) -> None:
-        self._home, self._report, self._stop, self._dry_run = home, report, stop or Stop(), dry_run
+        self._home, self._report, self._stop, self._dry_run = home, report, stop or StopSignal(), dry_run
         self._load_problems: list[Note] = []
         self._state = State() if dry_run else load(home, State, self._load_problems)
         self._run = Run() if dry_run else load(home, Run, self._load_problems)
@@ -91,7 +96,7 @@ class Watcher:
         problems += self._unmatched
         for note in problems:
             if note not in state.problems:
-                self._report(Event("problem", note=note))
+                self._report(WatchEvent("problem", note=note))
         if problems != state.problems:
             state.problems, self._is_dirty = problems, True
 
@@ -120,7 +125,7 @@ class Watcher:
                 record.settled = record.retry_at = None
                 record.note = record.note if record.note and record.note.code == "in-database" else None
             if rating != "excluded" and not (rating == "ok" and was_excluded):
-                self._report(Event("rated", record.id, rating, record.reading, record.note))
+                self._report(WatchEvent("rated", record.id, rating, record.reading, record.note))
 
     def _read(self, key: str, record: Record) -> None:
         self._stop.check()
@@ -177,10 +182,10 @@ class Watcher:
     def _conclude(self, key: str, record: Record, action: Action, policy: str) -> None:
         self._tally["slimmed"] += 1
         if self._dry_run:
-            self._report(Event("would-slim", record.id, action=action))
+            self._report(WatchEvent("would-slim", record.id, action=action))
             return
         self._state.actions = [*self._state.actions, action][-RECENT_ACTIONS:]
-        self._report(Event("slimmed", record.id, action=action))
+        self._report(WatchEvent("slimmed", record.id, action=action))
         record.said, log = [], self._session(key, record).log
         try:
             found = log.stat()
@@ -198,7 +203,7 @@ class Watcher:
         if note.code not in record.said:
             record.said, self._is_dirty = [*record.said, note.code], True
             self._tally[kind] += 1
-            self._report(Event(kind, record.id, note=note))
+            self._report(WatchEvent(kind, record.id, note=note))
 
     def _unmatched_patterns(self) -> list[Note]:
         """A mistyped pattern would silently protect nothing."""
@@ -227,7 +232,7 @@ class Watcher:
             if is_news:
                 note = note_of(error)
                 what = f"cannot save the watcher's state: {note.message}"
-                self._report(Event("problem", note=Note("unsaved-state", what, note.hint)))
+                self._report(WatchEvent("problem", note=Note("unsaved-state", what, note.hint)))
             return False
         self._unsaved.discard(type(stored))
         return True

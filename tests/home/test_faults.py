@@ -14,14 +14,14 @@ import pytest
 from dshslim.errors import DshslimError
 from dshslim.home import room
 from dshslim.home.backups import list_backups, shelf_of
-from dshslim.home.files import has_digest
+from dshslim.home.files import has_hash
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, find_session
-from dshslim.home.rollback import prepare_rollback
-from dshslim.home.slim import prepare_slim
-from dshslim.home.swap import prepare_swap
 from dshslim.home.verify import verify
+from dshslim.ops.rollback import prepare_rollback
+from dshslim.ops.slim import prepare_slim
+from dshslim.ops.swap import prepare_swap
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
 from tests.rig import HOME
@@ -228,12 +228,12 @@ def test_on_a_tight_disk_no_fault_leaves_a_backup_that_dsh_appends_to(operation,
         outcomes.add(is_whole)
         talk(session.log, "newer")
         assert is_whole or list_backups(session)[0].log.read_bytes() == whole
-        assert all(has_digest(backup.log, backup.digest) for backup in list_backups(session))
+        assert all(has_hash(backup.log, backup.digest) for backup in list_backups(session))
         talked = session.log.read_bytes()
         slim(session)
         assert list_backups(session)[-1].log.read_bytes() == talked
         logs = shelf_of(session).glob(f"*/{session.log.name}")
-        assert sorted(logs) == [backup.log for backup in list_backups(session) if has_digest(backup.log, backup.digest)]
+        assert sorted(logs) == [backup.log for backup in list_backups(session) if has_hash(backup.log, backup.digest)]
     assert outcomes == {False, True}
 
 

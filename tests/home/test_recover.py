@@ -100,7 +100,7 @@ def test_a_summary_comes_back_and_a_digest_stands_in_only_with_a_warning(home, t
     (other / folder.relative_to(home) / "summary.txt").unlink()
     assert "digest stands in" in repair(other)["warnings"][0]
     assert prompts(log_of(other, ID)) == said
-    assert b"Digest of earlier turns" in plaintext(log_of(other, ID))
+    assert b"FileHash of earlier turns" in plaintext(log_of(other, ID))
 
 
 def test_the_first_release_left_out_a_stale_todo_list_and_so_does_its_cut_made_again():

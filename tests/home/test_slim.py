@@ -12,10 +12,10 @@ from dshslim.errors import RefusedError
 from dshslim.home.backups import list_backups
 from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import find_session
-from dshslim.home.slim import prepare_slim
+from dshslim.ops.slim import prepare_slim
+from dshslim.repair.execute import repair
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
-from dshslim.rewrite.repair.execute import repair
 from tests.rig import log_path, odd, plaintext, recordings, rows, write_log
 
 from .support import (

@@ -12,9 +12,9 @@ import pytest
 from dshslim.errors import RefusedError
 from dshslim.home import cache, retired, store
 from dshslim.home.locate import find_session
-from dshslim.home.swap import prepare_swap
 from dshslim.home.verify import evict, unretire
 from dshslim.log.durable import staged, synced
+from dshslim.ops.swap import prepare_swap
 
 from .support import ask, cache_of, log_of, read_json, run
 
@@ -59,14 +59,14 @@ def test_neither_unretiring_undoes_the_other(home, monkeypatch):
 
 
 def test_a_backup_survives_a_slim_that_ends_meanwhile(home, monkeypatch):
-    copy_log = store.Draft.copy_log
+    copy_log = store.PendingBackup.copy_log
 
     def overtaken(draft, **how):
-        monkeypatch.setattr(store.Draft, "copy_log", copy_log)
+        monkeypatch.setattr(store.PendingBackup, "copy_log", copy_log)
         copy_log(draft, **how)
         run(home, "slim", "retries", 1, "--yes")
 
-    monkeypatch.setattr(store.Draft, "copy_log", overtaken)
+    monkeypatch.setattr(store.PendingBackup, "copy_log", overtaken)
     assert store.back_up(find_session("retries", home)).log.read_bytes() == log_of(home, "retries").read_bytes()
 
 

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from dshslim.check.verdict import check
+from dshslim.repair.execute import repair
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
-from dshslim.rewrite.repair.execute import repair
 from tests.history.conftest import chat
 from tests.history.talk import Talk
 from tests.home.support import append, ask, run, talk

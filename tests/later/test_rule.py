@@ -7,11 +7,11 @@ import pytest
 
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
+from dshslim.repair.execute import repair
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
-from dshslim.rewrite.repair.execute import repair
 from dshslim.session.catalog import BY_NAME
-from dshslim.session.newer import newer_sign
+from dshslim.session.later_releases import newer_sign
 from tests.check.builder import rare_types
 from tests.check.mutations import _originals
 from tests.check.oracle import resume_oracle

@@ -14,8 +14,8 @@ import zstandard
 from click.testing import CliRunner, Result
 
 from dshslim.cli.main import cli
-from dshslim.rewrite.repair.execute import repair
-from dshslim.rewrite.repair.report import RepairReport
+from dshslim.repair.execute import repair
+from dshslim.repair.report import RepairReport
 from tests.rig import Json, Judge, mixed_logs, recordings, rows, write_log
 from tests.rig.logs import encode
 

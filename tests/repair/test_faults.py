@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from dshslim.errors import RefusedError
-from dshslim.rewrite.repair.draft import Draft
-from dshslim.rewrite.repair.feed import Feed, Findings
-from dshslim.rewrite.repair.mender import Mender
-from dshslim.rewrite.repair.report import Notes
-from dshslim.rewrite.repair.survey import Survey
+from dshslim.repair.damaged_events import DamagedEvents, RowFaults
+from dshslim.repair.mender import Mender
+from dshslim.repair.new_log import NewLog
+from dshslim.repair.report import Notes
+from dshslim.repair.survey import Survey
 from dshslim.session.scan import open_log
 from tests.repair import faults
 from tests.repair.faults import FAULTS, Fault
@@ -25,7 +25,7 @@ STATE = ("permissions", "sandboxMode", "plan", "workingDirectory")
 def test_the_menders_leave_sound_events_alone(log: Path) -> None:
     with open_log(log) as index:
         notes = Notes()
-        lines = list(Mender(Draft(Feed(Survey(index.log, notes), Findings(), notes), notes)).lines())
+        lines = list(Mender(NewLog(DamagedEvents(Survey(index.log, notes), RowFaults(), notes), notes)).lines())
     assert (notes.changes, notes.losses) == ([], [])
     assert list(map(json.loads, lines)) == rows(log)[1:]
 

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from dshslim.errors import RefusedError
-from dshslim.rewrite.alignment import seq_runs
 from dshslim.rewrite.graft import write_grafted
 from dshslim.session.scan import open_log
+from dshslim.transform.alignment import seq_runs
 from tests.rig import Dsh, install, odd, recording, rows, window
 from tests.rig.model import say
 

@@ -101,7 +101,7 @@ def server(monkeypatch: pytest.MonkeyPatch) -> Iterator[Server]:
         monkeypatch.setenv("DEEPSEEK_BASE_URL", running.url)
         monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
         # Should the variable ever be missed, the request still stays on this machine.
-        monkeypatch.setattr("dshslim.rewrite.summarize.endpoint.DEFAULT_URL", f"{running.url}/default")
+        monkeypatch.setattr("dshslim.summarize.endpoint.DEFAULT_URL", f"{running.url}/default")
         yield running
         running.closing.set()
         running.shutdown()

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner, Result
 
 from dshslim.cli.main import cli
-from dshslim.rewrite.summarize import client
+from dshslim.summarize import client
 from tests.rig import Dsh, Json, recording, rows, write_log
 
 from .conftest import KEY, Answer, Request, Server

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dshslim.watch.selection import fits
-from dshslim.watch.stop import Stop
+from dshslim.watch.stop import StopSignal
 from tests.home.support import ask, run
 
 from .support import backups, configure, full, news, once, place
@@ -142,7 +142,7 @@ def test_a_running_watcher_follows_its_config_and_slims_nothing_while_that_is_br
         stop.requested = next(steps, "done") == "done"
         stop.check()
 
-    monkeypatch.setattr(Stop, "sleep", sleep)
+    monkeypatch.setattr(StopSignal, "sleep", sleep)
     output = run(empty, "watch", "--strategy", "moderate", "--interval", "2m").stdout
     assert (output.count("not valid TOML"), output.splitlines()[-1].split()[1]) == (1, "stopped")
     assert [backup.parent.name for backup in backups(empty)] == ["usual"]

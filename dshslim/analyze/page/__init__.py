@@ -12,8 +12,8 @@ import msgspec
 from dshslim.analyze.report import Report
 from dshslim.errors import UsageError
 from dshslim.log.durable import synced
-from dshslim.rewrite.destination import check_destination, output_file
 from dshslim.session.index import Index
+from dshslim.transform.destination import check_destination, output_file
 
 _SIGNATURE = b'<meta name="generator" content="dshslim report">'
 

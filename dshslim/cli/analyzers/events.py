@@ -7,7 +7,7 @@ import click
 
 from dshslim.analyze import samples as sampling
 from dshslim.analyze import tail as ending
-from dshslim.analyze.gist import EventFacts
+from dshslim.analyze.event_summary import EventFacts
 from dshslim.cli.analyzers.common import analyzer, bare, opened, when
 from dshslim.cli.output import byte_size, emit_json, plural, say
 from dshslim.cli.table import show_paragraph, show_rest, show_table

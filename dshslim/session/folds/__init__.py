@@ -6,9 +6,9 @@ from dshslim.session.folds.compaction import CompactionFold
 from dshslim.session.folds.goal import GoalFold
 from dshslim.session.folds.identity import IdentityFold
 from dshslim.session.folds.inbox import InboxFold
+from dshslim.session.folds.later_releases import NewerFold
 from dshslim.session.folds.links import LinkFold
 from dshslim.session.folds.messages import MessageFold
-from dshslim.session.folds.newer import NewerFold
 from dshslim.session.folds.pruned import PrunedFold
 from dshslim.session.folds.requests import RequestFold
 from dshslim.session.folds.sendable import SendableFold

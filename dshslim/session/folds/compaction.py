@@ -11,7 +11,7 @@ from dshslim.session.folds.messages import FORBIDDEN_BLOCKS, holds_block
 from dshslim.session.folds.surface import SurfaceFold
 from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Compaction, Index
-from dshslim.session.tolerance import as_number
+from dshslim.session.odd_payloads import as_number
 
 
 class CompactionFold(Fold):

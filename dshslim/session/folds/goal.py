@@ -9,7 +9,7 @@ from dshslim.log.jsontext import dig
 from dshslim.log.models import Count, Event, Message, Name, Payload
 from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.index import Index
-from dshslim.session.newer import has_higher_version, newer_sign
+from dshslim.session.later_releases import has_higher_version, newer_sign
 
 _Positive = Annotated[int, Meta(ge=1, le=2**53 - 1)]
 _Trimmed = Annotated[str, Meta(pattern=r"(?s)\A\S(.*\S)?\Z")]

@@ -13,7 +13,7 @@ from dshslim.session.faults import fault, newer_fault
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.folds.settings import is_absolute
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
-from dshslim.session.newer import newer_sign
+from dshslim.session.later_releases import newer_sign
 from dshslim.session.unknown import describe
 from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 

@@ -1,0 +1,1 @@
+"""The use cases, for the command line, the API and the watcher alike."""

@@ -1,0 +1,167 @@
+"""Put a backup back, with whatever was said since the swap grafted onto its end."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.check.blocking import blocking_errors
+from dshslim.errors import RefusedError
+from dshslim.home import cache
+from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
+from dshslim.home.files import explained, has_hash, stat_of
+from dshslim.home.install import OnStep, describe, install, quietly, staged_log
+from dshslim.home.lease import await_release, lease
+from dshslim.home.ledger import judged_backups, latest_swap, next_undo
+from dshslim.home.locate import Session, list_logs, live_log
+from dshslim.home.manifest import Swap, read_manifest
+from dshslim.home.owner import owner_of
+from dshslim.home.restore import Staging, choose_backup
+from dshslim.home.room import can_link, is_same_file
+from dshslim.home.soundness import open_if_readable
+from dshslim.log.durable import hand_over, make_private_folder, publish, staged
+from dshslim.rewrite.preview import Figures, figures
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress
+from dshslim.transform.runs import unmoved
+
+
+class RollbackPreview(Struct, frozen=True):
+    session: str
+    backup: int
+    backup_created: int
+    backup_reason: str
+    before: Figures | None  # None for a log that is missing or cannot be read
+    after: Figures | None
+    exact: bool  # the backup, byte for byte
+    turns_grafted: int
+    warnings: list[str]
+
+
+class PreparedRollback(Struct, frozen=True):
+    session: Session
+    preview: RollbackPreview
+    stage: Path
+    seen: os.stat_result | None
+    record: Swap
+
+    def apply(self, *, wait: bool = False, on_step: OnStep = quietly) -> Backup | None:
+        """Returns the backup of the displaced log, if there was one."""
+        session = self.session
+        if self.seen:
+            return install(session, self.stage, self.seen, self.record, reason="rollback", wait=wait, on_step=on_step)
+        owner = owner_of(session)
+        with explained(f"restore {session.id}"):
+            make_private_folder(session.log.parent, owner=owner)
+            hand_over(self.stage, owner)
+            with lease(session, wait=wait):
+                if live_log(session.log.parent):
+                    raise RefusedError("log-changed", f"{session.id} has a log again", "Run it again.")
+                cache.evict(session)
+                publish(self.stage, session.log)
+        return None
+
+
+def last_swapped(home: Path) -> Session:
+    """The session with the latest swap that has not been undone."""
+    sessions = [stored.session for stored in list_logs(home)]
+    swaps: list[tuple[tuple[int, int], Session]] = []
+    for session in sessions:
+        backups = _telling_backups(session)
+        number = next_undo(backups)
+        # Only version 1 manifests, which are older than all others, have no order but the clock's.
+        swaps += [((one.manifest.order, one.manifest.created), session) for one in backups if one.number == number]
+    if not swaps:
+        raise RefusedError("nothing-to-undo", f"no swap in {home} is left to undo", "`dshslim backups` lists backups.")
+    return max(swaps, key=lambda swap: swap[0])[1]
+
+
+@contextlib.contextmanager
+def prepare_rollback(
+    session: Session,
+    *,
+    to: int | None = None,
+    discard_newer: bool = False,
+    wait: bool = False,
+    progress: Progress | None = None,
+    on_step: OnStep = quietly,
+) -> Iterator[PreparedRollback]:
+    """Stage the backup numbered `to`, or the one from the latest swap not yet undone. Nothing changes until `apply`."""
+    session.require_home()
+    with contextlib.ExitStack() as stack:
+        with explained(f"stage the backup of {session.id}"):
+            await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
+            seen = stat_of(session.log)
+            backups = _telling_backups(session) if to is None else judged_backups(session, pass_over)
+            backup = choose_backup(session, backups, next_undo(backups) if to is None else to)
+            size = partial(_room_needed, session, backups, backup)
+            stage = stack.enter_context(staged_log(session, size) if seen else staged(backup.folder))
+            with open_if_readable(session.log, progress) if seen else contextlib.nullcontext() as live:
+                staging = Staging(session, backups, backup, live, stage)
+                staging.write(discard_newer=discard_newer or not seen, is_chosen=to is not None)
+                record, preview = _sum_up(session, staging, live, stage)
+            if to is not None and seen and has_hash(session.log, record.installed):
+                raise _nothing_to_undo(to, preview)
+        yield PreparedRollback(session, preview, stage, seen, record)
+
+
+def _room_needed(session: Session, backups: list[Backup], target: Backup) -> int:
+    """A graft is written beside the one before it, and then copied unless it can be linked."""
+    later = [backup for backup in backups if backup.number > target.number and backup.manifest.swap]
+    size = session.log.stat().st_size + sum(backup.digest.bytes for backup in (target, *later))
+    return size * (2 if later or not can_link(target.log, session.log.parent) else 1)
+
+
+def _telling_backups(session: Session) -> list[Backup]:
+    """An unreadable manifest is an error only if it may tell of a later swap than the others do."""
+    backups = judged_backups(session, pass_over)
+    latest = latest_swap(backups)
+    for number, folder in numbered_folders(shelf_of(session)):
+        if latest is None or number > latest[0].number:
+            read_manifest(folder)
+    return backups
+
+
+def _nothing_to_undo(to: int, preview: RollbackPreview) -> RefusedError:
+    if preview.exact:
+        return RefusedError("same-log", f"the live log is the same as backup {to}", "There is nothing to undo.")
+    hint = "To leave out what came after it, give --discard-newer; the displaced log is kept as a new backup."
+    return RefusedError("cannot-graft", f"the live log already is backup {to} with all that came after it", hint)
+
+
+def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path) -> tuple[Swap, RollbackPreview]:
+    backup, warnings = staging.backup, staging.warnings
+    with open_if_readable(stage) as new:
+        if new is None:
+            record, after = Swap(backup.digest, backup.digest, events=0, promise=None), None
+        elif staging.to_live is None:
+            record, after = describe(new, live), figures(new)
+        else:
+            record, after = replace(describe(new, None), seq_runs=staging.to_live), figures(new)
+        if new is None or blocking_errors(new):
+            warnings.append("the backup is of a damaged log, and is put back as it was")
+    if is_same_file(stage, backup.log):
+        warnings.append(f"there is no room for a copy, so backup {backup.number} itself becomes the live log again")
+    manifest = backup.manifest
+    record = replace(
+        record,
+        restores=backup.number,
+        restored_runs=unmoved(record.events) if staging.to_backup is None else staging.to_backup,
+        discards=staging.to_backup is None,
+        next_undo=manifest.previous_swap,
+    )
+    return record, RollbackPreview(
+        session=session.id,
+        backup=backup.number,
+        backup_created=manifest.created,
+        backup_reason=manifest.reason,
+        before=None if live is None else figures(live),
+        after=after,
+        exact=record.installed == backup.digest,
+        turns_grafted=staging.turns_grafted,
+        warnings=warnings,
+    )

@@ -1,0 +1,184 @@
+"""Install a file that the user made, after making sure that it is this session and loses nothing newer."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.check.blocking import own_errors
+from dshslim.check.compare import compare
+from dshslim.errors import DshslimError, RefusedError
+from dshslim.home.backups import Backup, pass_over
+from dshslim.home.expectation import expectation_of
+from dshslim.home.external import stub_paths, take_in, write_relinked
+from dshslim.home.files import convert, copy_verified, explained, has_hash, hash_of, starts_with
+from dshslim.home.install import OnStep, describe, install, quietly, staged_log
+from dshslim.home.later_events import before_late_markers, in_words, missing_from, substantial
+from dshslim.home.lease import await_release
+from dshslim.home.ledger import judged_backups, latest_swap
+from dshslim.home.locate import Session
+from dshslim.home.manifest import Swap
+from dshslim.home.recover import write_salvaged
+from dshslim.home.soundness import open_if_readable
+from dshslim.log import layout
+from dshslim.log.durable import staged
+from dshslim.log.reader import LogFile
+from dshslim.repair.execute import needs_repair
+from dshslim.rewrite.preview import Figures, figures
+from dshslim.session.content import read_moved
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+from dshslim.transform.runs import SeqRuns, chained, inverted
+
+
+class SwapPreview(Struct, frozen=True):
+    session: str
+    before: Figures | None  # None if the live log cannot be read
+    after: Figures
+    warnings: list[str]
+
+
+class PreparedSwap(Struct, frozen=True):
+    session: Session
+    preview: SwapPreview
+    stage: Path
+    seen: os.stat_result
+    record: Swap
+    moved: set[str] = set()  # the files that the stubs of externalized text name
+
+    def apply(self, *, reason: str = "swap", wait: bool = False, on_step: OnStep = quietly) -> Backup:
+        with explained(f"copy the externalized text of {self.session.id} into the home"):
+            take_in(self.session, self.moved)
+        return install(self.session, self.stage, self.seen, self.record, reason=reason, wait=wait, on_step=on_step)
+
+
+@contextlib.contextmanager
+def prepare_swap(
+    session: Session,
+    file: Path,
+    *,
+    accept_changes: bool = False,
+    discard_newer: bool = False,
+    wait: bool = False,
+    progress: Progress | None = None,
+    on_step: OnStep = quietly,
+) -> Iterator[PreparedSwap]:
+    """Stage and check a copy of `file`, in the encoding of the live log. Nothing changes until `apply`."""
+    session.require_home()
+    await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
+    with contextlib.ExitStack() as stack:
+        with explained(f"stage {file}"):
+            seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
+            _stage(file, stage, compress=session.compressed)
+            with open_log(stage, thorough=True) as new, open_if_readable(session.log, progress, thorough=True) as live:
+                _refuse_faults(file, new, live)
+                _refuse_stranger(file, new, live, session)
+                before = None if live is None else figures(live)
+                moved, warnings = stub_paths(new), list[str]()
+                if (runs := _way_back(session, new, live)) is not None:
+                    record = replace(describe(new, None), seq_runs=runs)
+                else:
+                    warnings, record = _judge(session, file, new, live, accept_changes, discard_newer)
+                    # A user deletes OUT.files along with OUT. A folder of their own choice is meant to stay.
+                    if passing := {path for path in moved if Path(path).parent.suffix == ".files" and read_moved(path)}:
+                        stage = stack.enter_context(staged_log(session))
+                        write_relinked(session, new, passing, stage)
+                        record = replace(record, installed=(digest := hash_of(stage)), stable=digest)
+                preview = SwapPreview(session.id, before, replace(figures(new), bytes=record.installed.bytes), warnings)
+            if record.installed.bytes == seen.st_size and hash_of(session.log) == record.installed:
+                raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
+        yield PreparedSwap(session, preview, stage, seen, record, moved)
+
+
+def _stage(file: Path, stage: Path, *, compress: bool) -> None:
+    with LogFile(file) as log:
+        if log.compressed == compress:
+            copy_verified(file, stage)
+            return
+    with open_log(file) as index:
+        _refuse_faults(file, index, index)  # converting would hide damaged frames
+        convert(index, stage, compress=compress)
+
+
+def _refuse_faults(file: Path, new: Index, live: Index | None) -> None:
+    if errors := own_errors(new, live):
+        raise RefusedError("check-failed", f"{file} fails its check at {errors[0]}", errors[0].fix)
+
+
+def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Session) -> None:
+    header, hint = new.header, "Give a file that `dshslim rewrite` or `dshslim repair` made from this session's log."
+    if header.id != session.id:
+        raise RefusedError("other-session", f"{file} is the session {header.id}, not {session.id}", hint)
+    # A log that is not where its header says stops DSH from listing any session.
+    is_misplaced = layout.project_folder(header.cwd) != session.log.parent.parent.name
+    if is_misplaced if live is None else header != live.header:
+        raise RefusedError("other-session", f"{file} has this id, but another header than the live log", hint)
+
+
+def _way_back(session: Session, new: Index, live: Index | None) -> SeqRuns | None:
+    """The stored seq map, if `new` is the very log that the latest swap displaced and nothing was said since."""
+    latest = latest_swap(judged_backups(session, pass_over))
+    if latest is None or live is None or live.faults:
+        return None
+    backup, swap = latest
+    is_displaced = has_hash(new.log.path, backup.digest)
+    if is_displaced and starts_with(session.log, swap.stable) and not substantial(live, swap.events):
+        return inverted(swap.seq_runs)
+    return None
+
+
+def _judge(
+    session: Session, file: Path, new: Index, live: Index | None, accept_changes: bool, discard_newer: bool
+) -> tuple[list[str], Swap]:
+    """What the live log has and the file has not, and the swap's record. Each kind is refused unless accepted."""
+    if live is None:
+        return ["the live log cannot be read, so the file was not compared with it"], describe(new, None)
+    whole, live = live, before_late_markers(live, new)
+    if newer := missing_from(new, live):
+        what = f"the live log has gained events that {file} lacks ({in_words(live, newer)})"
+        if not discard_newer:
+            hint = "Make the file again from the live log, or use `dshslim slim`. --discard-newer swaps all the same."
+            raise RefusedError("stale-file", what, hint)
+        known = [expectation_of(live, events).permissions for events in (newer[0], len(live))]
+        changes = (
+            [] if expectation_of(new, len(new)).permissions in known else ["its permissions are not the live log's"]
+        )
+        remarks = [f"{what}; they stay in the backup"]
+    else:
+        changes, remarks = _differences(new, live)
+        if changes and needs_repair(whole) and (record := _as_repair(session, new, whole)):
+            return changes + remarks, record
+    if changes and not accept_changes:
+        hint = "`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes."
+        if needs_repair(whole):
+            hint = f"`dshslim slim SESSION --repair` mends the live log, also from its backups. {hint}"
+        raise RefusedError("not-a-cut", f"{file} is not just a cut of the live log: {'; '.join(changes)}", hint)
+    return changes + remarks, describe(new, live)
+
+
+def _differences(new: Index, old: Index) -> tuple[list[str], list[str]]:
+    """Those that no cut makes, and those that --drop-type does."""
+    longer, shorter = (new, old) if len(new.turns) > len(old.turns) else (old, new)
+    kinds = [{unknown.type for unknown in index.unknown.values()} for index in (longer, shorter)]
+    dropped = frozenset(kinds[0] - kinds[1])
+    found = compare(longer, shorter, ignored_types=dropped, summary_may_go=True).differences
+    remarks = [f"the file has no {name} events" for name in sorted(dropped) if longer is old]
+    return [difference.message for difference in found], remarks
+
+
+def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
+    """The swap's record, if `new` is what our own repair makes of the live log, or a cut of that."""
+    with staged(session.log) as stage:
+        try:
+            _, runs = write_salvaged(session, judged_backups(session, pass_over), live, stage)
+        except DshslimError:
+            return None
+        with open_log(stage, thorough=True) as written:
+            repaired = before_late_markers(written, new)
+            if _differences(new, repaired)[0]:
+                return None
+            record = describe(new, repaired)
+            return replace(record, seq_runs=chained(record.seq_runs, runs), repairs=new.times == repaired.times)

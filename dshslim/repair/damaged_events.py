@@ -1,0 +1,82 @@
+"""The events of the damaged log in order, with a view of those to come."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from dshslim.repair.event import MendedEvent, read_event
+from dshslim.repair.gaps import Gap, find_gaps
+from dshslim.repair.report import Notes
+from dshslim.repair.row_order import RowOrder
+from dshslim.repair.single_events import SingleEvents, newer_refusal
+from dshslim.repair.survey import Survey
+from dshslim.session.faults import Fault
+from dshslim.session.later_releases import newer_sign
+
+
+class RowFaults(Struct):
+    """What checks have shown about single rows: faults to mend, by code, and faults that nothing mends."""
+
+    mendable: dict[int, set[str]] = {}
+    hopeless: dict[int, Fault] = {}
+
+
+class DamagedEvents:
+    def __init__(self, survey: Survey, findings: RowFaults, notes: Notes) -> None:
+        self.survey, self.row_order = survey, RowOrder(survey, notes)
+        self._findings, self._notes, self._single_events = findings, notes, SingleEvents(notes)
+        self._order = self.row_order.order
+        self._gaps = find_gaps(survey, self._order, notes)
+        self._next = 0
+        self._time = survey.log.header.created_at
+        self._read: dict[int, MendedEvent] = {}
+        self._taken: set[int] = set()
+
+    def __iter__(self) -> Iterator[MendedEvent | Gap]:
+        for position, row in enumerate(self._order):
+            if position in self._gaps:
+                yield self._gaps[position]
+            self._next = position + 1
+            if row in self._taken:
+                self._taken.remove(row)
+            else:
+                event = self.peek(row)
+                del self._read[row]
+                self._time = event.row.time
+                yield event
+        if len(self._order) in self._gaps:
+            yield self._gaps[len(self._order)]
+
+    def ahead(self, *, across_gaps: bool = False) -> Iterator[tuple[int, str]]:
+        """The row and type of each event to come."""
+        for position in range(self._next, len(self._order)):
+            if position in self._gaps and not across_gaps:
+                return
+            if (row := self._order[position]) not in self._taken:
+                yield row, self.survey.types[row]
+
+    def peek(self, row: int) -> MendedEvent:
+        if row not in self._read:
+            event = self._read[row] = self._event(row, self._notes)
+            if found := self._findings.hopeless.get(row):
+                if sign := newer_sign(event.type, event.data):
+                    raise newer_refusal(event, sign)
+                event.problem = found.code, found.message
+        return self._read[row]
+
+    def take(self, event: MendedEvent) -> MendedEvent:
+        """Have an event that was peeked at now, instead of in its place."""
+        self._taken.add(event.source)
+        return self._read.pop(event.source)
+
+    def again(self, row: int) -> MendedEvent:
+        """An event that has passed, as it was before the menders saw it."""
+        return self._event(row, Notes())
+
+    def codes(self, event: MendedEvent) -> set[str]:
+        return self._findings.mendable.get(event.source, set())
+
+    def _event(self, row: int, notes: Notes) -> MendedEvent:
+        event = read_event(self.survey.log.line(row), row, self.survey.seqs[row], self._time, notes)
+        (self._single_events if notes is self._notes else SingleEvents(notes)).mend(event, self.codes(event))
+        return event

@@ -1,0 +1,78 @@
+"""One event on its way from the damaged log to the new one."""
+
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from dshslim.log.jsontext import Json, dumps, loads
+from dshslim.log.rows import Row, parse_row
+from dshslim.repair.report import Notes
+from dshslim.session.catalog import BY_NAME
+
+MADE = -1  # in place of a source row, for an event that the repair adds
+_ENVELOPE = frozenset(field.encode_name for field in msgspec.structs.fields(Row))
+
+
+class MendedEvent:
+    """Whoever changes `data` in place sets `edited`. Otherwise the payload is written with the bytes that it had."""
+
+    def __init__(self, row: Row, source: int = MADE) -> None:
+        self.row, self.source, self.type, self.seq = row, source, row.type, row.seq
+        self.data: Any = row.payload()
+        self.edited = False
+        self.problem: tuple[str, str] | None = None  # the code and message of a fault that nothing mends
+
+    @property
+    def message(self) -> Json:
+        message: Json = self.data if self.type == "user/message" else self.data["message"]
+        return message
+
+    def set(self, holder: Json | None = None, /, **fields: Any) -> bool:
+        """Set fields of the payload or of `holder` inside it; UNSET removes one. Says whether any was different."""
+        holder = self.data if holder is None else holder
+        changed = False
+        for key, value in fields.items():
+            old = holder.get(key, UNSET)
+            if old != value or type(old) is not type(value):
+                changed = self.edited = True
+                if value is UNSET:
+                    del holder[key]
+                else:
+                    holder[key] = value
+        return changed
+
+    def settled(self) -> Row:
+        if self.edited:
+            self.row.set_payload(self.data)
+            self.edited = False
+        return self.row
+
+
+def read_event(line: bytes, source: int, seq: int, time: int, notes: Notes) -> MendedEvent:
+    """The event with a sound envelope. `time` serves if it has none of its own."""
+    try:
+        row = parse_row(line)
+    except ValueError:
+        fields = loads(line)
+        if extra := sorted(fields.keys() - _ENVELOPE):
+            notes.change("bad-envelope", f"removed {', '.join(extra)[:200]}, which DSH allows on no event", seq)
+        own_time = fields.get("time")
+        if type(own_time) is not int:
+            notes.change("bad-envelope", "gave the event the time of the one before it", seq)
+        if "data" not in fields:
+            notes.change("bad-envelope", "gave the event an empty payload", seq)
+        fields |= {"seq": seq, "time": own_time if type(own_time) is int else time, "data": fields.get("data", {})}
+        row = parse_row(dumps({key: value for key, value in fields.items() if key in _ENVELOPE}))
+    row.seq = seq
+    if abs(row.time) >= 2**53:
+        row.time = time
+        notes.change("bad-envelope", "gave the event the time of the one before it", seq)
+    if row.ignorable is not UNSET and row.ignorable is not True:
+        row.ignorable = UNSET
+        notes.change("bad-envelope", "removed an ignorable mark that is not true", seq)
+    is_record = row.type in BY_NAME and not BY_NAME[row.type].role
+    if is_record and (row.surface_op is not UNSET or row.source_event_seqs is not UNSET):
+        row.surface_op = row.source_event_seqs = UNSET
+        notes.change("bad-envelope", "removed surfaceOp and sourceEventSeqs from an event that is no message", seq)
+    return MendedEvent(row, source)

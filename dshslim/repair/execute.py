@@ -1,0 +1,188 @@
+"""Write a repaired log, check it from the disk, and only then let it appear."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.log.durable import staged, synced
+from dshslim.log.writer import wants_compression, write_log
+from dshslim.repair.damaged_events import DamagedEvents, RowFaults
+from dshslim.repair.event import MADE
+from dshslim.repair.mender import Mender
+from dshslim.repair.new_log import NewLog
+from dshslim.repair.report import Loss, Notes, RepairReport
+from dshslim.repair.survey import Survey
+from dshslim.session.catalog import KIND
+from dshslim.session.faults import NEWER, Fault
+from dshslim.session.index import Index
+from dshslim.session.scan import Progress, open_log
+from dshslim.transform.destination import check_destination, output_file
+from dshslim.transform.runs import SeqRuns, as_runs, unmoved
+
+_MOST_ROUNDS = 10
+# The menders look for these faults only in rows where a check has seen them.
+_MENDED_WHEN_FOUND = ("bad-stream", "result-rewrite", "lone-surrogate", "bad-block")
+# These lie in the event itself, so leaving the event out ends them.
+_OWN_FAULTS = (
+    *("bad-payload", "bad-message", "bad-stream", "result-rewrite", "tool-change", "tool-pairing"),
+    *("image-offload", "title-citation", "subagent-catalog", "upload-marker", "goal-chain", "unknown-sandbox"),
+)
+_RESTORE = "Restore a backup; `dshslim backups` lists them."
+_LOST_STATE = (
+    "A change of permissions, plan mode, the goal or another setting may have been among what is lost, so an older "
+    "one may be in force: look at `dshslim stateevents` before you resume. If a compaction was among it, the model "
+    "may see the messages that it hid again."
+)
+
+
+def repair(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    *,
+    salvage: bool = False,
+    force: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> RepairReport:
+    """Mend the log `source` into the new file `target`, which is plain if its name ends in .jsonl."""
+    target = Path(target)
+    with open_log(source, thorough=True, progress=progress) as index:
+        check_destination(Path(source), target, index.header, force=force)
+        with staged(target) if dry_run else output_file(target) as stage:
+            return write_repaired(index, stage, compress=wants_compression(target), salvage=salvage)[0]
+
+
+def needs_repair(index: Index) -> bool:
+    """Whether a repair would change anything. For a full answer, open the log with `thorough=True`."""
+    return any(found.code not in NEWER for found in index.faults)
+
+
+def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> tuple[RepairReport, SeqRuns]:
+    """Write and sync the repaired log in a staged file, and check it from there. Raises RefusedError if it cannot.
+
+    The seq map leads from the new log to the seqs that the damaged one names.
+    """
+    _refuse_bad_header(index)
+    if not needs_repair(index):
+        size = _write(index, map(index.line, range(len(index))), stage, compress)
+        with open_log(stage, thorough=True) as written:
+            if not needs_repair(written):
+                return _report(index, written, size, Notes()), unmoved(len(written))
+    if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
+        raise RefusedError(
+            unread.code, f"a repair might spoil what it cannot read: {unread}", f"Upgrade dshslim. {_RESTORE}"
+        )
+    findings = RowFaults()
+    for _ in range(_MOST_ROUNDS):
+        notes = Notes()
+        new_log = NewLog(DamagedEvents(Survey(index.log, notes), findings, notes), notes)
+        _refuse_losses(notes, salvage)
+        size = _write(index, Mender(new_log).lines(), stage, compress)
+        _refuse_losses(notes, salvage)
+        with open_log(stage, thorough=True) as written:
+            if not needs_repair(written):
+                _require_every_message(new_log, written)
+                old_seqs = new_log.damaged.survey.seqs
+                runs = as_runs((seq, old_seqs[row]) for seq, row in enumerate(new_log.sources) if row != MADE)
+                return _report(index, written, size, notes), [run for run in runs if run[1] >= 0]
+            left = next(iter(written.errors or written.faults), None)
+            if not _learn(findings, written, new_log):
+                break
+    raise _beyond_repair(left, new_log)
+
+
+def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) -> int:
+    with synced(stage) as file:
+        return write_log(file.write, index.log.header_line, lines, compress=compress)
+
+
+def _learn(findings: RowFaults, written: Index, new_log: NewLog) -> bool:
+    """Note the rows behind the faults that are left, for another round. Says whether there is anything new."""
+    has_learnt = False
+    for found, seq in _faulty_events(written):
+        code = found.code
+        row = new_log.sources[seq] if seq < len(new_log) else MADE
+        if row == MADE:
+            continue
+        if code in _MENDED_WHEN_FOUND and code not in findings.mendable.setdefault(row, set()):
+            findings.mendable[row].add(code)
+            has_learnt = True
+        elif code in _OWN_FAULTS and row not in findings.hopeless:
+            findings.hopeless[row] = found
+            has_learnt = True
+    return has_learnt
+
+
+def _faulty_events(written: Index) -> Iterator[tuple[Fault, int]]:
+    for found in written.faults:
+        if (seq := found.seq) is None:
+            continue
+        yield found, seq
+        # A pruned result must go on matching its original.
+        while found.code == "lone-surrogate" and written.kinds[seq] == KIND["tool/result"] and seq in written.replaced:
+            seq = written.replaced[seq][0]
+            yield found, seq
+
+
+def _require_every_message(new_log: NewLog, written: Index) -> None:
+    """Each message of the old log is in the new one, or the report says why not."""
+    survey = new_log.damaged.survey
+    for event_type in ("user/message", "assistant/message", "tool/result"):
+        present = {new_log.sources[seq] for seq in written.seqs_of(event_type)} | new_log.accounted
+        for row in new_log.damaged.row_order.order:
+            if survey.types[row] == event_type and row not in present:
+                what = f"the new log failed its check: it lacks the {event_type} at seq {survey.seqs[row]}"
+                raise RefusedError("check-failed", what, "Please report this.")
+
+
+def _report(index: Index, written: Index, size: int, notes: Notes) -> RepairReport:
+    if notes.losses:
+        notes.warnings.insert(0, _LOST_STATE)
+    for found in written.faults:
+        notes.warn(f"{found.message}. {found.fix}")
+    return RepairReport(
+        events_before=index.log.rows,
+        events_after=len(written),
+        turns=len(written.turns),
+        bytes_before=index.log.size,
+        bytes_after=size,
+        changes=notes.changes,
+        losses=sorted(notes.losses, key=lambda loss: loss.first_seq),
+        warnings=notes.warnings,
+    )
+
+
+def _refuse_bad_header(index: Index) -> None:
+    for found in index.faults:
+        if found.code == "bad-header":
+            raise RefusedError(found.code, f"the header cannot be repaired: {found}", _RESTORE)
+        if found.code == "damaged-frame" and not found.offset:
+            what = f"the frame that holds the header and all after it cannot be trusted: {found}"
+            raise RefusedError(found.code, what, _RESTORE)
+
+
+def _refuse_losses(notes: Notes, salvage: bool) -> None:
+    if (losses := notes.losses) and not salvage:
+        first = min(losses, key=lambda loss: loss.first_seq)
+        more = f" (and {len(losses) - 1:,} more)" if losses[1:] else ""
+        advice = "Save the file as UTF-8, not ANSI or GBK." if first.code == "not-utf8" else "Restore a backup."
+        raise RefusedError(
+            first.code,
+            f"a repair would have to give something up: {_place(first)}: {first.what} [{first.code}]{more}",
+            f"{advice} Or give --salvage to keep all the rest; with --dry-run it only lists what is lost.",
+        )
+
+
+def _place(loss: Loss) -> str:
+    seqs = f"seq {loss.first_seq}" + ("" if loss.last_seq in (None, loss.first_seq) else f" to {loss.last_seq}")
+    return seqs if loss.offset is None else f"byte {loss.offset:,}, {seqs}"
+
+
+def _beyond_repair(left: Fault | None, new_log: NewLog) -> RefusedError:
+    hint = f"{_RESTORE} If the fault lies in an old turn, a `dshslim rewrite` that drops the turn may work."
+    if left is None or left.seq is None or not len(new_log):
+        return RefusedError("cannot-repair", f"the log cannot be repaired: {left or 'it stays unusable'}", hint)
+    rows = (row for row in reversed(new_log.sources[: left.seq + 1]) if row != MADE)
+    seq = next((new_log.damaged.survey.seqs[row] for row in rows), 0)
+    return RefusedError(left.code, f"this fault cannot be repaired: seq {seq}: {left.message} [{left.code}]", hint)

@@ -1,0 +1,122 @@
+"""Where events are missing, and which turns and dates that touches."""
+
+import bisect
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import loads
+from dshslim.repair.report import Loss, Notes
+from dshslim.repair.survey import Damage, Survey
+from dshslim.session.folds.base import is_count
+
+_PLACED = frozenset(
+    ("turn/start", "turn/end", "step/start", "step/end", "assistant/message", "assistant/attempt", "tool/call")
+) | {"system/message", "developer/message", "tool/result"}
+
+
+class Place(Struct, frozen=True):
+    """The turn and step of the nearest event that names them."""
+
+    type: str
+    turn: int
+    step: int | None
+
+
+class Gap(Struct):
+    loss: Loss
+    before: Place | None = None
+    after: Place | None = None
+
+    @property
+    def is_inside_turn(self) -> bool:
+        return self.before is not None and self.after is not None and self.before.turn == self.after.turn
+
+    @property
+    def is_inside_step(self) -> bool:
+        steps = {place.step for place in (self.before, self.after) if place}
+        return self.is_inside_turn and len(steps) == 1
+
+    @property
+    def may_hide_a_step(self) -> bool:
+        before = self.before or Place("turn/end", 0, None)
+        is_between_turns = before.type == "turn/end" and self.after == Place("turn/start", before.turn + 1, None)
+        return not self.is_inside_step and not is_between_turns
+
+
+def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
+    """Each gap, by the position in `order` of the event that follows it."""
+    seqs, rows = survey.seqs, survey.rows
+    claimed = sorted({seqs[row] for row in rows})
+    missing = {high: low + 1 for low, high in pairwise([-1, *claimed]) if high > low + 1}
+    damaged: dict[int | None, list[Damage]] = {}  # by the seq that follows
+    for damage in survey.damage:
+        following = bisect.bisect_left(rows, damage.row)
+        after = seqs[rows[following]] if following < len(rows) else None
+        is_seamless = after == (seqs[rows[following - 1]] + 1 if following else 0)
+        if is_seamless or (damage.code == "stray-bytes" and after not in missing):
+            action = f"dropped {damage.size:,} bytes, where no event is missing: {damage.message}"
+            notes.change(damage.code, action, offset=damage.offset)
+        else:
+            damaged.setdefault(after, []).append(damage)
+    if not missing and not damaged:
+        return {}
+
+    positions: dict[int, int] = {}
+    for position, row in enumerate(order):
+        positions.setdefault(seqs[row], position)
+    kept, gaps = sorted(positions), {}
+    for after in sorted({*missing, *damaged}, key=lambda seq: (seq is None, seq)):
+        at = len(kept) if after is None else bisect.bisect_left(kept, after)
+        position = positions[kept[at]] if at < len(kept) else len(order)
+        if after in missing:
+            loss = _loss(missing[after], after - 1, damaged.get(after, []))
+        else:
+            loss = _loss(max(claimed, default=-1) + 1 if after is None else after, None, damaged[after])
+        gaps[position] = _surround(survey, order, position, loss)
+        notes.losses.append(loss)
+    return gaps
+
+
+def _loss(first: int, last: int | None, damage: list[Damage]) -> Loss:
+    if not damage:
+        return Loss(code="seq-gap", what="the log lacks these events", first_seq=first, last_seq=last)
+    more = f", and {len(damage) - 1:,} more places cannot be read" if damage[1:] else ""
+    return Loss(
+        code=damage[0].code,
+        what=damage[0].message + more,
+        first_seq=first,
+        last_seq=last,
+        offset=damage[0].offset,
+        bytes=sum(place.size for place in damage),
+    )
+
+
+def _surround(survey: Survey, order: list[int], position: int, loss: Loss) -> Gap:
+    before = _nearest_place(survey, (order[at] for at in reversed(range(position))))
+    after = _nearest_place(survey, (order[at] for at in range(position, len(order))))
+    first = before.turn + (before.type == "turn/end") if before else 1
+    last = after.turn - (after.type == "turn/start") if after else None
+    if last is None or first <= last:
+        loss.first_turn, loss.last_turn = first, last
+    loss.start_time = _time(survey, order[position - 1]) if position else survey.log.header.created_at
+    loss.end_time = _time(survey, order[position]) if position < len(order) else None
+    return Gap(loss, before, after)
+
+
+def _nearest_place(survey: Survey, rows: Iterable[int]) -> Place | None:
+    for row in rows:
+        if survey.types[row] in _PLACED:
+            event = loads(survey.log.line(row))
+            data = event.get("data")
+            # A pruned result names the turn of its original.
+            if isinstance(data, dict) and is_count(data.get("turn")) and not isinstance(event.get("surfaceOp"), dict):
+                return Place(survey.types[row], data["turn"], data["step"] if is_count(data.get("step")) else None)
+    return None
+
+
+def _time(survey: Survey, row: int) -> int | None:
+    time: Any = loads(survey.log.line(row)).get("time")
+    return time if type(time) is int else None

@@ -1,0 +1,136 @@
+"""Put each message on the surface, behind a system prompt."""
+
+from dshslim.repair.calls import Calls
+from dshslim.repair.event import MADE, MendedEvent
+from dshslim.repair.goal import Goal
+from dshslim.repair.inbox import Inbox
+from dshslim.repair.new_log import NewLog
+from dshslim.repair.single_events import made_id
+from dshslim.repair.surface import Surface
+from dshslim.repair.turns import Turns
+from dshslim.session.positions import moved_notice
+
+
+class Messages:
+    def __init__(self, new_log: NewLog, surface: Surface, turns: Turns, calls: Calls, inbox: Inbox, goal: Goal) -> None:
+        self._new_log, self._surface, self._turns = new_log, surface, turns
+        self._calls, self._inbox, self._goal = calls, inbox, goal
+        self._early: list[MendedEvent] = []  # they wait for a step, in which alone a system prompt can stand
+
+    def append(self, event: MendedEvent) -> None:
+        new_log = self._new_log
+        if event.type == "user/message":
+            if self._surface.nodes or new_log.step is not None:
+                self.require_head()
+                self._user(event)
+            else:
+                self._early.append(event)
+        elif event.type == "system/message":
+            self._turns.put_in_step(event)
+            self._surface.append(event)
+            self._release()
+        elif event.type == "tool/result":
+            if self._calls.is_open(event.message["toolCallId"]):
+                self._turns.put_in_step(event)
+                self._calls.finish(event)
+            else:
+                new_log.discard(event, "tool-pairing", "no reply asks for its call")
+        elif event.type == "assistant/message":
+            self._reply(event)
+        else:
+            self._developer(event)
+
+    def require_head(self) -> None:
+        """The log's first system message comes forward; without one, DSH fills in an empty one at its next step."""
+        new_log, damaged = self._new_log, self._new_log.damaged
+        if self._surface.nodes:
+            return
+        had_turn, had_step = new_log.turn is not None, new_log.step is not None
+        self._turns.require_step()
+        prompts = (damaged.peek(row) for row, event_type in damaged.ahead() if event_type == "system/message")
+        head = next(prompts, None)
+        if head and not head.problem and head.row.surface_op == "append":
+            damaged.take(head).set(**new_log.place)
+            new_log.note("no-system-head", "moved the system prompt ahead of the first message", head)
+        else:
+            message = {"role": "system", "content": [], "source": {"kind": "system-prompt"}}
+            message["id"] = made_id(new_log.header.id, "head")
+            head = new_log.make("system/message", new_log.place | {"message": message}, surface_op="append")
+            new_log.note("no-system-head", "put an empty system prompt ahead of the first message, for DSH to fill in")
+        self._surface.append(head)
+        self._release()
+        if not had_turn:
+            self._turns.close_turn()
+        elif not had_step:
+            self._turns.close_step()
+
+    def finish(self) -> None:
+        if self._early:
+            self.require_head()
+
+    def _release(self) -> None:
+        early, self._early = self._early, []
+        for event in early:
+            self._new_log.note("no-system-head", "moved the message behind the system prompt", event)
+            self._user(event)
+
+    def _user(self, event: MendedEvent) -> None:
+        self.admit(event)
+        self._turns.is_answered = False
+        self._surface.append(event)
+
+    def admit(self, event: MendedEvent) -> None:
+        """What a user message does to the queue, the goal and card decisions."""
+        if self._new_log.has_moved and event.source != MADE:
+            source = event.message["source"]
+            event.set(source, **moved_notice(source, event.seq, self._new_log.lookup(event)))
+        self._inbox.deliver(event.message)
+        if event.message["source"]["kind"] == "goal":
+            self._goal.round(event)
+
+    def _reply(self, event: MendedEvent) -> None:
+        self._turns.put_in_step(event)
+        blocks = (block for block in event.message["content"] if isinstance(block, dict))
+        has_calls = any(block.get("type") == "tool-call" for block in blocks)
+        if has_calls and self._new_log.is_repeat(event):
+            self._new_log.discard(event, "tool-pairing", "it is repeated")
+            return
+        self.require_head()
+        self._calls.settle()
+        self._retract_updates()
+        self._calls.advertise(event)
+        self._turns.is_answered = not has_calls
+        self._surface.append(event)
+
+    def _retract_updates(self) -> None:
+        """DSH can send a change of prompt or tools only behind input or a result. It sends both anew if need be."""
+        new_log, surface = self._new_log, self._surface
+        first = len(surface.nodes)
+        while first > 1 and surface.type_at(first - 1) in ("system/message", "developer/message"):
+            first -= 1
+        if surface.type_at(first - 1) in ("user/message", "tool/result"):
+            return
+        for position in range(first, len(surface.nodes)):
+            source = new_log.sources[surface.nodes[position]]
+            if source != MADE and (update := new_log.damaged.again(source)).message["content"]:
+                message = update.message | {"content": [], "id": made_id(source, "retracted")}
+                empty = new_log.make(update.type, new_log.place | {"message": message})
+                surface.replace(empty, slice(position, position + 1))
+                new_log.note("stranded-update", "emptied a change of prompt or tools that no input goes with", update)
+
+    def _developer(self, event: MendedEvent) -> None:
+        if self.place_developer(event):
+            self.require_head()
+            self._surface.append(event)
+
+    def place_developer(self, event: MendedEvent) -> bool:
+        """Says whether it can stay. Every request header defines all tools, so one that cannot is not missed."""
+        new_log = self._new_log
+        if "headerSeq" in event.data:
+            header = new_log.lookup(event)(event.data["headerSeq"])
+            if header is None or new_log.types[header] != "request/header":
+                new_log.discard(event, "tool-change", "the request header that it cites is not there")
+                return False
+            event.set(headerSeq=header)
+        self._turns.put_in_step(event)
+        return True

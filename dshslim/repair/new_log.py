@@ -1,0 +1,111 @@
+"""The new log as far as it is written, and where each old event went."""
+
+from array import array
+from typing import Any
+
+from dshslim.log.jsontext import Json, well_formed
+from dshslim.log.rows import make_row
+from dshslim.repair.damaged_events import DamagedEvents
+from dshslim.repair.event import MADE, MendedEvent
+from dshslim.repair.report import Loss, Notes
+from dshslim.session.catalog import BY_NAME, Carry
+from dshslim.session.positions import Lookup
+
+_CONVERSATION = ("user/message", "assistant/message", "tool/result", "system/message")
+_GONE = -1
+
+
+class NewLog:
+    def __init__(self, damaged: DamagedEvents, notes: Notes) -> None:
+        self.damaged, self.notes = damaged, notes
+        self.header = damaged.survey.log.header
+        self.lines: list[bytes] = []  # until the writer takes them
+        self.types: list[str] = []
+        self.sources = array("q")  # the old row of each new seq
+        self.turn: int | None = None
+        self.step: int | None = None
+        self.old_turn: Any = None  # what the damaged log calls the open or last turn
+        self.has_moved = False  # whether any old seq now means something else
+        self.at = 0  # the old seq being worked on
+        self.time = self.header.created_at
+        self.accounted: set[int] = set()  # rows that were dropped, and listed as such
+        self._new_seqs = array("q", [_GONE]) * damaged.survey.log.rows
+        self._payloads: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self.types)
+
+    @property
+    def place(self) -> Json:
+        return {"turn": self.turn, "step": self.step}
+
+    def note(self, code: str, action: str, event: MendedEvent | None = None) -> None:
+        self.notes.change(code, action, self.at if event is None else event.seq)
+
+    def lookup(self, event: MendedEvent) -> Lookup:
+        """From a seq as `event` means it to the new one."""
+
+        def new_seq(old: Any) -> int | None:
+            row = self.damaged.row_order.row_of(old, event.source) if type(old) is int else None
+            return None if row is None or self._new_seqs[row] == _GONE else self._new_seqs[row]
+
+        return new_seq
+
+    def emit(self, event: MendedEvent) -> int:
+        seq, row = len(self), event.settled()
+        self.has_moved |= event.source == MADE or seq != event.seq
+        if event.source != MADE:
+            self._new_seqs[event.source] = seq
+        row.seq = seq
+        self.lines.append(row.line())
+        self.types.append(event.type)
+        self.sources.append(event.source)
+        if event.type == "turn/start":
+            self._payloads.clear()
+        elif event.type in _CONVERSATION:
+            self._payloads.add(hash(bytes(row.data)))
+        return seq
+
+    def make(self, event_type: str, payload: Json, **envelope: Any) -> MendedEvent:
+        return MendedEvent(make_row(event_type, self.time, payload, **envelope))
+
+    def add(self, event_type: str, payload: Json) -> int:
+        return self.emit(self.make(event_type, payload))
+
+    def is_repeat(self, event: MendedEvent) -> bool:
+        """Whether this turn already holds the very same message."""
+        return hash(bytes(event.settled().data)) in self._payloads
+
+    def drop(self, event: MendedEvent, code: str, action: str) -> None:
+        """Leave out an event that holds nothing of its own."""
+        self.has_moved = True
+        self.accounted.add(event.source)
+        self.note(code, action, event)
+
+    def discard(self, event: MendedEvent, code: str, why: str) -> None:
+        """Leave out an event that cannot be kept. If it holds conversation or state, that is a loss."""
+        row = BY_NAME.get(event.type)
+        if event.type in _CONVERSATION and self.is_repeat(event):
+            self.drop(event, code, f"dropped the second copy of a {event.type}")
+        elif row is None or event.type in _CONVERSATION or row.carry is not Carry.NONE:
+            self.has_moved = True
+            self.accounted.add(event.source)
+            self.lose(event, code, f"this {event.type[:80]} cannot be kept: {why}")
+        else:
+            self.drop(event, code, f"dropped a {event.type}: {why}")
+
+    def lose(self, event: MendedEvent, code: str, what: str) -> None:
+        turn = self.old_turn if type(self.old_turn) is int and self.turn else None
+        self.notes.losses.append(
+            Loss(
+                code=code,
+                what=well_formed(what),
+                first_seq=event.seq,
+                last_seq=event.seq,
+                bytes=len(event.row.data),
+                first_turn=turn,
+                last_turn=turn,
+                start_time=event.row.time,
+                end_time=event.row.time,
+            )
+        )

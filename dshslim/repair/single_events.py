@@ -1,0 +1,189 @@
+"""Mend what can be mended by looking at one event alone."""
+
+import uuid
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from dshslim.errors import RefusedError
+from dshslim.log.jsontext import Json, dumps
+from dshslim.log.models import Usage
+from dshslim.repair.blocks import with_types, without_surrogates
+from dshslim.repair.event import MendedEvent
+from dshslim.repair.report import Loss, Notes
+from dshslim.session.catalog import BY_NAME
+from dshslim.session.content import text_block
+from dshslim.session.decode import BadRow, OddEvent, decode_carefully
+from dshslim.session.folds.base import is_name
+from dshslim.session.folds.sendable import is_sendable
+from dshslim.session.later_releases import has_higher_version, newer_sign
+from dshslim.session.sources import is_new_source
+
+# What DSH's migration calls the source {"kind": "plugin", "plugin": NAME}. Any other name becomes plugin:NAME.
+_OWN_KINDS = """
+    agent-instructions agent-message coordinator cordis-host-runner dsh-session-title-llm goal hooks-claude-code
+    hooks-codex model-selection plan-mode repeat-tool-reminder schedule session-reference skill-catalog
+    skill-invocation subagent-report subagent-settled team-message time-context tmux-context tool-cordis tool-goal
+    tool-jobs user-approval webhook
+"""
+_SOURCE_KINDS = {name: name for name in _OWN_KINDS.split()} | {
+    "@deepseek-ai/dsh-system-prompt": "runtime-context",
+    "compact": "compact-checkpoint",
+    "dsh-compaction-basic": "compact-basic",
+    "tools-code-mode": "ptc-mode",
+    "tools-ptc": "ptc-mode",
+}
+_MESSAGE_LISTS = {"agent/inbox/spliced": "inserted", "session/title-llm-request": "messages"}
+_RENAMED_TYPES = {"tool/code-dispatch": "tool/ptc-dispatch", "tool/code-dispatch-start": "tool/ptc-dispatch-start"}
+_MARKS = ("turn/start", "turn/end", "step/start", "step/end", "session/end-seed")
+# Their menders set the fields that the decoder would miss.
+_REBUILT = ("compaction/summary", "compaction/prune", "tool/call")
+
+
+def made_id(*parts: object) -> str:
+    """An id that is the same in every run."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, ascii(("dshslim repair", *parts))))
+
+
+def newer_refusal(event: MendedEvent, sign: str) -> RefusedError:
+    what = f"a repair would have to remove seq {event.seq}, which a newer DSH wrote ({sign})"
+    return RefusedError("newer-layout", what, "Upgrade dshslim, or restore a backup.")
+
+
+def _is_left_alone(event: MendedEvent) -> bool:
+    """Of the events of a newer DSH, only messages in the known layout are mended, which removes no key."""
+    holds_messages = BY_NAME[event.type].role or event.type in (*_MESSAGE_LISTS, "assistant/attempt")
+    return not holds_messages or has_higher_version(event.type, event.data)
+
+
+class SingleEvents:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._route = {"provider": "unknown", "model": "unknown"}
+
+    def mend(self, event: MendedEvent, found: set[str]) -> None:
+        """`found` holds the codes of faults that only a check can see. Sets `event.problem` if it stays unreadable."""
+        if event.type in _RENAMED_TYPES and event.row.ignorable is not True:
+            event.type = event.row.type = _RENAMED_TYPES[event.type]
+            self._note(event, "bad-payload", "gave the retired event type its present name")
+        if event.type in _MARKS and not isinstance(event.data, dict):
+            event.data, event.edited = {}, True
+            self._note(event, "bad-payload", "wrote the payload anew")
+        if "lone-surrogate" in found and (clean := without_surrogates(event.data)) != event.data:
+            event.data, event.edited = clean, True
+            self._note(event, "lone-surrogate", "replaced half of a surrogate pair with U+FFFD")
+        sign = newer_sign(event.type, event.data)
+        if event.type in BY_NAME and isinstance(event.data, dict) and not (sign and _is_left_alone(event)):
+            self._payload(event, found)
+            if event.type in _REBUILT and not sign:
+                return
+        decoded, _ = decode_carefully(event.settled().line())
+        if isinstance(decoded, BadRow):
+            event.problem = decoded.code, decoded.message
+        elif isinstance(decoded, OddEvent):
+            event.problem = decoded.problem
+        if event.problem and sign:
+            raise newer_refusal(event, sign)
+
+    def _note(self, event: MendedEvent, code: str, action: str) -> None:
+        self._notes.change(code, action, event.seq)
+
+    def _payload(self, event: MendedEvent, found: set[str]) -> None:
+        data = event.data
+        if role := BY_NAME[event.type].role:
+            self._message(event, data if role == "user" else data.get("message"), role, found)
+        elif event.type in _MESSAGE_LISTS and isinstance(messages := data.get(_MESSAGE_LISTS[event.type]), list):
+            for position, message in enumerate(messages):
+                self._message(event, message, "user", found, position)
+        elif event.type == "agent/inbox/spliced" and "inserted" not in data:
+            event.set(inserted=[])
+            self._note(event, "bad-payload", "added inserted: []")
+        elif event.type == "request/header" and isinstance(data.get("header"), dict):
+            self._header(event, data["header"])
+        elif event.type == "session/title" and not (
+            isinstance(data.get("messageSeqs"), list) and isinstance(data.get("source"), dict)
+        ):
+            event.set(messageSeqs=[], source={"kind": "user"})
+            self._note(event, "title-citation", "made it a title that the user set")
+        if event.type in ("assistant/message", "assistant/attempt"):
+            self._reply(event, found)
+
+    def _message(self, event: MendedEvent, message: Any, role: str, found: set[str], position: int = 0) -> None:
+        if not isinstance(message, dict):
+            return
+        if event.set(message, role=role):
+            self._note(event, "bad-message", f"set the message's role to {role}")
+        if not is_name(message.get("id")):
+            event.set(message, id=made_id(event.source, event.row.time, position))
+            self._note(event, "bad-message", "gave the message an id")
+        if isinstance(message.get("content"), str):
+            event.set(message, content=[text_block(message["content"])])
+            self._note(event, "bad-message", "put the message's text in a block")
+        elif isinstance(message.get("content"), list):
+            self._blocks(event, message, found)
+        source = message["source"] if isinstance(message.get("source"), dict) else {}
+        if source.get("kind") == "plugin":
+            name = source["plugin"] if isinstance(source.get("plugin"), str) else "unknown"
+            source = {key: value for key, value in source.items() if key != "plugin"}
+            source["kind"] = _SOURCE_KINDS.get(name, f"plugin:{name}")
+            event.set(message, source=source | self._required_source(message, source, role))
+            self._note(event, "retired-source", f'renamed the source "plugin" to "{message["source"]["kind"][:80]}"')
+        elif event.set(message, source=source | self._required_source(message, source, role)):
+            self._note(event, "bad-message", "completed the message's source")
+        if role == "tool":
+            is_error = message.get("isError", UNSET)
+            is_error = True if "error" in event.data else is_error if is_error is UNSET else bool(is_error)
+            if event.set(message, toolCallId=message["source"]["callId"], isError=is_error):
+                self._note(event, "bad-message", "corrected the result's toolCallId or isError")
+
+    def _blocks(self, event: MendedEvent, message: Json, found: set[str]) -> None:
+        if event.set(message, content=with_types(message["content"], event.data.get("stream"))):
+            self._note(event, "bad-block", "gave a block its type")
+        if "bad-block" in found and (unsendable := [block for block in message["content"] if not is_sendable(block)]):
+            event.set(message, content=list(filter(is_sendable, message["content"])))
+            loss = Loss(code="bad-block", what="a block of this message cannot be read", first_seq=event.seq)
+            loss.last_seq, loss.bytes = event.seq, sum(len(dumps(block)) for block in unsendable)
+            loss.start_time = loss.end_time = event.row.time
+            self._notes.losses.append(loss)
+
+    def _required_source(self, message: Json, source: Json, role: str) -> Json:
+        is_new = is_new_source(source.get("kind")) and message["source"]["kind"] != "plugin"
+        if is_new and role != "tool":
+            return {}
+        if role == "system":
+            return {"kind": "system-prompt"}
+        if role == "assistant":
+            return {"kind": "model"} | {key: name for key, name in self._route.items() if not is_name(source.get(key))}
+        if role == "tool":
+            call_ids = message.get("toolCallId"), source.get("callId")
+            return {"kind": source["kind"] if is_new else "tool", "callId": next(filter(is_name, call_ids), "")}
+        return {} if is_name(source.get("kind")) else {"kind": "user" if role == "user" else "tool-registry"}
+
+    def _reply(self, event: MendedEvent, found: set[str]) -> None:
+        if not isinstance(event.data.get("stream"), list) or "bad-stream" in found:
+            action = "replaced the unreadable replay stream with []" if "stream" in event.data else "added stream: []"
+            event.set(stream=[])
+            self._note(event, "bad-stream", action)
+        if "usage" in event.data and not newer_sign(event.type, event.data):
+            try:
+                msgspec.convert(event.data["usage"], Usage)
+            except msgspec.ValidationError:
+                event.set(usage=UNSET)
+                self._note(event, "bad-payload", "removed usage that holds no token counts")
+
+    def _header(self, event: MendedEvent, header: Json) -> None:
+        config, data = header.get("config"), event.data
+        if not isinstance(config, dict):
+            return
+        self._route = {key: config[key] if is_name(config.get(key)) else name for key, name in self._route.items()}
+        defaults = header.get("adapterDefaults")
+        marked = defaults.items() if isinstance(defaults, dict) else ()
+        defaults = {key: True for key, mark in marked if mark is True and key in config}
+        changes = (
+            event.set(header, system=UNSET, tools=header.get("tools") or UNSET, adapterDefaults=defaults or UNSET),
+            event.set(startsSeries=data.get("startsSeries") is True or UNSET),
+            data.get("reason") not in ("initial", "resume", "change", "series") and event.set(reason="change"),
+        )
+        if any(changes):
+            self._note(event, "bad-payload", "removed or reset the fields of the request header that DSH refuses")

@@ -1,0 +1,103 @@
+"""The seq and type that each row claims, and the places where the file cannot be read."""
+
+import sys
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import loads
+from dshslim.log.reader import LogFile
+from dshslim.log.rows import parse_row
+from dshslim.repair.report import Notes
+from dshslim.session.folds.base import is_count, is_name
+
+_FORM_ACTIONS = {
+    "edited": "removed the byte-order mark and wrote the lines as DSH does",
+    "blank-line": "removed the blank lines",
+    "header-frame": "gave the header a frame of its own",
+    "torn-tail": "kept the complete lines of the end that was cut short",
+    "partial-line": "ended the log with its last complete line",
+}
+
+
+class Damage(Struct, frozen=True):
+    """Bytes that hold no event which can be trusted. They lie before the row `row`."""
+
+    code: str
+    message: str
+    row: int
+    offset: int
+    size: int
+
+
+class Survey:
+    """`rows` are those that hold an event. `seqs` and `types` are indexed by row."""
+
+    def __init__(self, log: LogFile, notes: Notes) -> None:
+        self.log = log
+        self.rows: list[int] = []
+        self.seqs: list[int] = []
+        self.types: list[str] = []
+        self.damage: list[Damage] = []
+        self._read()
+        for flaw in log.flaws:
+            if flaw.code in ("damaged-frame", "stray-bytes"):
+                self.damage.append(Damage(flaw.code, flaw.message, flaw.row, flaw.offset, self._extent(flaw.offset)))
+            else:
+                notes.change(flaw.code, _FORM_ACTIONS.get(flaw.code, f"mended: {flaw.message}"), offset=flaw.offset)
+        self.damage.sort(key=lambda damage: damage.row)
+        self._correct_labels(notes)
+
+    def _read(self) -> None:
+        log = self.log
+        # A huge frame gives up its lines before its checksum fails, and any of them may be the altered one.
+        failed = {flaw.offset for flaw in log.flaws if flaw.code == "damaged-frame"}
+        for row in range(log.rows):
+            seq, event_type = -1, ""
+            if not (failed and log.offset(row) in failed):
+                line = log.line(row)
+                try:
+                    seq, event_type = _claim(line)
+                    self.rows.append(row)
+                except ValueError as error:
+                    is_text = not isinstance(error, UnicodeDecodeError)
+                    code, what = ("bad-row", "holds no event") if is_text else ("not-utf8", "is not UTF-8 text")
+                    self.damage.append(Damage(code, f"line {row + 2:,} {what}", row, log.offset(row), len(line)))
+            self.seqs.append(seq)
+            self.types.append(sys.intern(event_type))
+
+    def _extent(self, offset: int) -> int:
+        log = self.log
+        later = [flaw.offset for flaw in log.flaws if flaw.offset > offset]
+        row = next(flaw.row for flaw in log.flaws if flaw.offset == offset)
+        while row < log.rows and log.offset(row) <= offset:
+            row += 1
+        return min(log.offset(row) if row < log.rows else log.size, *later, log.size) - offset
+
+    def _correct_labels(self, notes: Notes) -> None:
+        """A row between seqs 41 and 43 is seq 42 whatever it says, unless another row is."""
+        seqs, claimed, due = self.seqs, set(self.seqs), 0
+        for position, row in enumerate(self.rows):
+            if seqs[row] != due:
+                following = [seqs[later] for later in self.rows[position + 1 : position + 2]]
+                if seqs[row] < 0 or (following == [due + 1] and due not in claimed):
+                    notes.change("seq-gap", "corrected the event's seq", due)
+                    seqs[row] = due
+            due = seqs[row] + 1
+
+
+def _claim(line: bytes) -> tuple[int, str]:
+    """The seq is -1 if the row has none."""
+    line.decode()
+    seq: Any
+    try:
+        row = parse_row(line)
+        seq, event_type = row.seq, row.type
+    except ValueError:
+        fields = loads(line)
+        if not isinstance(fields, dict) or not fields.keys() & {"seq", "data"}:
+            raise
+        seq, event_type = fields.get("seq"), fields.get("type", "")
+    if not is_name(event_type):
+        raise ValueError("the row has no type")
+    return seq if is_count(seq) else -1, event_type

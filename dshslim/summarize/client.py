@@ -1,0 +1,138 @@
+"""Ask a Messages endpoint for one reply."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
+from dshslim.summarize.endpoint import KEY_VARIABLE, URL_VARIABLE, Endpoint
+
+if TYPE_CHECKING:
+    from anthropic import APIStatusError
+
+RETRIES = 5  # made by the library, which backs off and obeys Retry-After
+_STREAM_ATTEMPTS = 3
+_TOO_LONG = re.compile(r"context.{0,20}(length|window|limit)|too.(long|large|many.tokens)", re.IGNORECASE)
+_OR_DIGEST = "Try again later, or leave out --summarize to use the offline digest."
+_HINTS = {
+    401: f"Check {KEY_VARIABLE}.",
+    402: "Check the account's balance.",
+    403: f"Check {KEY_VARIABLE}.",
+    404: f"{URL_VARIABLE} must name a Messages endpoint (DeepSeek's ends in /anthropic); check --summary-model too.",
+}
+
+
+class RequestTooLongError(RefusedError):
+    """The model's window is smaller than the request."""
+
+
+class Reply(Struct, frozen=True):
+    text: str
+    stop_reason: str
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, key: str, timeout: float) -> None:
+        self._endpoint, self._key, self._timeout = endpoint, key, timeout
+        with _without_anthropic_settings():
+            try:
+                import anthropic
+
+                # A redirect would take the key and the history to an address that the user has not seen.
+                http = anthropic.DefaultHttpxClient(follow_redirects=False)
+            except (ImportError, ValueError) as error:  # either can also come from a proxy setting
+                hint = (
+                    'It comes with the `summarize` extra: run `pip install ".[summarize]"` in the dshslim checkout. '
+                    "If it is there, check the proxy variables."
+                )
+                raise RefusedError("no-client", f"cannot start the `anthropic` client: {error}", hint) from None
+            self._api = anthropic.Anthropic(
+                api_key=key,
+                base_url=endpoint.root,
+                default_headers={"X-Api-Key": key},  # as DSH sends it
+                timeout=timeout,
+                max_retries=RETRIES,
+                http_client=http,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._api.close()
+
+    def ask(self, system: str, prompt: str, max_tokens: int) -> Reply:
+        import anthropic
+
+        url = self._endpoint.url
+        for _ in range(_STREAM_ATTEMPTS):
+            try:
+                stream = self._api.messages.create(
+                    model=self._endpoint.model,
+                    system=system,
+                    messages=[{"role": "user", "content": prompt}],
+                    max_tokens=max_tokens,
+                    stream=True,
+                    extra_body={"thinking": {"type": "disabled"}},
+                )
+            except anthropic.APIStatusError as error:
+                raise self._refusal(error) from None
+            except anthropic.APITimeoutError:
+                what = f"{url} did not answer within {self._timeout:g} s, in {RETRIES + 1} attempts"
+                raise RefusedError("model-timeout", what, f"Raise --summary-timeout. {_OR_DIGEST}") from None
+            except anthropic.APIConnectionError as error:
+                what = f"cannot reach {url}: {self._quoted(error.__cause__ or error)}"
+                raise RefusedError("model-unreachable", what, f"Check the network and {URL_VARIABLE}.") from None
+            with stream:
+                if reply := _collect(stream):
+                    return reply
+        what = f"the reply from {url} broke off, stalled or was no Messages stream, in {_STREAM_ATTEMPTS} attempts"
+        raise RefusedError("reply-broken", what, f"Check {URL_VARIABLE}. {_OR_DIGEST}")
+
+    def _refusal(self, error: "APIStatusError") -> RefusedError:
+        status = error.status_code
+        match error.body:
+            case {"error": {"message": str(detail)}}:
+                pass
+            case _:
+                detail = error.response.reason_phrase
+        what = f"{self._endpoint.url} answered {status}: {self._quoted(detail)}"
+        if status == 413 or (status == 400 and _TOO_LONG.search(str(error.body))):
+            return RequestTooLongError("model-too-small", what, "Choose another model with --summary-model.")
+        if 300 <= status < 400:
+            return RefusedError("model-redirect", what, f"Redirects are not followed; correct {URL_VARIABLE}.")
+        return RefusedError("rate-limited" if status == 429 else "model-error", what, _HINTS.get(status, _OR_DIGEST))
+
+    def _quoted(self, detail: object) -> str:
+        """Servers repeat the key in their complaints."""
+        return str(detail).replace(self._key, "[key]")[:300]
+
+
+def _collect(events: Iterable[Any]) -> Reply | None:
+    """None unless the stream says why it ended."""
+    pieces, stop_reason = [], None
+    try:
+        for event in events:
+            if event.type == "content_block_start" and event.content_block.type == "text":
+                pieces.append(event.content_block.text or "")
+            elif event.type == "content_block_delta" and event.delta.type == "text_delta":
+                pieces.append(event.delta.text)
+            elif event.type == "message_delta":
+                stop_reason = event.delta.stop_reason or stop_reason
+        return Reply("".join(pieces).strip(), str(stop_reason)) if stop_reason else None
+    except Exception:  # in mid-stream the library lets the errors of its transport and parser through as they are
+        return None
+
+
+@contextmanager
+def _without_anthropic_settings() -> Iterator[None]:
+    """The library reads keys, headers, an address and a log level from these. They are meant for another service."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("ANTHROPIC_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

@@ -1,0 +1,90 @@
+"""Fix the cut before anything is sent, so that the summary covers exactly what leaves and every limit still holds."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.errors import RefusedError
+from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.plan import Plan
+from dshslim.session.index import Index
+from dshslim.session.state import context_window
+from dshslim.summarize.client import Client
+from dshslim.summarize.records import Record, leaving_records
+from dshslim.summarize.writer import SMALLEST_PART, SummaryWriter, lines_of, take_part
+
+_LARGEST_PART = 60_000  # tokens
+_SMALLEST_BUDGET = 200
+
+
+class SummaryJob(Struct, frozen=True, kw_only=True):
+    reserved: Plan  # the cut, with filler of the summary's full length; for previews, never for writing
+    compress: bool
+    records: list[Record]
+    budget: int  # tokens for the summary
+    tokens: int  # of the records
+    part_tokens: int
+    parts: int
+
+
+def plan_summary(index: Index, plan: Plan, *, compress: bool = True) -> SummaryJob | None:
+    """What a model would be asked, or None if nothing that needs a summary leaves the context."""
+    if not leaving_records(index, plan.leaving):
+        return None
+    reserved, budget = _reserve(index, plan, compress)
+    records = leaving_records(index, reserved.leaving)
+    part_tokens = max(SMALLEST_PART, min(_LARGEST_PART, (context_window(index) or 2 * _LARGEST_PART) // 2))
+    lines, parts = lines_of(records), 0
+    tokens = sum(map(index.rates.ceiling, lines))
+    while lines:
+        take_part(lines, index.rates, part_tokens)
+        parts += 1
+    return SummaryJob(
+        reserved=reserved,
+        compress=compress,
+        records=records,
+        budget=budget,
+        tokens=tokens,
+        part_tokens=part_tokens,
+        parts=parts,
+    )
+
+
+def run_summary(index: Index, job: SummaryJob, client: Client, on_request: Callable[[int], None]) -> Plan:
+    """The job's cut, with the model's summary."""
+
+    def plan_with(summary: str) -> Plan:
+        return _replan(index, job.reserved, summary, job.compress)
+
+    def fits(summary: str) -> bool:
+        try:
+            return plan_with(summary).turns_kept == job.reserved.turns_kept
+        except RefusedError:
+            return False
+
+    return plan_with(
+        SummaryWriter(client, index.rates, job.part_tokens, on_request).write(job.records, job.budget, fits)
+    )
+
+
+def _replan(index: Index, plan: Plan, summary: str, compress: bool) -> Plan:
+    return make_plan(index, replace(plan.options, keep=plan.turns_kept, summary=summary), compress=compress)
+
+
+def _reserve(index: Index, plan: Plan, compress: bool) -> tuple[Plan, int]:
+    """Leave room for the summary. Its budget shrinks only if the last turn would not fit otherwise."""
+    budget = plan.options.digest_tokens
+    while True:
+        length = math.ceil(4 * budget / index.rates.talk)
+        # Filler that does not compress reserves bytes too.
+        filler = base64.b64encode(hashlib.shake_128().digest(length)).decode()[:length]
+        try:
+            return _replan(index, plan, filler, compress), budget
+        except RefusedError:
+            if budget <= _SMALLEST_BUDGET:
+                raise
+            budget = max(_SMALLEST_BUDGET, budget // 2)

@@ -1,0 +1,1 @@
+"""What every new log needs: a seq map, references that follow it, and a checked write."""
