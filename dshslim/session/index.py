@@ -178,6 +178,10 @@ class Index:
         position = bisect.bisect_right(self.all_turns, seq, key=lambda turn: turn.start)
         return self.all_turns[position - 1] if position else None
 
+    def session_turn(self, number: int) -> int:
+        """A turn's number in this log, as counted from the session's start. The opening turn is the last dropped."""
+        return number + self.opening.turns_dropped - 1 if self.opening else number
+
     def origin(self, seq: int) -> int:
         """The appended message that a pruned tool result or a rewritten system message stands for."""
         while self.kinds[seq] != KIND["user/message"] and seq in self.replaced:
