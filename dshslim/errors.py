@@ -2,6 +2,16 @@
 
 from typing import ClassVar
 
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True):
+    """An error or a remark as data. Only `code` may be compared or branched on; the rest is wording."""
+
+    code: str
+    message: str
+    hint: str = ""
+
 
 class DshslimError(Exception):
     """What is wrong and where (`message`), what to do next (`hint`), and a `code` that outlives the wording.
@@ -17,6 +27,10 @@ class DshslimError(Exception):
         self.message = message
         self.hint = hint
         self.changed = changed
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.code, self.message, self.hint)
 
 
 class LogError(DshslimError):

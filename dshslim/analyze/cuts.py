@@ -5,7 +5,7 @@ import bisect
 from msgspec import Struct
 
 from dshslim.analyze.sizes import Sizer
-from dshslim.errors import RefusedError
+from dshslim.errors import Problem, RefusedError
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import Keep, Options, for_slim
@@ -13,12 +13,6 @@ from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
 from dshslim.session.index import Index
 from dshslim.session.sources import PEOPLE, PROMPTS
-
-
-class Refusal(Struct, frozen=True):
-    code: str
-    message: str
-    hint: str
 
 
 class Fates(Struct, frozen=True):
@@ -60,7 +54,7 @@ class Cut(Struct, frozen=True):
     first_turn: int | None
     kept_from: int | None
     after: Outcome | None
-    refused: Refusal | None
+    refused: Problem | None
 
 
 class Cuts:
@@ -70,20 +64,20 @@ class Cuts:
         self.index = index
         self._planner = Planner(index, Options())
         self._sizer = Sizer(self._planner)
-        self._last: tuple[Keep, Plan | Refusal] | None = None
+        self._last: tuple[Keep, Plan | Problem] | None = None
 
     def turns_kept(self, keep: Keep) -> int:
         if keep == "visible":
             return visible_turns(self.index)
         return len(self.index.turns) if keep == "all" else min(keep, len(self.index.turns))
 
-    def plan(self, keep: Keep) -> Plan | Refusal:
+    def plan(self, keep: Keep) -> Plan | Problem:
         # Only the last one is remembered, since a plan can be as long as the log.
         if self._last is None or self._last[0] != keep:
             try:
                 self._last = keep, self._planner.plan(self.turns_kept(keep), exact=keep == "visible")
             except RefusedError as error:
-                self._last = keep, Refusal(error.code, error.message, error.hint)
+                self._last = keep, error.problem
         return self._last[1]
 
     def cut(self, keep: Keep) -> Cut:
@@ -94,9 +88,9 @@ class Cuts:
         try:
             return self._cut("visible", make_plan(self.index, for_slim(Options())))
         except RefusedError as error:
-            return self._cut("visible", Refusal(error.code, error.message, error.hint))
+            return self._cut("visible", error.problem)
 
-    def _cut(self, keep: Keep, plan: Plan | Refusal) -> Cut:
+    def _cut(self, keep: Keep, plan: Plan | Problem) -> Cut:
         index, turns = self.index, self.turns_kept(keep)
         first, dropped = index.turns[-turns] if turns else None, len(index.turns) - turns
         return Cut(
@@ -107,7 +101,7 @@ class Cuts:
             first_turn=first.number if first else None,
             kept_from=index.times[first.start] if first else None,
             after=self._outcome(plan) if isinstance(plan, Plan) else None,
-            refused=plan if isinstance(plan, Refusal) else None,
+            refused=plan if isinstance(plan, Problem) else None,
         )
 
     def spread(self, numbers: set[int]) -> list[Cut]:

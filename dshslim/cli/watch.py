@@ -11,10 +11,10 @@ from dshslim.cli.output import emit_json
 from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.watch_output import Journal, show_status
 from dshslim.cli.watch_settings import read_settings
-from dshslim.errors import DshslimError
+from dshslim.errors import DshslimError, Problem
 from dshslim.home.locate import require_sessions, resolve_home
 from dshslim.watch.lock import sole_watcher
-from dshslim.watch.records import Note, note_of
+from dshslim.watch.records import note_of
 from dshslim.watch.settings import Settings
 from dshslim.watch.status import read_status
 from dshslim.watch.stop import StopSignal, stopped_by_signals
@@ -80,7 +80,7 @@ def _keep_watching(
     journal: Journal,
     stop: StopSignal,
 ) -> None:
-    ratings, problems = None, list[Note]()
+    ratings, problems = None, list[Problem]()
     while True:
         summary = watcher.run_pass(settings, problems)
         if summary.ratings != ratings or summary.slimmed or summary.failed:

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.errors import Problem
 from dshslim.session.clock import format_time
-from dshslim.watch.records import Action, Note, Pass, Reading, WatchEvent
+from dshslim.watch.records import Action, Pass, Reading, WatchEvent
 from dshslim.watch.settings import Settings
 from dshslim.watch.status import Status
 
@@ -127,7 +128,7 @@ def _action_in_words(action: Action) -> str:
     return "; ".join([figures, f"{action.strategy} keeps {action.cut}", *backup, *warnings])
 
 
-def _note_in_words(note: Note) -> str:
+def _note_in_words(note: Problem) -> str:
     return f"{note.message.rstrip('.')}. {note.hint}".rstrip()
 
 

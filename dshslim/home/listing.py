@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, LogError
+from dshslim.errors import DshslimError, LogError, Problem
 from dshslim.home.backups import list_backups, pass_over
 from dshslim.home.cache import Cache
 from dshslim.home.database import is_in_database
@@ -30,12 +30,6 @@ class Listed(Struct, frozen=True):
     in_use: bool
     log: Path
     in_database: bool  # DSH no longer uses the log, which lacks the newer turns
-
-
-class Problem(Struct, frozen=True):
-    code: str
-    message: str
-    hint: str
 
 
 class Listing(Struct, frozen=True):
@@ -65,7 +59,7 @@ def list_sessions(home: Path) -> Listing:
             without_log += [layout.session_id(folder.name)] if is_in_database(folder) else []
         except DshslimError as error:
             errors.append(error)
-    return Listing(home, sessions, [Problem(error.code, error.message, error.hint) for error in errors], without_log)
+    return Listing(home, sessions, [error.problem for error in errors], without_log)
 
 
 def _listed(stored: StoredLog, cache: Cache) -> Listed:

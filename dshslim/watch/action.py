@@ -1,6 +1,6 @@
 """Apply a strategy to one session, by way of `slim`."""
 
-from dshslim.errors import InUseError, RefusedError
+from dshslim.errors import InUseError, Problem, RefusedError
 from dshslim.history.recall import recall_hint
 from dshslim.home.backups import pass_over
 from dshslim.home.files import starts_with
@@ -12,7 +12,7 @@ from dshslim.home.locate import Session
 from dshslim.home.verify import Verification
 from dshslim.ops.slim import Slim, prepare_slim
 from dshslim.rewrite.options import Options
-from dshslim.watch.records import Action, Note, Record, now
+from dshslim.watch.records import Action, Record, now
 from dshslim.watch.settings import Strategy
 from dshslim.watch.stop import StopSignal
 from dshslim.watch.strategy import LEAST_GAIN, choose_cut, is_worthwhile
@@ -23,7 +23,7 @@ _REASON = "watch"
 
 def act(
     session: Session, record: Record, strategy: Strategy, critical_bytes: int, stop: StopSignal, *, dry_run: bool
-) -> tuple[Action | None, Note | None]:
+) -> tuple[Action | None, Problem | None]:
     """The action and what its verification found wrong; or no action, and why the log is best left as it is."""
 
     def on_step(step: Step) -> None:
@@ -44,7 +44,7 @@ def act(
         cut = choose_cut(job, strategy, critical_bytes)
         if not is_worthwhile(job, strategy, critical_bytes):
             what = f"{strategy} would gain less than {LEAST_GAIN:.0%} of its size or context by keeping {cut}"
-            return None, Note("little-gain", what)
+            return None, Problem("little-gain", what)
         if not was_held:
             _refuse_if_held(session)
         done = None if dry_run else job.apply(reason=reason)
@@ -59,7 +59,7 @@ def _refuse_if_held(session: Session) -> None:
         raise InUseError("in-use", "it is in use")
 
 
-def _done_before(job: Slim, reason: str) -> Note | None:
+def _done_before(job: Slim, reason: str) -> Problem | None:
     """The backups tell, so this holds even when the watcher's own state is lost."""
     log, backups = job.session.log, judged_backups(job.session, pass_over)
     if latest := latest_swap(backups):
@@ -67,18 +67,20 @@ def _done_before(job: Slim, reason: str) -> Note | None:
         # Merely opening a session appends an event or two.
         if starts_with(log, swap.stable) and not substantial(job.index, swap.events):
             if swap.restores is not None:
-                return Note("rolled-back", "it was rolled back and has not changed since", "Exclude it to keep it so.")
+                return Problem(
+                    "rolled-back", "it was rolled back and has not changed since", "Exclude it to keep it so."
+                )
             if backup.manifest.reason == reason:
-                return Note("already-slimmed", "it has not changed since it was slimmed")
+                return Problem("already-slimmed", "it has not changed since it was slimmed")
     for backup in backups:
         is_ours = backup.manifest.swap is not None and backup.manifest.reason.startswith(_REASON)
         if is_ours and backup.digest.bytes == job.index.log.size and starts_with(log, backup.digest):
-            return Note("rolled-back", f"it is backup {backup.number}, put back", "Exclude it to keep it so.")
+            return Problem("rolled-back", f"it is backup {backup.number}, put back", "Exclude it to keep it so.")
     return None
 
 
-def _complaint(verification: Verification) -> Note | None:
+def _complaint(verification: Verification) -> Problem | None:
     for found in verification.findings:
         if not found.ok:
-            return Note("unverified", f"swapped, but `verify` fails on {found.check}: {found.message}", found.hint)
+            return Problem("unverified", f"swapped, but `verify` fails on {found.check}: {found.message}", found.hint)
     return None

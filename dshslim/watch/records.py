@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError
+from dshslim.errors import DshslimError, Problem
 from dshslim.rewrite.preview import Figures
 from dshslim.watch.settings import Strategy
 
@@ -13,12 +13,6 @@ Rating = Literal["ok", "warning", "critical", "damaged", "excluded"]
 RATINGS: tuple[Rating, ...] = get_args(Rating)
 
 Stamp = tuple[str, int, int, int, int]  # a log's name, size, mtime, ctime and inode
-
-
-class Note(Struct, frozen=True):
-    code: str
-    message: str
-    hint: str = ""
 
 
 class Reading(Struct, frozen=True):
@@ -37,7 +31,7 @@ class Record(Struct, omit_defaults=True):
     rating: Rating = "ok"
     said: list[str] = []  # the codes reported since its rating changed or it was slimmed
     reading: Reading | None = None
-    note: Note | None = None  # its damage, or why it was not slimmed
+    note: Problem | None = None  # its damage, or why it was not slimmed
     settled: str | None = None  # the policy under which nothing is left to do
     failures: int = 0
     retry_at: int | None = None
@@ -69,7 +63,7 @@ class WatchEvent(Struct, frozen=True, omit_defaults=True):
     session: str | None = None
     rating: Rating | None = None
     reading: Reading | None = None
-    note: Note | None = None
+    note: Problem | None = None
     action: Action | None = None
 
 
@@ -77,12 +71,12 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def note_of(error: Exception) -> Note:
+def note_of(error: Exception) -> Problem:
     if isinstance(error, DshslimError):
-        return Note(error.code, error.message, error.hint)
+        return error.problem
     if isinstance(error, OSError):
         what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return Note("file-error", what, "Check the rights and the free space there.")
+        return Problem("file-error", what, "Check the rights and the free space there.")
     if isinstance(error, MemoryError):
-        return Note("out-of-memory", "there is not enough memory")
-    return Note("internal-error", f"{type(error).__name__}: {error}", "Please report this.")
+        return Problem("out-of-memory", "there is not enough memory")
+    return Problem("internal-error", f"{type(error).__name__}: {error}", "Please report this.")

@@ -6,11 +6,11 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from dshslim.errors import RefusedError
+from dshslim.errors import Problem, RefusedError
 from dshslim.home.install import replace_log
 from dshslim.log.durable import hand_over, staged
 from dshslim.log.jsontext import dig, dumps, loads
-from dshslim.watch.records import Action, Note, Pass, Record
+from dshslim.watch.records import Action, Pass, Record
 from dshslim.watch.settings import Settings
 
 VERSION = 1
@@ -23,7 +23,7 @@ class State(Struct, kw_only=True):
     version: int = VERSION
     sessions: dict[str, Record] = {}  # by `<project>/<session>`
     actions: list[Action] = []
-    problems: list[Note] = []  # of the last pass, and of no one session
+    problems: list[Problem] = []  # of the last pass, and of no one session
 
 
 class Run(Struct, kw_only=True):
@@ -42,7 +42,7 @@ def watch_folder(home: Path) -> Path:
     return home / "dshslim" / "watch"
 
 
-def load(home: Path, kind: type[Stored], problems: list[Note]) -> Stored:
+def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
     """A file that cannot be read counts as empty: the logs and their backups hold all that matters."""
     path = _path(home, kind)
     try:
@@ -54,7 +54,7 @@ def load(home: Path, kind: type[Stored], problems: list[Note]) -> Stored:
         return kind()
     except Exception as error:
         why = error.strerror if isinstance(error, OSError) else error
-        problems.append(Note("bad-state", f"cannot read {path}: {why}", "The watcher writes it afresh."))
+        problems.append(Problem("bad-state", f"cannot read {path}: {why}", "The watcher writes it afresh."))
         return kind()
     what = f"{path} has version {version}; this dshslim reads version {VERSION}"
     raise RefusedError("newer-state", what, "Upgrade dshslim, or delete that file.")

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from dshslim.errors import Problem
 from dshslim.home.backups import all_backups
 from dshslim.home.prune import stored_bytes
 from dshslim.watch.lock import is_running
-from dshslim.watch.records import Action, Note, Pass, Rating, Reading, note_of
+from dshslim.watch.records import Action, Pass, Rating, Reading, note_of
 from dshslim.watch.settings import Settings
 from dshslim.watch.state import Run, State, load
 
@@ -20,7 +21,7 @@ class Rated(Struct, frozen=True):
     session: str
     rating: Rating
     reading: Reading | None
-    note: Note | None
+    note: Problem | None
     retry_at: int | None
 
 
@@ -35,11 +36,11 @@ class Status(Struct, frozen=True, kw_only=True):
     actions: list[Action]  # oldest first
     backups: int
     backup_bytes: int
-    problems: list[Note]
+    problems: list[Problem]
 
 
 def read_status(home: Path, read_settings: Callable[[], Settings]) -> Status:
-    problems: list[Note] = []
+    problems: list[Problem] = []
     running, run, state = is_running(home), load(home, Run, problems), load(home, State, problems)
     shelves = all_backups(home, lambda error: problems.append(note_of(error)))
     backups = [backup for shelf in shelves.values() for backup in shelf]

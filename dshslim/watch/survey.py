@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from dshslim.errors import LogError
+from dshslim.errors import LogError, Problem
 from dshslim.home.locate import Session
 from dshslim.home.roots import find_roots
 from dshslim.log import layout
@@ -13,12 +13,12 @@ from dshslim.log.reader import LogFile
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, build_index
 from dshslim.session.state import context_window
-from dshslim.watch.records import Note, Rating, Reading, Record, Stamp, note_of
+from dshslim.watch.records import Rating, Reading, Record, Stamp, note_of
 from dshslim.watch.selection import is_watched
 from dshslim.watch.settings import Settings
 
 
-def stamps(home: Path, problems: list[Note]) -> Iterator[tuple[str, Stamp]]:
+def stamps(home: Path, problems: list[Problem]) -> Iterator[tuple[str, Stamp]]:
     """What `list_logs` finds, by `<project>/<session>`, or by full path in a configured root.
 
     Path objects would cost more than the listing itself.
@@ -34,7 +34,7 @@ def log_at(home: Path, key: str, stamp: Stamp) -> Path:
     return home / "sessions" / key / stamp[0]  # a full path as `key` replaces what precedes it
 
 
-def _stamps_in(root: Path, prefix: str, problems: list[Note]) -> Iterator[tuple[str, Stamp]]:
+def _stamps_in(root: Path, prefix: str, problems: list[Problem]) -> Iterator[tuple[str, Stamp]]:
     for project in _subfolders(str(root)):
         try:
             folders = _subfolders(project.path)
@@ -92,6 +92,6 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
         return [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
 
 
-def _pass_over(folder: str, error: OSError, problems: list[Note]) -> None:
+def _pass_over(folder: str, error: OSError, problems: list[Problem]) -> None:
     if not isinstance(error, FileNotFoundError):  # DSH has just deleted it
-        problems.append(Note("unreadable", f"cannot read {folder}: {error.strerror}", "Check its rights."))
+        problems.append(Problem("unreadable", f"cannot read {folder}: {error.strerror}", "Check its rights."))

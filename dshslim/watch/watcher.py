@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 from dshslim import __version__
-from dshslim.errors import DshslimError
+from dshslim.errors import DshslimError, Problem
 from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, require_changeable
 from dshslim.log import layout
 from dshslim.watch.action import act
-from dshslim.watch.records import RATINGS, Action, Note, Pass, Rating, Reading, Record, Stamp, WatchEvent, note_of, now
+from dshslim.watch.records import RATINGS, Action, Pass, Rating, Reading, Record, Stamp, WatchEvent, note_of, now
 from dshslim.watch.selection import fits, is_watched
 from dshslim.watch.settings import Settings, Strategy
 from dshslim.watch.state import RECENT_ACTIONS, Run, State, load, save
@@ -40,17 +40,17 @@ class Watcher:
         dry_run: bool = False,
     ) -> None:
         self._home, self._report, self._stop, self._dry_run = home, report, stop or StopSignal(), dry_run
-        self._load_problems: list[Note] = []
+        self._load_problems: list[Problem] = []
         self._state = State() if dry_run else load(home, State, self._load_problems)
         self._run = Run() if dry_run else load(home, Run, self._load_problems)
         self._settings = Settings()
         self._rated_under: Settings | None = None
         self._tally: Counter[str] = Counter()
-        self._unmatched: list[Note] = []
+        self._unmatched: list[Problem] = []
         self._is_dirty = bool(self._load_problems)
         self._unsaved: set[type] = set()
 
-    def run_pass(self, settings: Settings, problems: Iterable[Note] = ()) -> Pass:
+    def run_pass(self, settings: Settings, problems: Iterable[Problem] = ()) -> Pass:
         """`problems` are the caller's own, to be reported once like the rest. Raises Stopped."""
         self._settings, self._tally = settings, Counter()
         if settings.not_in_use and not self._run.settings.not_in_use:
@@ -75,7 +75,7 @@ class Watcher:
         self._save(self._run)
         return self._run.last_pass
 
-    def _look_around(self, problems: list[Note]) -> None:
+    def _look_around(self, problems: list[Problem]) -> None:
         state, is_rerating = self._state, self._settings != self._rated_under
         try:
             found = dict(stamps(self._home, problems))
@@ -137,7 +137,7 @@ class Watcher:
         else:
             record.note, record.retry_at, record.failures = None, None, 0
             if problem := missing_turns(log_at(self._home, key, record.stamp)):
-                record.note = Note("in-database", problem)
+                record.note = Problem("in-database", problem)
         if record.reading or record.note:
             self._tally["read"] += 1
             self._is_dirty = True
@@ -148,7 +148,7 @@ class Watcher:
         if record.settled == policy or (record.retry_at is not None and not _is_retry_due(record)):
             return
         if 0 <= now() - record.active < settings.idle * 1000:
-            self._note("waiting", record, Note("active", "it was active a short while ago"))
+            self._note("waiting", record, Problem("active", "it was active a short while ago"))
             return
         session = self._session(key, record)
         try:
@@ -168,12 +168,12 @@ class Watcher:
     def _fail(self, record: Record, error: Exception, policy: str) -> None:
         note = note_of(error)
         if note.code == "in-use":
-            self._note("waiting", record, Note(note.code, "it is in use"))
+            self._note("waiting", record, Problem(note.code, "it is in use"))
         elif note.code == "in-database":
             record.settled, self._is_dirty = policy, True
             self._note("skipped", record, note)
         elif note.code == "log-changed":
-            self._note("waiting", record, Note("active", "it has just been written to"))
+            self._note("waiting", record, Problem("active", "it has just been written to"))
         else:
             _schedule_retry(record, note)
             record.settled, self._is_dirty = policy if record.retry_at is None else None, True
@@ -197,7 +197,7 @@ class Watcher:
             record.settled = policy
             self._examine(key, record)
 
-    def _note(self, kind: Literal["waiting", "skipped", "failed"], record: Record, note: Note) -> None:
+    def _note(self, kind: Literal["waiting", "skipped", "failed"], record: Record, note: Problem) -> None:
         if record.note != note:
             record.note, self._is_dirty = note, True
         if note.code not in record.said:
@@ -205,11 +205,11 @@ class Watcher:
             self._tally[kind] += 1
             self._report(WatchEvent(kind, record.id, note=note))
 
-    def _unmatched_patterns(self) -> list[Note]:
+    def _unmatched_patterns(self) -> list[Problem]:
         """A mistyped pattern would silently protect nothing."""
         records, hint = self._state.sessions.values(), "A pattern must fit a whole id or workspace; * is any text."
         return [
-            Note("unmatched-pattern", f"no session fits the pattern {pattern}", hint)
+            Problem("unmatched-pattern", f"no session fits the pattern {pattern}", hint)
             for pattern in dict.fromkeys((*self._settings.include, *self._settings.exclude))
             if not any(fits(pattern, record.id, record.workspace) for record in records)
         ]
@@ -232,13 +232,13 @@ class Watcher:
             if is_news:
                 note = note_of(error)
                 what = f"cannot save the watcher's state: {note.message}"
-                self._report(WatchEvent("problem", note=Note("unsaved-state", what, note.hint)))
+                self._report(WatchEvent("problem", note=Problem("unsaved-state", what, note.hint)))
             return False
         self._unsaved.discard(type(stored))
         return True
 
 
-def _schedule_retry(record: Record, note: Note) -> None:
+def _schedule_retry(record: Record, note: Problem) -> None:
     """At the next pass, then after 1, 3, 7 ... minutes."""
     wait = min(60_000 * (2 ** min(record.failures, 10) - 1), _LONGEST_RETRY)
     record.retry_at = now() + wait if note.code in _PASSING else None
