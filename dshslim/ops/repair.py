@@ -13,11 +13,11 @@ from dshslim.home.install import OnStep, describe, quietly, staged_log
 from dshslim.home.lease import await_release
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import Session
-from dshslim.home.recover import Recovery
 from dshslim.log.durable import staged
 from dshslim.ops.slim import Swapped, require_dsh_resumes, verify_swapped
 from dshslim.ops.swap import PreparedSwap, SwapPreview
 from dshslim.repair.report import Change, RepairReport
+from dshslim.restore.recover import Recovery
 from dshslim.rewrite.preview import figures
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log

@@ -20,10 +20,10 @@ from dshslim.home.ledger import judged_backups, latest_swap, next_undo
 from dshslim.home.locate import Session, list_logs, live_log
 from dshslim.home.manifest import Swap, read_manifest
 from dshslim.home.owner import owner_of
-from dshslim.home.restore import Staging, choose_backup
 from dshslim.home.room import can_link, is_same_file
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import hand_over, make_private_folder, publish, staged
+from dshslim.restore.staging import Staging, choose_backup
 from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress

@@ -21,12 +21,12 @@ from dshslim.home.lease import await_release
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.recover import write_salvaged
 from dshslim.home.soundness import open_if_readable
 from dshslim.log import layout
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
 from dshslim.repair.execute import needs_repair
+from dshslim.restore.recover import write_salvaged
 from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.content import read_moved
 from dshslim.session.index import Index

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from dshslim.cli.main import cli
-from dshslim.home.recover import Recovery
+from dshslim.restore.recover import Recovery
 from dshslim.session.scan import open_log
 from tests.rig import FIXTURES, Dsh, odd, rows
 from tests.rig.promises import gauge

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dshslim.home.rebuild import _FirstReleasePlanner
+from dshslim.restore.rebuild import _FirstReleasePlanner
 from dshslim.rewrite.options import Options
 from dshslim.session.scan import open_log
 from tests.rig import HOME, Dsh, odd, plaintext, rows, write_log

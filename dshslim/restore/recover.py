@@ -9,13 +9,11 @@ from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, LogError
 from dshslim.home.backups import Backup
-from dshslim.home.chain import Walk
 from dshslim.home.external import external_folder
 from dshslim.home.files import copy_verified, has_hash
 from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.rebuild import write_cut_again
 from dshslim.home.soundness import is_intact, is_whole
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
@@ -23,6 +21,8 @@ from dshslim.log.writer import write_log
 from dshslim.repair.execute import needs_repair, write_repaired
 from dshslim.repair.refill import Remains
 from dshslim.repair.report import Change, RepairReport
+from dshslim.restore.chain import Walk
+from dshslim.restore.rebuild import write_cut_again
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.transform.runs import SeqRuns

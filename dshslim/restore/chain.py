@@ -13,12 +13,12 @@ from dshslim.home.backups import Backup
 from dshslim.home.files import has_hash, hash_of, starts_with
 from dshslim.home.later_events import substantial
 from dshslim.home.ledger import latest_swap
-from dshslim.home.links import pairs_agree, refuse_altered
 from dshslim.home.locate import Session
 from dshslim.home.manifest import FileHash, Swap
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
 from dshslim.repair.report import Loss, RepairReport
+from dshslim.restore.links import pairs_agree, refuse_altered
 from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log

@@ -6,15 +6,15 @@ from pathlib import Path
 from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup, numbered_folders, shelf_of
-from dshslim.home.chain import Walk
 from dshslim.home.files import convert, copy_verified, has_hash, hash_of
 from dshslim.home.later_events import in_words, missing_from, substantial, turns_since_start
 from dshslim.home.locate import Session
 from dshslim.home.manifest import read_manifest
-from dshslim.home.recover import write_salvaged
 from dshslim.home.room import is_same_file, link_if_tight
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.header import is_compressed
+from dshslim.restore.chain import Walk
+from dshslim.restore.recover import write_salvaged
 from dshslim.rewrite.graft import cannot_graft
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
