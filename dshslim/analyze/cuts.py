@@ -114,7 +114,7 @@ class Cuts:
         return Outcome(
             bytes=size,
             bytes_exact=is_exact,
-            events=plan.seqs.events,
+            events=plan.events,
             tokens=plan.tokens,
             context_changes=bool(plan.leaving),
             user_messages_leaving=sum(self.index.sources.get(seq) in PROMPTS for seq in plan.leaving),

@@ -27,7 +27,7 @@ def kept_stats(index: Index, keep: Keep) -> KeptStats:
     cut, plan = cuts.cut(keep), cuts.plan(keep)
     state = plan.carried if isinstance(plan, Plan) else {}
     carried = carried_seqs(plan) if isinstance(plan, Plan) else set()
-    removed = set(plan.seqs.dropped) - carried if isinstance(plan, Plan) else set()
+    removed = plan.dropped - carried if isinstance(plan, Plan) else set()
     gone = carried | removed
     return KeptStats(
         cut=cut,
@@ -42,4 +42,4 @@ def kept_stats(index: Index, keep: Keep) -> KeptStats:
 
 def carried_seqs(plan: Plan) -> set[int]:
     """The old events that live on in the opening turn, whole or as the state that they held."""
-    return {*plan.seqs.carried, *(seq for seqs in plan.carried.values() for seq in seqs)}
+    return {*plan.carried_seqs, *(seq for seqs in plan.carried.values() for seq in seqs)}

@@ -129,7 +129,7 @@ def _holders(index: Index, plan: Plan | None, cut: int, read_to: int) -> list[in
         if row.role or row.seq_fields:
             seqs.update(index.seqs_of(row.name, cut, read_to if is_common else None))
     # A carried system message is written anew, without its references.
-    carried = {seq for seq in (plan.seqs.carried if plan else ()) if index.kinds[seq] != KIND["system/message"]}
+    carried = {seq for seq in (plan.carried_seqs if plan else ()) if index.kinds[seq] != KIND["system/message"]}
     return sorted({seq for seq in seqs if seq >= cut} | carried)
 
 
@@ -162,7 +162,7 @@ def _action(index: Index, plan: Plan | None, seq: int, field: str, targets: list
         return _LEAVE
     if all(plan.seqs.get(target) is not None for target in targets):
         return WhenGone.CARRY
-    if index.type_of(seq) == "session/title" and max(seqs_at(index.payload(seq), (field, "*"))) < plan.seqs.cut:
+    if index.type_of(seq) == "session/title" and max(seqs_at(index.payload(seq), (field, "*"))) < plan.cut:
         return _PIN
     return rule
 

@@ -27,11 +27,11 @@ class Sizer:
     def size(self, plan: Plan) -> tuple[int, bool]:
         """The bytes, and whether they are exact."""
         index = self._index
-        kept = self._offsets[-1] - self._offsets[plan.seqs.cut]
+        kept = self._offsets[-1] - self._offsets[plan.cut]
         if kept <= EXACT_BYTES or plan.options.is_default_slim:  # no sample tells what emptying gains
             return planned_size(index, plan, compress=index.log.compressed), True
-        surviving = 1 - sum(map(index.sizes.__getitem__, plan.seqs.dropped)) / kept
-        return round(self._stored(kept) * surviving) + (self._opening if plan.seqs.cut else 0), False
+        surviving = 1 - sum(map(index.sizes.__getitem__, plan.dropped)) / kept
+        return round(self._stored(kept) * surviving) + (self._opening if plan.cut else 0), False
 
     @cached_property
     def _opening(self) -> int:

@@ -32,7 +32,7 @@ from dshslim.rewrite.graft import stable_bytes
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.transform.alignment import seq_runs
-from dshslim.transform.runs import SeqRuns, inverted
+from dshslim.transform.seqmap import SeqMap
 
 Step = Literal["wait", "analyze", "rewrite", "dsh", "backup", "swap", "verify"]
 OnStep = Callable[[Step], object]
@@ -87,12 +87,12 @@ def describe(new: Index, old: Index | None) -> Swap:
     )
 
 
-def _runs(old: Index, new: Index) -> SeqRuns:
+def _runs(old: Index, new: Index) -> SeqMap:
     """Either log may be the cut one."""
-    forward = seq_runs(old, new) if len(new.turns) <= len(old.turns) else []
+    forward = seq_runs(old, new) if len(new.turns) <= len(old.turns) else SeqMap()
     if forward or len(new.turns) < len(old.turns):
         return forward
-    return inverted(seq_runs(new, old))
+    return seq_runs(new, old).inverted()
 
 
 def require_unchanged(session: Session, seen: os.stat_result) -> None:

@@ -27,7 +27,7 @@ from dshslim.restore.staging import Staging, choose_backup
 from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress
-from dshslim.transform.runs import unmoved
+from dshslim.transform.seqmap import SeqMap
 
 
 class RollbackPreview(Struct, frozen=True):
@@ -150,7 +150,7 @@ def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path)
     record = replace(
         record,
         restores=backup.number,
-        restored_runs=unmoved(record.events) if staging.to_backup is None else staging.to_backup,
+        restored_runs=SeqMap.unmoved(record.events) if staging.to_backup is None else staging.to_backup,
         discards=staging.to_backup is None,
         next_undo=manifest.previous_swap,
     )

@@ -34,11 +34,10 @@ from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked
 from dshslim.rewrite.options import Options, for_slim, is_worth_a_backup
-from dshslim.rewrite.plan import Plan, SeqMap
+from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview, preview
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
-from dshslim.transform.runs import SeqRuns, as_runs
 
 NEAR_WINDOW = 0.6
 SUGGESTED_SHARE = 0.3
@@ -145,12 +144,7 @@ class Slim:
         with open_log(stage) as new:
             # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
             promise = replace(expectation_of(index, len(index)), turns=plan.turns_kept)
-            return replace(describe(new, None), promise=promise, seq_runs=_seq_runs(plan.seqs))
-
-
-def _seq_runs(seqs: SeqMap) -> SeqRuns:
-    staying = {*seqs.carried, *range(seqs.cut, seqs.end)}
-    return as_runs(sorted((new, old) for old in staying if (new := seqs.get(old)) is not None))
+            return replace(describe(new, None), promise=promise, seq_runs=plan.seqs.inverted())
 
 
 def require_dsh_resumes(stage: Path, dsh: list[str], on_step: OnStep) -> ResumeResult:

@@ -31,7 +31,7 @@ from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.content import read_moved
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
-from dshslim.transform.runs import SeqRuns, chained, inverted
+from dshslim.transform.seqmap import SeqMap
 
 
 class SwapPreview(Struct, frozen=True):
@@ -118,7 +118,7 @@ def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Sessio
         raise RefusedError("other-session", f"{file} has this id, but another header than the live log", hint)
 
 
-def _way_back(session: Session, new: Index, live: Index | None) -> SeqRuns | None:
+def _way_back(session: Session, new: Index, live: Index | None) -> SeqMap | None:
     """The stored seq map, if `new` is the very log that the latest swap displaced and nothing was said since."""
     latest = latest_swap(judged_backups(session, pass_over))
     if latest is None or live is None or live.faults:
@@ -126,7 +126,7 @@ def _way_back(session: Session, new: Index, live: Index | None) -> SeqRuns | Non
     backup, swap = latest
     is_displaced = has_hash(new.log.path, backup.digest)
     if is_displaced and starts_with(session.log, swap.stable) and not substantial(live, swap.events):
-        return inverted(swap.seq_runs)
+        return SeqMap(swap.seq_runs).inverted()
     return None
 
 
@@ -181,4 +181,4 @@ def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
             if _differences(new, repaired)[0]:
                 return None
             record = describe(new, repaired)
-            return replace(record, seq_runs=chained(record.seq_runs, runs), repairs=new.times == repaired.times)
+            return replace(record, seq_runs=SeqMap(record.seq_runs).then(runs), repairs=new.times == repaired.times)

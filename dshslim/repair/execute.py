@@ -18,7 +18,7 @@ from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 from dshslim.transform.destination import check_destination, output_file
-from dshslim.transform.runs import SeqRuns, as_runs, unmoved
+from dshslim.transform.seqmap import SeqMap
 
 _MOST_ROUNDS = 10
 # The menders look for these faults only in rows where a check has seen them.
@@ -58,7 +58,7 @@ def needs_repair(index: Index) -> bool:
     return any(found.code not in NEWER for found in index.faults)
 
 
-def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> tuple[RepairReport, SeqRuns]:
+def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool = False) -> tuple[RepairReport, SeqMap]:
     """Write and sync the repaired log in a staged file, and check it from there. Raises RefusedError if it cannot.
 
     The seq map leads from the new log to the seqs that the damaged one names.
@@ -68,7 +68,7 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
         size = _write(index, map(index.line, range(len(index))), stage, compress)
         with open_log(stage, thorough=True) as written:
             if not needs_repair(written):
-                return _report(index, written, size, Notes()), unmoved(len(written))
+                return _report(index, written, size, Notes()), SeqMap.unmoved(len(written))
     if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
         raise RefusedError(
             unread.code, f"a repair might spoil what it cannot read: {unread}", f"Upgrade dshslim. {_RESTORE}"
@@ -84,8 +84,8 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
             if not needs_repair(written):
                 _require_every_message(new_log, written)
                 old_seqs = new_log.damaged.survey.seqs
-                runs = as_runs((seq, old_seqs[row]) for seq, row in enumerate(new_log.sources) if row != MADE)
-                return _report(index, written, size, notes), [run for run in runs if run[1] >= 0]
+                pairs = ((seq, old_seqs[row]) for seq, row in enumerate(new_log.sources) if row != MADE)
+                return _report(index, written, size, notes), SeqMap.of(pair for pair in pairs if pair[1] >= 0)
             left = next(iter(written.errors or written.faults), None)
             if not _learn(findings, written, new_log):
                 break

@@ -24,19 +24,19 @@ from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.shell import join
 from dshslim.transform.alignment import runs_by_time
-from dshslim.transform.runs import SeqRuns, chained, inverted, pairs_of, unmoved
+from dshslim.transform.seqmap import SeqMap
 
 _TALK = ("user/message", "assistant/message", "tool/result")
 
 # Repairs a log into a file with the help of earlier backups. That may take a walk in its turn.
-Mend = Callable[[Session, list[Backup], Index, Path], tuple[RepairReport, SeqRuns]]
+Mend = Callable[[Session, list[Backup], Index, Path], tuple[RepairReport, SeqMap]]
 
 
 class Walk:
     """`log` is the history so far. It continues a stored log, the base, up to the seq `_grafted_from`."""
 
     def __init__(self, session: Session, live: Index, backups: list[Backup], target: Backup, mend: Mend) -> None:
-        self.log, self.to_base, self.to_live = live, unmoved(len(live)), unmoved(len(live))
+        self.log, self.to_base, self.to_live = live, SeqMap.unmoved(len(live)), SeqMap.unmoved(len(live))
         self.newer: list[int] = []  # at the end: the events of `log` that came after the target
         self.warnings: list[str] = []
         self.is_mended = False  # at the end: whether `log` holds the target in a mended form
@@ -72,7 +72,7 @@ class Walk:
             old = stack.enter_context(open_if_readable(backup.log)) if is_whole else None
             if is_proven and backup.manifest.first_version == 1:
                 refuse_altered(backup, swap, old, self._base)
-            runs = chained(self.to_base, swap.seq_runs)
+            runs = self.to_base.then(swap.seq_runs)
             if not (is_proven or swap.repairs or (old is not None and pairs_agree(runs, self.log, old))):
                 raise self._broken_link(backup)
             # Version 1 mapped at most the turns of a repaired log, and not what lay ahead of them.
@@ -95,7 +95,7 @@ class Walk:
             else:
                 raise cannot_graft(f"the log of backup {backup.number} is missing, altered or unreadable")
 
-    def _rebase(self, backup: Backup, runs: SeqRuns, grafted_from: int) -> None:
+    def _rebase(self, backup: Backup, runs: SeqMap, grafted_from: int) -> None:
         self._base, self._base_number = backup.log, backup.number
         self.to_base, self._grafted_from = runs, grafted_from
 
@@ -106,25 +106,25 @@ class Walk:
             self._base = backup.log
             with open_if_readable(backup.log) as index:  # a version 1 map reaches over the grafted events too
                 events = events if index is None else min(events, len(index))
-        self.to_base, self._base_number = chained(self.to_base, swap.restored_runs), restored
-        ends = [seq + 1 for seq, there in pairs_of(self.to_base) if there < events]
+        self.to_base, self._base_number = self.to_base.then(swap.restored_runs), restored
+        ends = [seq + 1 for seq, there in self.to_base.pairs() if there < events]
         self._grafted_from = min(self._grafted_from, max(ends, default=0))
 
-    def _move_onto(self, backup: Backup, old: Index, runs: SeqRuns, start: int, holds: contextlib.ExitStack) -> None:
+    def _move_onto(self, backup: Backup, old: Index, runs: SeqMap, start: int, holds: contextlib.ExitStack) -> None:
         """Make the backup the log so far, with the events from `start` on grafted onto it."""
         later, later_to_live, later_holds = self.log, self.to_live, self._held
         self.log, self._held, self.is_mended = old, holds, False
-        self.to_live = chained(inverted(runs), later_to_live)
-        self._rebase(backup, unmoved(len(old)), len(old))
+        self.to_live = runs.inverted().then(later_to_live)
+        self._rebase(backup, SeqMap.unmoved(len(old)), len(old))
         with later_holds:
             has_newer = bool(substantial(later, start))
             if blocking_errors(old) and (has_newer or backup.number != self._target.number):
                 self._mend(f"backup {backup.number}")
-                runs, self.is_mended = chained(runs, inverted(self.to_base)), True
+                runs, self.is_mended = runs.then(self.to_base.inverted()), True
             if has_newer:
                 with self._replacing() as stage:
                     moved = write_grafted(self.log, later, runs, start, stage, compress=self._session.compressed)
-                self.to_live = chained(inverted(moved), later_to_live)
+                self.to_live = moved.inverted().then(later_to_live)
 
     def _mend(self, name: str) -> list[Loss]:
         earlier = [backup for number, backup in self._backups.items() if number < self._base_number]
@@ -133,7 +133,7 @@ class Walk:
                 report, runs = self._write_mended(self._session, earlier, self.log, stage)
             except RefusedError as error:
                 raise cannot_graft(f"{name} is damaged: {error.message}") from None
-        self.to_base, self.to_live = runs, chained(runs, self.to_live)
+        self.to_base, self.to_live = runs, runs.then(self.to_live)
         self._grafted_from = len(self.log)
         self.warnings += [f"{name} is damaged, and is mended on the way"]
         self.warnings += [f"{name} has lost events from seq {loss.first_seq}: {loss.what}" for loss in report.losses]
@@ -166,7 +166,7 @@ class Walk:
         with open_if_readable(target.log) as old:
             stable = target.digest if old is None else hash_of(target.log, stable_bytes(old))
             events = 0 if old is None else len(old)
-            runs = chained(self.to_base, unmoved(events))
+            runs = self.to_base.then(SeqMap.unmoved(events))
             if not self._follows(stable, target) and (old is None or not pairs_agree(runs, self.log, old)):
                 raise self._broken_link(target)
             if self._takes_talk or old is None:
@@ -208,7 +208,7 @@ class Walk:
         turn = self.log.turn_at(start - 1)
         if turn and (turn.end is None or turn.end >= start):
             before = range(turn.start, start)
-            is_made = not chained([(turn.start, turn.start, len(before))], self.to_base)
+            is_made = not SeqMap([(turn.start, turn.start, len(before))]).then(self.to_base)
             if is_made and not any(self.log.type_of(seq) in _TALK for seq in before):
                 return turn.start
         return start

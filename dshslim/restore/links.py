@@ -12,7 +12,7 @@ from dshslim.home.manifest import MANIFEST_NAME, Swap
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
 from dshslim.session.index import Index
-from dshslim.transform.runs import SeqRuns, inverted, pairs_of
+from dshslim.transform.seqmap import SeqMap
 
 _MISSING = "(missing)"
 
@@ -38,23 +38,23 @@ def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path) -
 
 
 def _is_map_true(backup: Backup, swap: Swap, old: Index, grown: Index) -> bool:
-    runs = swap.seq_runs
+    runs = SeqMap(swap.seq_runs)
     if any(not length or new + length > swap.events for new, _, length in runs):
         return False
-    if any(one[0] + one[2] > other[0] for side in (runs, inverted(runs)) for one, other in pairwise(side)):
+    if any(one[0] + one[2] > other[0] for side in (runs, runs.inverted()) for one, other in pairwise(side)):
         return False
     if not pairs_agree(runs, grown, old):
         return False
     if not runs or swap.restores is not None or backup.manifest.reason == "swap":
         return True
-    mapped = dict(pairs_of(runs))
+    mapped = dict(runs.pairs())
     kept_from = next((turn.start for turn in grown.turns), swap.events)
     return all(seq in mapped or is_marker(grown.type_of(seq)) for seq in range(kept_from, swap.events))
 
 
-def pairs_agree(runs: SeqRuns, new: Index, old: Index) -> bool:
+def pairs_agree(runs: SeqMap, new: Index, old: Index) -> bool:
     """An event keeps its type and time through every rewrite. What damage has taken cannot disagree."""
-    for here, there in pairs_of(runs):
+    for here, there in runs.pairs():
         if here >= len(new) or there >= len(old):
             return False
         names = new.type_of(here), old.type_of(there)

@@ -21,6 +21,7 @@ from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
 from dshslim.session.index import OPENING_RECORD, Index
 from dshslim.session.watermark import UPLOAD_MARKER
+from dshslim.transform.seqmap import SeqMap
 
 
 def write_cut_again(
@@ -74,7 +75,7 @@ def _plans(original: Index, swap: Swap, guesses: Iterator[Options], planner: typ
             )
         except RefusedError:
             continue
-        if plan.seqs.events == swap.events and all(plan.seqs.get(old) == new for old, new in placed.items()):
+        if plan.events == swap.events and all(plan.seqs.get(old) == new for old, new in placed.items()):
             yield plan
 
 
@@ -95,7 +96,7 @@ class _FirstReleasePlanner(Planner):
 
     def _carried(self, plan: Plan, dropped: set[int], gone_unknown: set[int]) -> Carried:
         """Every unknown event that names no dropped turn, and no todo list that a turn has cleared."""
-        index, cut, carried = self.index, plan.seqs.cut, super()._carried(plan, dropped, gone_unknown)
+        index, cut, carried = self.index, plan.cut, super()._carried(plan, dropped, gone_unknown)
         header = index.last_of("request/header", cut)
         more = {seq for seq in index.unknown if seq < cut} - gone_unknown - {*carried.before, *carried.after}
         early = {seq for seq in more if header is None or seq < header}
@@ -108,13 +109,15 @@ class _FirstReleasePlanner(Planner):
     def plan(self, turns: int, *, exact: bool = False) -> Plan:
         """No upload marker stays, and the opening record names no session."""
         plan = super().plan(turns, exact=exact)
-        seqs = plan.seqs
+        first = len(plan.opening)
         if plan.moves_events:
-            seqs.dropped = sorted({*seqs.dropped, *self.index.seqs_of(UPLOAD_MARKER, seqs.cut)})
+            plan.dropped |= {*self.index.seqs_of(UPLOAD_MARKER, plan.cut)}
         for row in [event for event in plan.opening if not isinstance(event, int)]:
             if row.type == OPENING_RECORD:
                 row.set_payload({key: value for key, value in row.payload().items() if key != "session"})
             elif row.type == UPLOAD_MARKER:  # the opening's last event
                 plan.opening.pop()
-                seqs.first_kept -= 1
+        kept = SeqMap.closing_up(plan.cut, len(self.index), plan.dropped, len(plan.opening))
+        plan.seqs = SeqMap.of(pair for pair in plan.seqs.pairs() if pair[1] < first).joined(kept)
+        plan.events = len(plan.opening) + len(self.index) - plan.cut - len(plan.dropped)
         return plan

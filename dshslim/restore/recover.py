@@ -25,7 +25,7 @@ from dshslim.restore.chain import Walk
 from dshslim.restore.rebuild import write_cut_again
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
-from dshslim.transform.runs import SeqRuns
+from dshslim.transform.seqmap import SeqMap
 
 _CUT_ANEW = (
     "The lost events were cut from backup {} again, but not byte for byte as before. The checkpoint may be worded "
@@ -68,7 +68,7 @@ class Recovery(Struct, frozen=True):
                         return copy.backup if next(fitting, None) else None
         return None
 
-    def write_repaired(self, damaged: Index, stage: Path, *, salvage: bool) -> tuple[RepairReport, SeqRuns]:
+    def write_repaired(self, damaged: Index, stage: Path, *, salvage: bool) -> tuple[RepairReport, SeqMap]:
         """Like the plain `write_repaired`. Recovered events count as the damaged log's own, under their old seqs."""
         compress = self.session.compressed
         with staged(stage) as refilled:
@@ -141,9 +141,7 @@ class Recovery(Struct, frozen=True):
         return False
 
 
-def write_salvaged(
-    session: Session, backups: list[Backup], damaged: Index, stage: Path
-) -> tuple[RepairReport, SeqRuns]:
+def write_salvaged(session: Session, backups: list[Backup], damaged: Index, stage: Path) -> tuple[RepairReport, SeqMap]:
     return Recovery(session, backups).write_repaired(damaged, stage, salvage=True)
 
 

@@ -20,7 +20,7 @@ from dshslim.session.faults import Weight
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.shell import join
-from dshslim.transform.runs import SeqRuns, chained, inverted
+from dshslim.transform.seqmap import SeqMap
 
 _LEAVE = "newer events leave the session ({}); they stay in the backups"
 
@@ -76,8 +76,8 @@ class Staging:
     ) -> None:
         self._session, self._backups, self.backup, self._live, self._stage = session, backups, backup, live, stage
         self.warnings: list[str] = []
-        self.to_live: SeqRuns | None = None
-        self.to_backup: SeqRuns | None = None  # None if the backup is put back as it is
+        self.to_live: SeqMap | None = None
+        self.to_backup: SeqMap | None = None  # None if the backup is put back as it is
         self.turns_grafted = 0
 
     def write(self, *, discard_newer: bool, is_chosen: bool) -> None:
@@ -109,7 +109,7 @@ class Staging:
         with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged)) as walk:
             walk.run()
             if not walk.newer or discard_newer:
-                self.to_live = chained(inverted(walk.to_base), walk.to_live)
+                self.to_live = walk.to_base.inverted().then(walk.to_live)
                 self.warnings += [_LEAVE.format(in_words(walk.log, walk.newer))] if walk.newer else []
                 return _copy(self._session, backup.log, self._stage)
             earlier = backup.manifest.previous_swap

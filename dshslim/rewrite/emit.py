@@ -57,18 +57,18 @@ def fits_in(index: Index, plan: Plan, limit: int, *, compress: bool) -> bool:
 
 
 def _lines(index: Index, plan: Plan, store_in: shrink.StoreFactory) -> Iterator[bytes]:
-    options, dropped = plan.options, set(plan.seqs.dropped)
+    options, dropped = plan.options, plan.dropped
     store = store_in(options.external_dir) if options.external_dir else None
     amended_summaries = {
         c.summary: plan.amended[c.checkpoint] for c in index.compactions if c.checkpoint in plan.amended
     }
-    streams, hidden = spare_streams(index, plan.seqs.cut) if options.strip_streams else set(), Hidden(index)
+    streams, hidden = spare_streams(index, plan.cut) if options.strip_streams else set(), Hidden(index)
     edited = {*plan.prices, *plan.usage, *amended_summaries, *(plan.surface.spans if plan.prices else ())}
 
     for event in plan.opening:
         yield (_moved(index, plan, parse_row(index.line(event))) if isinstance(event, int) else event).line()
     moves_events = plan.moves_events
-    for seq in range(plan.seqs.cut, len(index)):
+    for seq in range(plan.cut, len(index)):
         if seq in dropped:
             continue
         line = without_stream(index.line(seq), index.kinds[seq]) if seq in streams else index.line(seq)
@@ -98,10 +98,10 @@ def _lines(index: Index, plan: Plan, store_in: shrink.StoreFactory) -> Iterator[
 def _moved(index: Index, plan: Plan, row: Row) -> Row:
     seq = row.seq
     if plan.moves_events and row.type == UPLOAD_MARKER:
-        move_marker(row, plan.seqs.watermark)
+        move_marker(row, plan.watermark)
     elif plan.moves_events and seq in index.notices:
         # Of the carried events, only card decisions are sure to keep their order among each other.
-        remap(row, lambda old: plan.seqs.get(old) if old >= plan.seqs.cut or old in index.unknown else None)
+        remap(row, lambda old: plan.seqs.get(old) if old >= plan.cut or old in index.unknown else None)
     elif plan.moves_events:
         remap(row, plan.seqs.get, index.unknown.get(seq))
     if seq in plan.surface.spans:

@@ -82,7 +82,7 @@ def _broken_promise(index: Index, plan: Plan, written: Index) -> str | None:
     if comparison.differences:
         first = comparison.differences[0]
         return "; ".join([first.message, *first.details[:2]])
-    if (comparison.turns_kept, len(written)) != (plan.turns_kept, plan.seqs.events):
+    if (comparison.turns_kept, len(written)) != (plan.turns_kept, plan.events):
         return "it does not have the planned number of turns and events"
     if plan.exact and not plan.externalized and not comparison.same_context:
         return "the model would not see what it sees now"

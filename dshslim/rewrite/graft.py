@@ -19,14 +19,14 @@ from dshslim.session.scan import open_log
 from dshslim.session.tokens import Sample, Size
 from dshslim.session.watermark import UPLOAD_MARKER, move_marker
 from dshslim.transform.interrupted import closing_events
-from dshslim.transform.runs import SeqRuns, as_runs, pairs_of
+from dshslim.transform.seqmap import SeqMap
 
 _OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
 
 def write_grafted(
-    restored: Index, live: Index, runs: SeqRuns, installed_events: int, stage: Path, *, compress: bool
-) -> SeqRuns:
+    restored: Index, live: Index, runs: SeqMap, installed_events: int, stage: Path, *, compress: bool
+) -> SeqMap:
     """Write `restored`, then the events of `live` from `installed_events` on. Returns where those of `live` went."""
     for name, index in (("the backup", restored), ("the live log", live)):
         if damage := blocking_errors(index):
@@ -46,7 +46,7 @@ def write_grafted(
             raise cannot_graft(f"DSH would refuse the result: {errors[0]}")
         if len(written.all_turns) != len(restored.all_turns) + turns:
             raise cannot_graft("the result does not hold every turn")
-    return as_runs(sorted(graft.seqs.items()))
+    return SeqMap.of(graft.seqs.items())
 
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:
@@ -100,9 +100,9 @@ def _without_counterpart(live: Index, mapped: Container[int], start: int) -> tup
 
 
 class _Graft:
-    def __init__(self, restored: Index, live: Index, runs: SeqRuns, start: int) -> None:
+    def __init__(self, restored: Index, live: Index, runs: SeqMap, start: int) -> None:
         self._restored, self._live = restored, live
-        self.seqs = {new: old for new, old in pairs_of(runs) if new < start}
+        self.seqs = {new: old for new, old in runs.pairs() if new < start}
         if restored.heads and (heads := [head for head in live.heads if head < start]):
             self.seqs.setdefault(heads[-1], restored.heads[-1])  # a repair may have made it anew
         self._sweeping, left_out = _without_counterpart(live, self.seqs, start)

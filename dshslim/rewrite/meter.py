@@ -52,12 +52,12 @@ def _is_baseline(index: Index, seq: int) -> bool:
 
 def corrected_usage(index: Index, plan: Plan, size: Size) -> dict[int, int]:
     """The meter adds what the surface gained since the last usage to that usage. Make the sum the new size."""
-    samples = [sample for sample in index.samples if sample.seq >= plan.seqs.cut]
+    samples = [sample for sample in index.samples if sample.seq >= plan.cut]
     if not samples:
         return {}
     last_reply = index.last_of("assistant/message") or 0
     reported = {sample.seq: sample.reported for sample in samples if sample.seq >= last_reply}
-    if last_reply >= plan.seqs.cut:
+    if last_reply >= plan.cut:
         # Without a figure of its own here, the gauge would read an older one.
         reported.setdefault(last_reply, samples[-1].reported)
     corrected = {}

@@ -1,48 +1,20 @@
 """The plan of one cut: plain data, shared by previews, analyzers and the writer."""
 
-import bisect
-
 from msgspec import Struct
 
 from dshslim.log.rows import Row
 from dshslim.rewrite.checkpoint import Checkpoint
 from dshslim.rewrite.narrow import SurfaceCut
 from dshslim.rewrite.options import Options
-
-
-class SeqMap(Struct):
-    """Where each old event goes: those before `cut` only if `carried`, the others unless `dropped`."""
-
-    cut: int
-    end: int
-    first_kept: int  # the new seq of the event at `cut`
-    carried: dict[int, int]
-    dropped: list[int]  # ascending
-    opening_sent: int = 0  # the new seq through which the events ahead of the kept turns count as uploaded
-
-    def get(self, seq: int) -> int | None:
-        if not self.cut <= seq < self.end:
-            return self.carried.get(seq)
-        before = bisect.bisect_left(self.dropped, seq)
-        if before < len(self.dropped) and self.dropped[before] == seq:
-            return self.carried.get(seq)
-        return self.first_kept + seq - self.cut - before
-
-    def watermark(self, seq: int) -> int | None:
-        """Like `get`, for a seq that stands for all events up to it."""
-        if seq < self.cut:
-            return self.opening_sent
-        return None if seq in self.carried else self.get(seq)
-
-    @property
-    def events(self) -> int:
-        """The length of the new log."""
-        return self.first_kept + self.end - self.cut - len(self.dropped)
+from dshslim.transform.seqmap import SeqMap
 
 
 class Plan(Struct, kw_only=True):
     options: Options
-    seqs: SeqMap
+    seqs: SeqMap  # from the old log to the new one
+    events: int  # in the new log
+    cut: int = 0  # the old seq at which the kept turns start
+    dropped: set[int] = set()  # the events from there on that go all the same
     turns_kept: int
     turns_dropped: int
     tokens: int = 0  # of the next request, calibrated
@@ -51,6 +23,7 @@ class Plan(Struct, kw_only=True):
     turn_shift: int = 0
 
     opening: list[Row | int] = []  # a new event, or the old seq of a carried one
+    opening_sent: int = 0  # the new seq through which those count as uploaded
     carried: dict[str, list[int]] = {}  # the old events whose state the opening holds, by label
     surface: SurfaceCut
     checkpoint: Checkpoint | None = None
@@ -65,7 +38,16 @@ class Plan(Struct, kw_only=True):
 
     @property
     def moves_events(self) -> bool:
-        return bool(self.seqs.cut or self.seqs.dropped)
+        return bool(self.cut or self.dropped)
+
+    @property
+    def carried_seqs(self) -> list[int]:
+        """The old events that stand in the opening."""
+        return [old for _, old in SeqMap.unmoved(len(self.opening)).then(self.seqs.inverted()).pairs()]
+
+    def watermark(self, seq: int) -> int | None:
+        """Like `seqs.get`, for a seq that stands for all events up to it."""
+        return self.opening_sent if seq < self.cut else None if seq in self.dropped else self.seqs.get(seq)
 
     @property
     def leaving(self) -> list[int]:

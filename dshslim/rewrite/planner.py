@@ -11,13 +11,14 @@ from dshslim.rewrite.digest import Digester
 from dshslim.rewrite.narrow import CHECKPOINT, SurfaceCut, cut_surface
 from dshslim.rewrite.opening import OpeningTurn
 from dshslim.rewrite.options import Options
-from dshslim.rewrite.plan import Plan, SeqMap
+from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import BY_NAME, WhenGone, label_of
 from dshslim.session.emptied import Hidden
 from dshslim.session.faults import NEWER, Weight
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
 from dshslim.session.tokens import price_message
+from dshslim.transform.seqmap import SeqMap
 
 _NEED_A_TARGET = ("image/offload", "session/title-llm-request")
 
@@ -42,7 +43,9 @@ class Planner:
         surface = cut_surface(index, cut)
         plan = Plan(
             options=self.options,
-            seqs=SeqMap(0, len(index), 0, {}, []),
+            seqs=SeqMap.unmoved(len(index)),
+            events=len(index),
+            cut=cut,
             turns_kept=turns,
             turns_dropped=len(index.turns) - turns,
             exact=exact,
@@ -106,7 +109,7 @@ class Planner:
             return
         for name in _NEED_A_TARGET:
             dropped.update([seq for seq in index.seqs_of(name, cut) if not self._has_a_target(seq, cut, dropped)])
-        plan.seqs = SeqMap(cut, len(index), 0, {}, sorted(dropped))
+        plan.dropped, carried_to = dropped, {}
         if cut:
             carried = self._carried(plan, dropped, gone_unknown)
             if plan.checkpoint is None:
@@ -116,11 +119,12 @@ class Planner:
             opening = OpeningTurn(index, cut)
             opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact)
             plan.opening, plan.checkpoint_seq = opening.events, opening.checkpoint_seq
-            plan.seqs.first_kept, plan.seqs.carried = len(opening.events), opening.new_seqs
-            plan.seqs.opening_sent = opening.sent_through
+            plan.opening_sent, carried_to = opening.sent_through, opening.new_seqs
+        plan.seqs = SeqMap.of(carried_to.items()).joined(SeqMap.closing_up(cut, len(index), dropped, len(plan.opening)))
+        plan.events = len(plan.opening) + len(index) - cut - len(dropped)
 
     def _carried(self, plan: Plan, dropped: set[int], gone_unknown: set[int]) -> carry.Carried:
-        return carry.select(self.index, plan.seqs.cut, plan.surface, dropped, gone_unknown, exact=plan.exact)
+        return carry.select(self.index, plan.cut, plan.surface, dropped, gone_unknown, exact=plan.exact)
 
     def _refuse_malformed(self, carried: dict[str, list[int]]) -> None:
         index = self.index
@@ -149,12 +153,12 @@ class Planner:
         index = self.index
         texts = plan.amended | ({CHECKPOINT: plan.checkpoint} if plan.checkpoint else {})
         plan.prices = {seq: price_message({"role": "user", "content": text.content}) for seq, text in texts.items()}
-        for seq in self._hidden.candidates(plan.seqs.cut) if self.options.empty_hidden else ():
+        for seq in self._hidden.candidates(plan.cut) if self.options.empty_hidden else ():
             if plan.seqs.get(seq) is not None and (emptied := self._emptied_price(seq)):
                 plan.emptied.add(seq)
                 plan.prices[seq] = emptied
         for seq in self._candidates:
-            if seq >= plan.seqs.cut and plan.seqs.get(seq) is not None and (moved := self._moved_price(seq)):
+            if seq >= plan.cut and plan.seqs.get(seq) is not None and (moved := self._moved_price(seq)):
                 plan.externalized.add(seq)
                 plan.prices[seq] = moved
         size = meter.next_request(index, plan)

@@ -68,13 +68,13 @@ def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> 
     return Preview(
         session=index.header.id,
         before=figures(index),
-        after=Figures(size, plan.seqs.events, plan.turns_kept, plan.tokens),
+        after=Figures(size, plan.events, plan.turns_kept, plan.tokens),
         window=context_window(index),
         context_changes=_changes_context(index, plan),
         user_messages_leaving=sum(day.leaving_context for day in days),
         dropped_days=days,
         carried={label: len(seqs) for label, seqs in plan.carried.items()},
-        title_pinned=0 <= max(cited, default=-1) < plan.seqs.cut,
+        title_pinned=0 <= max(cited, default=-1) < plan.cut,
         checkpoint=_checkpoint_facts(plan),
         events_externalized=len(plan.externalized),
         external_dir=str(options.external_dir) if plan.externalized else None,
@@ -107,7 +107,7 @@ def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
 
 
 def _dropped_days(index: Index, plan: Plan, zone: tzinfo | None) -> list[DroppedDay]:
-    cut, leaving = plan.seqs.cut, set(plan.leaving)
+    cut, leaving = plan.cut, set(plan.leaving)
     asked = {
         seq: day_of(index.times[seq], zone) for seq, source in index.sources.items() if source in PROMPTS and seq < cut
     }
@@ -129,7 +129,7 @@ def _checkpoint_facts(plan: Plan) -> CheckpointFacts | None:
 def _is_left_behind(found: Fault, plan: Plan) -> bool:
     if found.code in (*NEWER, "goal-chain"):
         return False
-    return found.seq is None or (found.is_error and found.seq < plan.seqs.cut)
+    return found.seq is None or (found.is_error and found.seq < plan.cut)
 
 
 def _kept_warnings(index: Index, plan: Plan) -> list[str]:
@@ -137,7 +137,7 @@ def _kept_warnings(index: Index, plan: Plan) -> list[str]:
     still = (found for found in index.faults if not _is_left_behind(found, plan))
     firsts: dict[str, str] = {}
     for found in still:
-        if found.code in (*NEWER, "goal-chain") or (found.seq or 0) >= plan.seqs.cut:
+        if found.code in (*NEWER, "goal-chain") or (found.seq or 0) >= plan.cut:
             firsts.setdefault(found.code, f"{found} {found.fix}")
         elif found.code == "null-reason":
             firsts.setdefault("dropped " + found.code, f"{found} That turn is dropped.")

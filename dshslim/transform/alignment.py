@@ -5,18 +5,18 @@ from collections import defaultdict
 from dshslim.check.transcript import align
 from dshslim.session.catalog import KIND
 from dshslim.session.index import Index
-from dshslim.transform.runs import SeqRuns, as_runs
+from dshslim.transform.seqmap import SeqMap
 
 
-def seq_runs(original: Index, installed: Index) -> SeqRuns:
+def seq_runs(original: Index, installed: Index) -> SeqMap:
     """Which event of the original each one of the installed log is, for those that later events can refer to."""
     if any(found.spoils(0) for index in (original, installed) for found in index.faults):
-        return []
+        return SeqMap()
     present = {unknown.type for unknown in installed.unknown.values()}
     absent = frozenset(unknown.type for unknown in original.unknown.values()) - present
     alignment = align(original, installed, absent)
     if alignment.difference:
-        return []
+        return SeqMap()
     pairs = {new: old for old, new in alignment.pairs.items()}
     prompts = _prompts_by_id(original)
     pairs |= {seq: prompts[name] for name, seq in _prompts_by_id(installed).items() if name in prompts}
@@ -24,14 +24,14 @@ def seq_runs(original: Index, installed: Index) -> SeqRuns:
     for seq, unknown in installed.unknown.items():
         if unknown.turn is None and (old := carried.get((unknown.type, installed.times[seq]))) is not None:
             pairs.setdefault(seq, old)
-    return as_runs(sorted(pairs.items()))
+    return SeqMap.of(pairs.items())
 
 
 def _prompts_by_id(index: Index) -> dict[str, int]:
     return {index.message(seq)["id"]: seq for seq in index.surface if index.kinds[seq] == KIND["system/message"]}
 
 
-def runs_by_time(new: Index, events: int, old: Index) -> SeqRuns:
+def runs_by_time(new: Index, events: int, old: Index) -> SeqMap:
     """For a swap that stored no seq map: pair the first `events` of `new` with those of the same type and time."""
     waiting = defaultdict(list)
     for seq in range(len(old)):
@@ -39,4 +39,4 @@ def runs_by_time(new: Index, events: int, old: Index) -> SeqRuns:
     pairs = [
         (seq, found.pop()) for seq in reversed(range(events)) if (found := waiting[new.times[seq], new.type_of(seq)])
     ]
-    return as_runs(reversed(pairs))
+    return SeqMap.of(pairs)

@@ -1,0 +1,66 @@
+"""The one map from the seqs of a log to those of another."""
+
+import bisect
+from collections.abc import Iterable, Iterator
+
+Run = tuple[int, int, int]  # first seq here, its seq there, length
+
+
+class SeqMap(list[Run]):
+    """Runs of events that move together, ascending here. Manifests store it as it is."""
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[int, int]]) -> "SeqMap":
+        seqs = cls()
+        for here, there in sorted(pairs):
+            seqs.add(here, there)
+        return seqs
+
+    @classmethod
+    def unmoved(cls, events: int) -> "SeqMap":
+        return cls([(0, 0, events)] if events else [])
+
+    @classmethod
+    def closing_up(cls, start: int, stop: int, dropped: Iterable[int], to: int) -> "SeqMap":
+        """The events from `start` to `stop` that are not `dropped` follow each other from the seq `to` on."""
+        seqs = cls()
+        for gap in (*sorted(dropped), stop):
+            if gap > start:
+                seqs.append((start, to, gap - start))
+            start, to = gap + 1, to + gap - start
+        return seqs
+
+    def add(self, here: int, there: int) -> None:
+        if self and (here, there) == (self[-1][0] + self[-1][2], self[-1][1] + self[-1][2]):
+            self[-1] = (*self[-1][:2], self[-1][2] + 1)
+        else:
+            self.append((here, there, 1))
+
+    def get(self, seq: int) -> int | None:
+        if at := bisect.bisect_left(self, (seq + 1,)):
+            here, there, length = self[at - 1]
+            if seq < here + length:
+                return there + seq - here
+        return None
+
+    def pairs(self) -> Iterator[tuple[int, int]]:
+        return ((here + step, there + step) for here, there, length in self for step in range(length))
+
+    def joined(self, other: "SeqMap") -> "SeqMap":
+        return SeqMap(sorted(self + other))
+
+    def inverted(self) -> "SeqMap":
+        return SeqMap(sorted((there, here, length) for here, there, length in self))
+
+    def then(self, second: list[Run]) -> "SeqMap":
+        """Through this map and then `second`, for the events that both know."""
+        seqs = SeqMap()
+        for here, middle, length in self:
+            at = max(0, bisect.bisect_left(second, (middle + 1,)) - 1)
+            while at < len(second) and second[at][0] < middle + length:
+                start, there, reach = second[at]
+                low, high = max(middle, start), min(middle + length, start + reach)
+                if low < high:
+                    seqs.append((here + low - middle, there + low - start, high - low))
+                at += 1
+        return seqs
