@@ -11,6 +11,7 @@ from dshslim.log.jsontext import loads
 from dshslim.session.catalog import KIND
 from dshslim.session.content import checkpoint_parts, text_of
 from dshslim.session.index import Index
+from dshslim.session.labels import state_label
 from dshslim.session.state import session_state
 
 _SYSTEM = KIND["system/message"]
@@ -59,9 +60,9 @@ def _state_differences(original: Index, cut: Index, ignored_types: frozenset[str
             "header", "the header differs", explain(loads(original.log.header_line), loads(cut.log.header_line))
         )
     before, after = session_state(original, ignored_types), session_state(cut, ignored_types)
-    for label, value in before.items():
-        if after[label] != value:
-            yield Difference("state", f"{label}: not as in the original", explain(value, after[label]))
+    for state, value in before.items():
+        if after[state] != value:
+            yield Difference("state", f"{state_label(state)}: not as in the original", explain(value, after[state]))
 
 
 def _talk(index: Index, start: int) -> list[int]:

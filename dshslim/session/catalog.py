@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from dshslim.log import models
+from dshslim.session.labels import state_label
 from dshslim.session.watermark import UPLOAD_MARKER
 
 
@@ -45,12 +46,16 @@ class EventType(Struct, frozen=True):
     has_turn: bool = False
     role: str | None = None  # of the message, for the five types that stand on the surface
     carry: Carry = Carry.NONE
-    label: str = ""  # the state that it holds, in a user's words
+    state: str = ""  # the id of the state that it holds: a key in JSON, which labels.py puts into words
     seq_fields: tuple[SeqField, ...] = ()
     # What DSH 0.2.1rc2 writes; any more is a later release's. Brackets hold the keys inside a key, where they matter.
     keys: str = ""
     version: int = 0
     closed: bool = False  # whether DSH 0.2.1rc2 refuses any more
+
+    @property
+    def label(self) -> str:
+        return state_label(self.state)
 
 
 def _seqs(when_gone: WhenGone, *paths: str) -> tuple[SeqField, ...]:
@@ -61,8 +66,8 @@ def _in_turn(name: str, payload: Any = models.InTurn, **more: Any) -> EventType:
     return EventType(name, payload, has_turn=True, **more)
 
 
-def _state(name: str, carry: Carry, label: str, payload: Any = models.Payload, **more: Any) -> EventType:
-    return EventType(name, payload, carry=carry, label=label, **more)
+def _state(name: str, carry: Carry, state: str, payload: Any = models.Payload, **more: Any) -> EventType:
+    return EventType(name, payload, carry=carry, state=state, **more)
 
 
 _SPAN = _seqs(WhenGone.NARROW, "shadowedRange.start", "shadowedRange.end", "shadowedSeqs.*")
@@ -78,7 +83,7 @@ TABLE = (
         models.StepMessage,
         role="system",
         carry=Carry.FOLD,
-        label="system prompt",
+        state="system prompt",
         keys="turn step message",
     ),
     _in_turn(
@@ -239,4 +244,4 @@ MISSING = UNKNOWN + 1  # the place of an event that a damaged log lacks
 
 def label_of(event_type: str) -> str:
     row = BY_NAME.get(event_type)
-    return row.label or event_type if row else event_type
+    return row.state or event_type if row else event_type

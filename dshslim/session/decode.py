@@ -10,8 +10,6 @@ from dshslim.log.models import Event, SafeInteger, SurfaceEvent
 from dshslim.session.catalog import BY_NAME, TABLE, EventType
 from dshslim.session.odd_payloads import tolerated_view
 
-NOT_JSON = "a row is not JSON"
-
 
 def _event_class(row: EventType) -> type[Any]:
     base = SurfaceEvent if row.role else Event
@@ -38,6 +36,7 @@ class OddEvent(Struct):
 class BadRow(Struct):
     code: str
     message: str
+    is_json: bool = True
 
 
 class _Envelope(Struct, forbid_unknown_fields=True, rename="camel"):
@@ -61,7 +60,7 @@ def decode_carefully(line: bytes) -> tuple[Event[Any] | OddEvent | BadRow, bool]
     except UnicodeDecodeError:
         return BadRow("not-utf8", "a row is not UTF-8 text"), False
     except ValueError:
-        return BadRow("bad-row", NOT_JSON), False
+        return BadRow("bad-row", "a row is not JSON", is_json=False), False
 
 
 def _inspect(row: Any) -> Event[Any] | OddEvent | BadRow:

@@ -15,7 +15,7 @@ from dshslim.log.limits import MAX_FAULTS, MAX_MISSING_EVENTS, too_damaged, too_
 from dshslim.log.models import Reply
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, MISSING, UNKNOWN
-from dshslim.session.decode import EVENT_CLASSES, NOT_JSON, BadRow, OddEvent, decode_carefully, decode_event
+from dshslim.session.decode import EVENT_CLASSES, BadRow, OddEvent, decode_carefully, decode_event
 from dshslim.session.emptied import cut_out
 from dshslim.session.faults import CODES, fault
 from dshslim.session.folds import Folds
@@ -82,6 +82,7 @@ class _Scan:
         self._rows = self._bad_rows = self._garbled = self._missing = self._repeats = 0
         self._repeating = False
         self._held: list[bytes] = []
+        self._last_not_json: int | None = None  # a row's number
 
     def take(self, lines: list[bytes]) -> None:
         if self._held:
@@ -115,7 +116,7 @@ class _Scan:
         """An editor gives a torn line its line end."""
         index = self._index
         is_last_row = index.first_rejected_row == self._rows - 1 == index.log.rows - 1
-        return is_last_row and not index.log.compressed and index.faults[-1].message.startswith(NOT_JSON)
+        return is_last_row and not index.log.compressed and self._last_not_json == self._rows - 1
 
     def _fold(self, events: list[Any], lines: list[bytes], kinds: bytes) -> None:
         index, handlers = self._index, self._handlers
@@ -193,6 +194,8 @@ class _Scan:
                 raise LogError(row.code, f"{index.log.path} is not UTF-8 text", CODES[row.code][1])
             return
         index.reject_row(self._rows)
+        if not row.is_json:
+            self._last_not_json = self._rows
         self._bad_rows += 1
         if self._bad_rows > MAX_FAULTS:
             raise too_damaged(f"{index.log.path} has more than {MAX_FAULTS:,} unreadable rows")

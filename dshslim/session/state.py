@@ -85,14 +85,14 @@ def title(index: Index) -> str | None:
 
 
 def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> dict[str, Any]:
-    """Everything that a user would notice losing, under the table's labels. Equal for a log and its cut."""
+    """Everything that a user would notice losing, by the id of the state. Equal for a log and its cut."""
     end = len(index)
     state: dict[str, Any] = {}
     for row in TABLE:
         if row.carry in (Carry.FIRST, Carry.LAST):
-            state[row.label] = _payload(index, next(iter(in_force(index, row.name, end)), None))
+            state[row.state] = _payload(index, next(iter(in_force(index, row.name, end)), None))
         elif row.carry is Carry.ALL:
-            state[row.label] = [
+            state[row.state] = [
                 {"own": seq >= index.own_from, "data": index.payload(seq)} for seq in in_force(index, row.name, end)
             ]
     return state | {
