@@ -10,6 +10,7 @@ from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
 from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
 from dshslim.cli.session_argument import warn_if_left_behind
+from dshslim.cli.table import show_rest, show_table
 from dshslim.cli.values import PATH
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _SCREENFUL = 30
-_OPENING_CHARS = 60
 
 _file = click.argument("file", type=PATH)
 _show_all = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
@@ -141,14 +141,14 @@ def _show_context(report: derive.DeriveReport) -> None:
 
 
 def _show_messages(messages: list[derive.DerivedMessage], show_all: bool) -> None:
-    hidden = range(0) if show_all else range(_SCREENFUL // 3, len(messages) - _SCREENFUL * 2 // 3)
-    say(f"{'seq':>7}  {'role':<10}{'source':<20}{'tokens':>7}  text")
-    for position, message in enumerate(messages):
-        if position not in hidden:
-            opening = " ".join(message.opening.split())[:_OPENING_CHARS]
-            say(f"{message.seq:>7}  {message.role:<10}{message.source:<20}{message.tokens:>7,}  {opening}")
-        elif position == hidden.start:
-            say(f"{'':9}... {len(hidden):,} more; --all lists them.")
+    rows: list[tuple[object, ...]] = [
+        (str(one.seq), one.role, one.source, one.tokens, " ".join(one.opening.split())) for one in messages
+    ]
+    hidden = 0 if show_all else max(0, len(rows) - _SCREENFUL)
+    if hidden:
+        rows[_SCREENFUL // 3 : _SCREENFUL // 3 + hidden] = [("...", "", "", "", "")]
+    show_table((">seq", "role", "source", ">tokens", "~text"), rows)
+    show_rest(hidden, "more")
 
 
 def _show_comparison(comparison: Comparison) -> None:

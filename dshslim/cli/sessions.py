@@ -1,15 +1,13 @@
-import unicodedata
-
 import click
 
 from dshslim.cli.output import byte_size, emit_json, json_option, plural, printable, say, warn
 from dshslim.cli.session_argument import home_option
+from dshslim.cli.table import clip, show_table
 from dshslim.home.listing import Listed, list_sessions
 from dshslim.home.locate import resolve_home
 from dshslim.session.clock import format_time
 
-_HEADINGS = ("size", "context", "last activity", "in use", "id", "title", "workspace", "parent")
-_RIGHT_ALIGNED = 2
+_HEADINGS = (">size", ">context", "last activity", "in use", "id", "title", "workspace", "parent")
 _TITLE_CELLS, _WORKSPACE_CELLS = 30, 30
 
 
@@ -29,12 +27,7 @@ def ls(home: str | None, as_json: bool) -> None:
     if not listing.sessions:
         say(f"No readable JSONL session is in {listing.home}. --home or DSH_HOME names another home.")
         return
-    rows = [_HEADINGS, *map(_row, listing.sessions)]
-    widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        padding = [" " * (width - _cells(text)) for text, width in zip(row, widths, strict=True)]
-        padded = (pad + row[at] if at < _RIGHT_ALIGNED else row[at] + pad for at, pad in enumerate(padding))
-        say("  ".join(padded).rstrip())
+    show_table(_HEADINGS, [_row(listed) for listed in listing.sessions])
     total = byte_size(sum(listed.bytes for listed in listing.sessions))
     say(f"{plural(len(listing.sessions), 'session')}, {total}, in {listing.home}")
     if any(listed.in_database for listed in listing.sessions):
@@ -49,21 +42,8 @@ def _row(listed: Listed) -> tuple[str, ...]:
         context,
         format_time(listed.last_activity),
         "yes" if listed.in_use else "no",
-        printable(listed.id) + (" [SQLite]" if listed.in_database else ""),
-        _clipped(printable(listed.title or "-"), _TITLE_CELLS),
-        _clipped(printable(listed.workspace or "-")[::-1], _WORKSPACE_CELLS)[::-1],  # a path's end tells more
-        printable(listed.parent or "-"),
+        listed.id + (" [SQLite]" if listed.in_database else ""),
+        clip(printable(listed.title or "-"), _TITLE_CELLS),
+        clip(printable(listed.workspace or "-")[::-1], _WORKSPACE_CELLS)[::-1],  # a path's end tells more
+        listed.parent or "-",
     )
-
-
-def _cells(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
-
-
-def _clipped(text: str, cells: int) -> str:
-    if _cells(text) <= cells:
-        return text
-    text = text[:cells]
-    while _cells(text) > cells - 3:
-        text = text[:-1]
-    return text + "..."

@@ -3,9 +3,9 @@
 import shutil
 import textwrap
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TypeVar
-
-from rich.cells import cell_len, set_cell_size
+from unicodedata import category, east_asian_width
 
 from dshslim.cli.output import printable, say
 
@@ -20,15 +20,23 @@ def terminal_width() -> int:
     return shutil.get_terminal_size().columns - 1
 
 
+def columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if category(one) in ("Mn", "Me", "Cf") else 2 if east_asian_width(one) in "WF" else 1 for one in text)
+
+
 def clip(text: str, width: int) -> str:
-    return text if cell_len(text) <= width else set_cell_size(text, width - 3).rstrip() + "..."
+    if columns(text) <= width:
+        return text
+    return text[: sum(used <= width - 3 for used in accumulate(map(columns, text)))].rstrip() + "..."
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """A heading that starts with `>` aligns its column right; one that starts with `~` lets it be clipped to fit."""
     names = [heading.lstrip(">~") for heading in headings]
     cells = [[_cell(value) for value in row] for row in ([names] if any(names) else []) + list(rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
     elastic = [at for at, heading in enumerate(headings) if heading.startswith("~")]
     excess = sum(widths) + len(_GAP) * (len(widths) - 1) - terminal_width()
     while excess > 0 and elastic and widths[widest := max(elastic, key=widths.__getitem__)] > _NARROWEST:
@@ -38,7 +46,7 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
         line = []
         for text, width, heading in zip(row, widths, headings, strict=True):
             fitted = clip(text, width)
-            padding = " " * (width - cell_len(fitted))
+            padding = " " * (width - columns(fitted))
             line.append(padding + fitted if heading.startswith(">") else fitted + padding)
         say(_GAP.join(line).rstrip())
 
