@@ -5,8 +5,9 @@ from datetime import tzinfo
 
 from msgspec.structs import replace
 
-from dshslim.analyze.advice import Subject
 from dshslim.analyze.breakdown import Breakdown, breakdown
+from dshslim.analyze.cuts import Cuts
+from dshslim.analyze.subject import Subject
 from dshslim.check.verdict import Verdict, check
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
 from dshslim.history.recall import recall_hint
@@ -50,7 +51,7 @@ _Path = str | os.PathLike[str]
 
 def analyze(log: Index) -> Breakdown:
     """What fills the log."""
-    return breakdown(log, Subject(log.log.path, log.log.compressed))
+    return breakdown(Cuts(log, Subject(log.log.path, log.log.compressed)))
 
 
 def plan(log: Index, options: Options | None = None, *, zone: tzinfo | None = None) -> Preview:

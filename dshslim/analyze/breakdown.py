@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from dshslim.analyze.advice import Advice, Subject, advise
+from dshslim.analyze.advice import Advice, advise
 from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.event_summary import EventFacts, event_facts
 from dshslim.session.catalog import KIND, MISSING
@@ -66,7 +66,8 @@ class Breakdown(Struct, frozen=True):
     faults: list[Fault]
 
 
-def breakdown(index: Index, subject: Subject) -> Breakdown:
+def breakdown(cuts: Cuts) -> Breakdown:
+    index = cuts.index
     causes, hidden = bytes_by_cause(index)
     largest = heapq.nlargest(_LARGEST, range(len(index)), key=index.sizes.__getitem__)
     return Breakdown(
@@ -84,7 +85,7 @@ def breakdown(index: Index, subject: Subject) -> Breakdown:
         causes=causes,
         hidden=hidden,
         largest=event_facts(index, filter(index.sizes.__getitem__, largest)),
-        advice=advise(Cuts(index), subject),
+        advice=advise(cuts),
         faults=index.faults,
     )
 

@@ -8,8 +8,9 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dshslim.analyze.cuts import Cut, Cuts, Fates
+from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.turns import tokens_added
+from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.options import Keep
 from dshslim.session.clock import day_of
 from dshslim.session.faults import Fault
@@ -34,13 +35,13 @@ class ByDay(Struct, frozen=True):
     faults: list[Fault]
 
 
-def by_day(index: Index, keep: Keep | None = None, zone: tzinfo | None = None) -> ByDay:
-    cut = None if keep is None else Cuts(index).cut(keep)
+def by_day(cuts: Cuts, keep: Keep | None = None) -> ByDay:
+    cut = None if keep is None else cuts.cut(keep)
     days = [
-        replace(day, fates=cut.after.fates.of(positions)) if cut and cut.after else day
-        for day, positions in active_days(index, zone)
+        replace(day, fates=cut.preview.fates.of(positions)) if cut and cut.preview else day
+        for day, positions in active_days(cuts.index, cuts.zone)
     ]
-    return ByDay(days, cut, index.faults)
+    return ByDay(days, cut, cuts.index.faults)
 
 
 def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]]:

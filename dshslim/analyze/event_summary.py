@@ -36,17 +36,22 @@ class EventFacts(Struct, frozen=True):
     time: int
     type: str
     turn: int | None
+    session_turn: int | None
     bytes: int
     gist: str
 
 
 def event_facts(index: Index, seqs: Iterable[int]) -> list[EventFacts]:
-    return [
-        EventFacts(
-            seq, index.times[seq], index.type_of(seq), turn_number(index, seq), index.sizes[seq], summary_of(index, seq)
-        )
-        for seq in seqs
-    ]
+    def facts(seq: int) -> EventFacts:
+        turns = turn_number(index, seq), session_turn_at(index, seq)
+        return EventFacts(seq, index.times[seq], index.type_of(seq), *turns, index.sizes[seq], summary_of(index, seq))
+
+    return list(map(facts, seqs))
+
+
+def session_turn_at(index: Index, seq: int) -> int | None:
+    number = turn_number(index, seq)
+    return None if number is None else index.session_turn(number)
 
 
 def turn_number(index: Index, seq: int) -> int | None:

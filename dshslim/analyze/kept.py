@@ -7,7 +7,6 @@ from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
 from dshslim.session.faults import Fault
-from dshslim.session.index import Index
 
 
 class KeptStats(Struct, frozen=True):
@@ -22,9 +21,8 @@ class KeptStats(Struct, frozen=True):
     faults: list[Fault]
 
 
-def kept_stats(index: Index, keep: Keep) -> KeptStats:
-    cuts = Cuts(index)
-    cut, plan = cuts.cut(keep), cuts.plan(keep)
+def kept_stats(cuts: Cuts, keep: Keep) -> KeptStats:
+    index, cut, plan = cuts.index, cuts.cut(keep), cuts.plan(keep)
     state = plan.carried if isinstance(plan, Plan) else {}
     carried = carried_seqs(plan) if isinstance(plan, Plan) else set()
     removed = plan.dropped - carried if isinstance(plan, Plan) else set()

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dshslim.analyze.breakdown import count_events
-from dshslim.analyze.event_summary import summary_of, turn_number
+from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_number
 from dshslim.log import layout
 from dshslim.log.header import VERSION, Header
 from dshslim.log.jsontext import dig
@@ -33,6 +33,7 @@ class CompactionFacts(Struct, frozen=True):
     seq: int
     time: int
     turn: int | None
+    session_turn: int | None
     status: Status
     messages_hidden: int
     tokens_hidden: int
@@ -113,6 +114,7 @@ def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
         seq=bracket.start,
         time=index.times[bracket.start],
         turn=turn_number(index, bracket.start),
+        session_turn=session_turn_at(index, bracket.start),
         status=_status(index, bracket),
         messages_hidden=len(hidden),
         tokens_hidden=index.rates.tokens(size),

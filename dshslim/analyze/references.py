@@ -84,9 +84,8 @@ class References(Struct, frozen=True):
     faults: list[Fault]
 
 
-def references(index: Index, keep: Keep, *, thorough: bool = False) -> References:
-    cuts = Cuts(index)
-    cut, planned = cuts.cut(keep), cuts.plan(keep)
+def references(cuts: Cuts, keep: Keep, *, thorough: bool = False) -> References:
+    index, cut, planned = cuts.index, cuts.cut(keep), cuts.plan(keep)
     plan = planned if isinstance(planned, Plan) else None
     read_to = len(index) if thorough or not cut.seq else _end_of_reading(index, cut.seq)
     crossing = [

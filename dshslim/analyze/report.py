@@ -1,17 +1,17 @@
 """`report`: the figures of the visual report. Dates are already text, so the page shows them in the chosen zone."""
 
 import heapq
-from datetime import tzinfo
 from itertools import compress
 
 from msgspec import Struct
 
-from dshslim.analyze.advice import Advice, Subject, advise
+from dshslim.analyze.advice import Advice, advise
 from dshslim.analyze.breakdown import CAUSE_LABELS, bytes_by_cause
-from dshslim.analyze.cuts import Cut, Cuts, Fates
+from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.days import Day, active_days
 from dshslim.analyze.overview import Overview, overview
 from dshslim.analyze.turns import TurnFacts, turn_facts, with_first_words
+from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
@@ -29,7 +29,7 @@ class SliderStop(Struct, frozen=True):
     """One position of the slider. `days` holds the fates of each day's turns, unless the cut is refused."""
 
     cut: Cut
-    command: str
+    command: str  # empty where there is nothing to gain
     days: list[Fates]
 
 
@@ -46,22 +46,21 @@ class Report(Struct, frozen=True):
     dates: dict[int, str]  # for every time above
 
 
-def report(index: Index, subject: Subject, zone: tzinfo | None = None) -> Report:
-    cuts, facts, days = Cuts(index), overview(index), active_days(index, zone)
-    advice, (causes, _) = advise(cuts, subject), bytes_by_cause(index)
+def report(cuts: Cuts) -> Report:
+    index, zone = cuts.index, cuts.zone
+    facts, days, advice, (causes, _) = overview(index), active_days(index, zone), advise(cuts), bytes_by_cause(index)
     advised = {advice.cut.turns_kept} if advice.cut and advice.cut.keep != "visible" else set()
+    spread = cuts.spread(_keep_values(index) | advised)
+    if cuts.default_slim.command:  # it drops the turns that `visible` does, and gains more
+        spread = [cuts.default_slim if cut.keep == "visible" else cut for cut in spread]
     stops = [
         SliderStop(
             cut,
-            subject.cut_command(cut.keep) if cut.after else subject.check_command(),
-            [cut.after.fates.of(positions) for _, positions in days] if cut.after else [],
+            cuts.subject.check_command() if cut.refused else cut.command or "",
+            [cut.preview.fates.of(positions) for _, positions in days] if cut.preview else [],
         )
-        for cut in cuts.spread(_keep_values(index) | advised)
+        for cut in spread
     ]
-    if advice.cut and advice.command and not advised:  # the default slim, which drops the turns that `visible` does
-        stops = [
-            SliderStop(advice.cut, advice.command, stop.days) if stop.cut.keep == "visible" else stop for stop in stops
-        ]
     heaviest = with_first_words(index, heapq.nlargest(_HEAVIEST, turn_facts(index), key=lambda turn: turn.bytes))
     context = _thinned(context_curve(index))
     first, last = (context[0][0], context[-1][0]) if context else (0, -1)

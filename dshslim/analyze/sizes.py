@@ -14,6 +14,7 @@ from dshslim.rewrite.planner import Planner
 
 EXACT_BYTES = 1 << 20
 _SAMPLE_BYTES = 3 << 18
+_SURELY_SMALLER = 0.8
 
 
 class Sizer:
@@ -26,12 +27,16 @@ class Sizer:
 
     def size(self, plan: Plan) -> tuple[int, bool]:
         """The bytes, and whether they are exact."""
-        index = self._index
-        kept = self._offsets[-1] - self._offsets[plan.cut]
-        if kept <= EXACT_BYTES or plan.options.is_default_slim:  # no sample tells what emptying gains
-            return planned_size(index, plan, compress=index.log.compressed), True
-        surviving = 1 - sum(map(index.sizes.__getitem__, plan.dropped)) / kept
-        return round(self._stored(kept) * surviving) + (self._opening if plan.cut else 0), False
+        index, options = self._index, plan.options
+        gone, kept = self._offsets[plan.cut], self._offsets[-1] - self._offsets[plan.cut]
+        # No sample tells what shrinking the events gains.
+        if kept > EXACT_BYTES and not (options.strip_streams or plan.emptied or plan.externalized):
+            surviving = 1 - sum(map(index.sizes.__getitem__, plan.dropped)) / kept
+            size = round(self._stored(kept) * surviving) + (self._opening if plan.cut else 0)
+            # Whether there is any gain must not hang on an estimate.
+            if gone > EXACT_BYTES or plan.tokens < index.context_tokens or size < _SURELY_SMALLER * index.log.size:
+                return size, False
+        return planned_size(index, plan, compress=index.log.compressed), True
 
     @cached_property
     def _opening(self) -> int:

@@ -5,7 +5,7 @@ import bisect
 from msgspec import Struct
 
 from dshslim.analyze.cuts import Cut, Cuts
-from dshslim.analyze.event_summary import summary_of, turn_number
+from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_number
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
@@ -33,6 +33,7 @@ class StateEvent(Struct, frozen=True):
     seq: int
     time: int
     turn: int | None
+    session_turn: int | None
     type: str
     value: str
     in_force: bool
@@ -60,10 +61,9 @@ class StateEvents(Struct, frozen=True):
     faults: list[Fault]
 
 
-def state_events(index: Index, keep: Keep, *, routine: bool = False) -> StateEvents:
+def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvents:
     """Without `routine`, queue changes, request headers and restarts are listed only if in force or rescued."""
-    cuts = Cuts(index)
-    cut, plan = cuts.cut(keep), cuts.plan(keep)
+    index, cut, plan = cuts.index, cuts.cut(keep), cuts.plan(keep)
     by_type = _by_type(index)
     current = {name: _in_force(index, name, seqs) for name, seqs in by_type.items()}
     forceful = {seq for seqs in current.values() for seq in seqs}
@@ -79,6 +79,7 @@ def state_events(index: Index, keep: Keep, *, routine: bool = False) -> StateEve
             seq=seq,
             time=index.times[seq],
             turn=turn_number(index, seq),
+            session_turn=session_turn_at(index, seq),
             type=index.type_of(seq),
             value=summary_of(index, seq),
             in_force=seq in forceful,

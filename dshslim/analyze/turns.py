@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.event_summary import summary_of
+from dshslim.rewrite.choose import turns_for
 from dshslim.rewrite.options import Keep
 from dshslim.session.catalog import MISSING, TABLE
 from dshslim.session.faults import Fault
@@ -22,6 +23,7 @@ class TurnFacts(Struct, frozen=True):
     """A turn reaches to the start of the next, as it does for a cut. `ending` is None while it is open."""
 
     turn: int
+    session_turn: int
     seq: int
     time: int
     steps: int
@@ -49,15 +51,15 @@ class TurnStats(Struct, frozen=True):
     faults: list[Fault]
 
 
-def turn_stats(index: Index, keep: Keep, *, quoted: int | None = None) -> TurnStats:
+def turn_stats(cuts: Cuts, keep: Keep, *, quoted: int | None = None) -> TurnStats:
     """First words are read for the last `quoted` turns, or for all."""
-    turns, cuts = turn_facts(index), Cuts(index)
+    index, turns = cuts.index, turn_facts(cuts.index)
     unquoted = 0 if quoted is None else max(0, len(turns) - quoted)
     return TurnStats(
         keep=keep,
         turns=turns[:unquoted] + with_first_words(index, turns[unquoted:]),
         total=_totals(turns),
-        last=_totals(turns[len(turns) - cuts.turns_kept(keep) :]),
+        last=_totals(turns[len(turns) - turns_for(index, keep) :]),
         cuts=cuts.spread(_USUAL_KEEPS | ({keep} if isinstance(keep, int) else set())),
         faults=index.faults,
     )
@@ -69,6 +71,7 @@ def turn_facts(index: Index) -> list[TurnFacts]:
     return [
         TurnFacts(
             turn=turn.number,
+            session_turn=index.session_turn(turn.number),
             seq=turn.start,
             time=index.times[turn.start],
             steps=turn.steps,

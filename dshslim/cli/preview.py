@@ -3,15 +3,28 @@
 from collections.abc import Iterator
 
 from dshslim.cli.output import byte_size, plural, say, warn
-from dshslim.rewrite.preview import DroppedDay, Preview
+from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Preview
 
 _MOST_DAYS = 10
 _MOST_FAULTS = 5
 
 
-def show_preview(preview: Preview, *, err: bool = False) -> None:
-    for line in _lines(preview):
+def show_preview(preview: Preview, *, brief: bool = False, err: bool = False) -> None:
+    """`brief` gives the figures and the model's view alone."""
+    for line in [*_figures(preview), context_in_words(preview)] if brief else _lines(preview):
         say(line, err=err)
+
+
+def size_after(preview: Preview) -> str:
+    return f"{'' if preview.bytes_exact else '~'}{byte_size(preview.after.bytes)}"
+
+
+def context_in_words(preview: Preview) -> str:
+    if not preview.context_changes:
+        return "The model's view does not change."
+    if not preview.user_messages_leaving:
+        return "The model's view changes, but no user message leaves the context."
+    return f"The model's view changes. User messages that leave the context: {preview.user_messages_leaving:,}."
 
 
 def show_warnings(preview: Preview) -> None:
@@ -23,17 +36,24 @@ def show_warnings(preview: Preview) -> None:
         warn(warning)
 
 
-def _lines(preview: Preview) -> Iterator[str]:
+def _figures(preview: Preview) -> Iterator[str]:
     before, after = preview.before, preview.after
     yield f"{'':8}{'before':>12}{'after':>12}"
-    yield f"{'bytes':8}{before.bytes:>12,}{after.bytes:>12,}   {byte_size(before.bytes)} -> {byte_size(after.bytes)}"
+    sizes = f"{byte_size(before.bytes)} -> {size_after(preview)}{'' if preview.bytes_exact else ', estimated'}"
+    yield f"{'bytes':8}{before.bytes:>12,}{after.bytes:>12,}   {sizes}"
     yield f"{'events':8}{before.events:>12,}{after.events:>12,}"
     yield f"{'turns':8}{before.turns:>12,}{after.turns:>12,}"
     share = f", {after.tokens / preview.window:.0%} of the window" if preview.window else ""
     yield f"{'tokens':8}{before.tokens:>12,}{after.tokens:>12,}   estimated{share}"
+
+
+def _lines(preview: Preview) -> Iterator[str]:
+    yield from _figures(preview)
     yield ""
     yield from _dropped(preview)
-    yield from _context(preview)
+    yield context_in_words(preview)
+    if preview.context_changes and preview.checkpoint:
+        yield _checkpoint(preview.checkpoint)
     if preview.carried:
         yield (
             "Carried: "
@@ -76,16 +96,11 @@ def _dropped(preview: Preview) -> Iterator[str]:
         yield f"  {day.date}: {plural(day.turns, 'turn')}, {plural(day.user_messages, 'user message')}{chat}, {seen}"
 
 
-def _context(preview: Preview) -> Iterator[str]:
-    if not preview.context_changes:
-        yield "The model's view does not change."
-        return
-    yield f"The model's view changes. User messages that leave the context: {preview.user_messages_leaving:,}."
-    if facts := preview.checkpoint:
-        parts = ["the whole newest summary"] if facts.summaries else []
-        if facts.own_summary:
-            parts.append("the summary that you chose")
-        if facts.requests_digested or facts.requests_left_out:
-            left_out = f" ({facts.requests_left_out:,} older ones do not fit)" if facts.requests_left_out else ""
-            parts.append(f"a digest of {plural(facts.requests_digested, 'request')}{left_out}")
-        yield f"The checkpoint holds {' and '.join(parts) or 'no summary and no request'}."
+def _checkpoint(facts: CheckpointFacts) -> str:
+    parts = ["the whole newest summary"] if facts.summaries else []
+    if facts.own_summary:
+        parts.append("the summary that you chose")
+    if facts.requests_digested or facts.requests_left_out:
+        left_out = f" ({facts.requests_left_out:,} older ones do not fit)" if facts.requests_left_out else ""
+        parts.append(f"a digest of {plural(facts.requests_digested, 'request')}{left_out}")
+    return f"The checkpoint holds {' and '.join(parts) or 'no summary and no request'}."

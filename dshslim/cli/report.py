@@ -5,7 +5,7 @@ import click
 
 from dshslim.analyze import report as library
 from dshslim.analyze.page import check_page_destination, write_page
-from dshslim.cli.analyzers.common import opened, subject_of
+from dshslim.cli.analyzers.common import cuts_of
 from dshslim.cli.output import byte_size, emit_json, json_option, say
 from dshslim.cli.session_argument import home_option, session_argument
 from dshslim.cli.values import PATH, zone_option
@@ -23,9 +23,9 @@ def report(name: str, target: Path, force: bool, zone: tzinfo | None, home: str 
 
     The page holds the session's title, its path and the first words of its heaviest turns. Only you can read the file.
     """
-    with opened(name, home) as (index, session):
-        check_page_destination(index, target, force=force)
-        result = library.report(index, subject_of(index, session), zone)
+    with cuts_of(name, home, zone) as cuts:
+        check_page_destination(cuts.index, target, force=force)
+        result = library.report(cuts)
     size = write_page(result, target)
     if as_json:
         emit_json({"out": target, "bytes": size, "report": result})

@@ -5,9 +5,12 @@ from pathlib import Path
 import click
 
 from dshslim import shell
+from dshslim.analyze.subject import Subject
 from dshslim.cli.output import warn
+from dshslim.history.recall import recall_hint
 from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, find_session, list_logs, resolve_home
+from dshslim.session.index import Index
 
 session_argument = click.argument("name", metavar="SESSION")
 home_option = click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
@@ -34,6 +37,11 @@ def words_for(session: Session) -> tuple[str, ...]:
     is_plain = shell.quote(id) == id and id[0].isalnum() and "/" not in id
     is_certain = is_plain and sum(stored.session.id == id for stored in list_logs(home)) == 1
     return (id if is_certain else str(session.log), *(() if home == resolve_home() else ("--home", str(home))))
+
+
+def subject_of(session: Session, index: Index) -> Subject:
+    in_home = (words_for(session), recall_hint(session)) if session.home else ()
+    return Subject(session.log, index.log.compressed, *in_home)
 
 
 def command_for(session: Session, command: str, *more: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dshslim.errors import RefusedError
 from dshslim.rewrite.emit import fits_in, planned_size
 from dshslim.rewrite.narrow import visible_turns
-from dshslim.rewrite.options import DEFAULT_KEEP, Options
+from dshslim.rewrite.options import DEFAULT_KEEP, Keep, Options
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
 from dshslim.session.index import Index
@@ -16,12 +16,7 @@ def make_plan(index: Index, options: Options | None = None, *, compress: bool = 
     """Plan the cut that the options ask for. `compress` tells a size limit how the log will be written."""
     options = options or Options()
     planner, keep = Planner(index, options), options.keep
-    if keep == "visible":
-        most = visible_turns(index)
-    elif keep == "all" or (keep is None and options.has_limit):
-        most = len(index.turns)
-    else:
-        most = min(DEFAULT_KEEP if keep is None else keep, len(index.turns))
+    most = turns_for(index, ("all" if options.has_limit else DEFAULT_KEEP) if keep is None else keep)
     exact_at = most if keep == "visible" else None
     if options.since is not None and most:
         most = min(most, _turns_since(index, options.since))
@@ -44,6 +39,12 @@ def make_plan(index: Index, options: Options | None = None, *, compress: bool = 
     if not fits(least := min(1, most)):
         raise _too_large(index, plan(least), max_tokens, compress=compress)
     return plan(_largest(fits, least, most))
+
+
+def turns_for(index: Index, keep: Keep) -> int:
+    if keep == "visible":
+        return visible_turns(index)
+    return len(index.turns) if keep == "all" else min(keep, len(index.turns))
 
 
 def token_limit(index: Index, options: Options) -> int | None:

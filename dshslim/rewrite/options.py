@@ -69,9 +69,6 @@ class Options(Struct, frozen=True):
         return is_all_of_it and not self.has_limit and self.externalize is None
 
 
-DEFAULT_SLIM_WORDS = ("visible", "--strip-streams", "--empty-hidden")  # `for_slim`, as `rewrite` takes it
-
-
 def for_slim(options: Options) -> Options:
     """With no KEEP and no limit, a slim does everything that leaves the model's view alone."""
     if options.keep is not None or options.has_limit:

@@ -5,6 +5,7 @@ from datetime import tzinfo
 
 from msgspec import Struct
 
+from dshslim.rewrite.fates import Fates, fates_of
 from dshslim.rewrite.meter import price
 from dshslim.rewrite.plan import Plan
 from dshslim.session.clock import day_of
@@ -54,6 +55,8 @@ class Preview(Struct, frozen=True):
     events_emptied: int  # of tool output or reasoning that a compaction hid
     stepped_over: list[Fault]  # faults of the input that the output does not have
     warnings: list[str]
+    fates: Fates
+    bytes_exact: bool = True  # false where an analyzer has estimated `after.bytes`
 
 
 def figures(index: Index) -> Figures:
@@ -82,6 +85,7 @@ def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> 
         events_emptied=len(plan.emptied),
         stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
         warnings=[*_kept_warnings(index, plan), *plan.warnings],
+        fates=fates_of(index, plan),
     )
 
 

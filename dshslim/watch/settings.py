@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from dshslim.analyze.policy import CROWDED, FULL
+
 Strategy = Literal["gentle", "moderate", "aggressive", "task-boundary"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
@@ -14,8 +16,8 @@ class Settings(Struct, frozen=True):
     idle: float = 600
     warn: int = 5_000_000  # bytes
     critical: int = 20_000_000
-    warn_context: float = 0.70  # shares of the window
-    critical_context: float = 0.85
+    warn_context: float = CROWDED  # shares of the window
+    critical_context: float = FULL
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     not_in_use: bool = False  # the user vouches that no DSH runs where we cannot look

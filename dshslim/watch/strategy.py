@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from dshslim.analyze.policy import ROOMY, UNATTENDED_GAIN, is_worth_it_unattended
 from dshslim.errors import RefusedError
 from dshslim.ops.slim import Slim
 from dshslim.rewrite.choose import make_plan
 from dshslim.session.index import Index
 from dshslim.watch.settings import Strategy
 
-LEAST_GAIN = 0.2
+LEAST_GAIN = UNATTENDED_GAIN
 LONG_PAUSE_MINUTES = 30
 _SHARES = {"moderate": 0.5, "aggressive": 0.2, "task-boundary": 0.5}
-_MOST_AT_A_BREAK = 0.6
 _DOES_NOT_FIT = ("last-turn-too-large", "over-budget")
 
 
@@ -48,11 +48,10 @@ def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> str:
 
 
 def is_worthwhile(job: Slim, strategy: Strategy, critical_bytes: int) -> bool:
-    """A share, not an amount: so a session that stays critical must grow a good deal before its next backup."""
-    before, after, most = job.preview.before, job.preview.after, 1 - LEAST_GAIN
+    before, after = job.preview.before, job.preview.after
     # Where packing the same events tighter is enough, a strategy that would otherwise cut the context does just that.
     is_cured = strategy != "gentle" and after.bytes < critical_bytes <= before.bytes
-    return (job.has_gain or is_cured) and (after.bytes <= most * before.bytes or after.tokens <= most * before.tokens)
+    return (job.has_gain or is_cured) and is_worth_it_unattended(job.preview)
 
 
 def _replan(job: Slim, **changes: object) -> None:
@@ -89,7 +88,7 @@ def _move_to_a_break(job: Slim, visible: int, critical_bytes: int) -> str | None
 
 def _leaves_room(job: Slim, critical_bytes: int) -> bool:
     after, window = job.preview.after, job.preview.window
-    is_small = after.bytes < critical_bytes and (not window or after.tokens <= _MOST_AT_A_BREAK * window)
+    is_small = after.bytes < critical_bytes and (not window or after.tokens <= ROOMY * window)
     return is_small and is_worthwhile(job, "task-boundary", critical_bytes)
 
 

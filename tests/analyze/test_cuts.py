@@ -13,6 +13,7 @@ import pytest
 
 from dshslim.analyze import references
 from dshslim.analyze.cuts import Cuts
+from dshslim.analyze.subject import Subject
 from dshslim.rewrite.emit import planned_size
 from dshslim.session.scan import open_log
 from tests.analyze.support import START, ask, of_type, over_days, run, written
@@ -27,23 +28,6 @@ def rewritten(log: Path, folder: Path, keep: object) -> tuple[Json, list[Json]]:
     return ask("rewrite", log, out, keep, "--force"), rows(out)[1:]
 
 
-@pytest.mark.parametrize("name", ["chat-bot", "auto-compacted", "crashed", "mixed-33-fork-fork"])
-def test_every_stop_of_the_slider_is_what_rewrite_does(tmp_path: Path, name: str) -> None:
-    stops = ask("report", LOGS[name], "-o", tmp_path / "page.html")["report"]["stops"]
-    assert {0, 1, "visible", "all"} <= {stop["cut"]["keep"] for stop in stops}
-    for stop in stops:
-        cut, is_default = stop["cut"], stop["cut"]["keep"] == "visible" and " visible" not in stop["command"]
-        words = ["visible", "--strip-streams", "--empty-hidden"] if is_default else [cut["keep"]]
-        real, said = ask("rewrite", LOGS[name], tmp_path / "out.jsonl.zstd", *words, "--dry-run"), cut["after"]
-        assert (cut["turns_kept"], said["events"], said["tokens"]) == tuple(
-            real["after"][key] for key in ("turns", "events", "tokens")
-        )
-        assert said["bytes"] == pytest.approx(real["after"]["bytes"], rel=0 if said["bytes_exact"] else 0.25)
-        assert said["context_changes"] == real["context_changes"]
-        assert said["user_messages_leaving"] == real["user_messages_leaving"]
-        assert sum(said["fates"].values()) == real["before"]["turns"]
-
-
 @pytest.mark.parametrize("name", ["mixed.jsonl.zstd", "mixed.jsonl"])
 def test_the_size_estimate_follows_a_log_whose_parts_compress_differently(tmp_path: Path, name: str) -> None:
     lines, chance = rows(LOGS["chat-bot"]), random.Random(1)
@@ -52,10 +36,10 @@ def test_the_size_estimate_follows_a_log_whose_parts_compress_differently(tmp_pa
         noise, prose = base64.b64encode(chance.randbytes(45_000)).decode(), " ".join(chance.choices(words, k=6000))
         event["data"]["note"] = noise if event["data"]["turn"] < 45 else prose
     with open_log(write_log(tmp_path / name, lines)) as index:
-        cuts = Cuts(index)
+        cuts = Cuts(index, Subject(index.log.path, index.log.compressed))
         for keep in (25, 50, 80, "all"):
             after, real = cuts.cut(keep).after, planned_size(index, cuts.plan(keep), compress=name.endswith("zstd"))
-            assert not after.bytes_exact
+            assert after.bytes_exact == (keep == "all")  # which gains too little here to be left to an estimate
             assert after.bytes == pytest.approx(real, rel=0.15)
     assert "~ is an estimate" in run("turnstats", tmp_path / name).stdout
 

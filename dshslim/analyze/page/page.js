@@ -165,15 +165,17 @@ function showHeaviest(cut) {
     const fate = turn.seq >= cut.seq ? "kept" : "dropped";
     const words = html("td", { class: "fill", title: printable(turn.first_words) }, html("bdi", {}, turn.first_words));
     const size = cell(byteSize(turn.bytes), "number");
-    return html("tr", { class: fate }, cell(String(turn.turn), "number"), cell(dates[turn.time]), size, words, cell(fate));
+    return html("tr", { class: fate }, cell(String(turn.session_turn), "number"), cell(dates[turn.time]), size, words, cell(fate));
   });
   byId("heaviest").replaceChildren(...rows);
 }
 
-function verdict({ after, refused }) {
+function verdict({ after, refused, no_gain }) {
+  if (no_gain) return ["", no_gain.message];
   if (refused) return ["refused", `This cut would be refused: ${refused.message}. ${refused.hint}`];
   const warnings = after.warnings.map((warning) => ` Warning: ${warning}`).join("");
   if (!after.context_changes) return ["", `The model's view does not change.${warnings}`];
+  if (!after.user_messages_leaving) return ["changes", `The model's view changes, but no user message leaves the context.${warnings}`];
   const leaving = `The model's view changes: ${plural(after.user_messages_leaving, "user message")} would leave the context.`;
   const rest = after.fates.left_out
     ? `The digest has no room for ${plural(after.fates.left_out, "turn")}.`
@@ -184,7 +186,7 @@ function verdict({ after, refused }) {
 function showStop() {
   const stop = stops[slider.valueAsNumber];
   const { cut } = stop;
-  const { after } = cut;
+  const after = cut.no_gain ? null : cut.after;
   const size = after ? (after.bytes_exact ? "" : "~") + byteSize(after.bytes) : "-";
   const share = after && overview.window ? ` ${percent(after.tokens, overview.window)} of the window` : "";
   setText("keep-name", `KEEP ${cut.keep}`);
@@ -201,8 +203,9 @@ function showStop() {
   byId("verdict").className = kind;
   setText("verdict", text);
   setText("command", stop.command);
+  byId("command").parentNode.style.visibility = stop.command ? "" : "hidden";
   setText("copy", "Copy");
-  slider.setAttribute("aria-valuetext", `KEEP ${cut.keep}: ${plural(cut.turns_kept, "turn")}, ${after ? size : "refused"}`);
+  slider.setAttribute("aria-valuetext", `KEEP ${cut.keep}: ${plural(cut.turns_kept, "turn")}, ${after ? size : text}`);
   markCut(cut.seq);
   showDays(stop);
   showHeaviest(cut);

@@ -6,14 +6,14 @@ from datetime import tzinfo
 
 import click
 
-from dshslim.analyze.advice import Subject
-from dshslim.analyze.cuts import Cut, Fates, Outcome
+from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.cli.cut_options import Command
-from dshslim.cli.output import byte_size, json_option, plural, say, show_reading, warn
-from dshslim.cli.session_argument import home_option, read_session, session_argument, words_for
+from dshslim.cli.output import json_option, plural, say, show_reading, warn
+from dshslim.cli.session_argument import home_option, read_session, session_argument, subject_of
 from dshslim.cli.table import show_paragraph
 from dshslim.cli.values import KEEP, zone_option
 from dshslim.home.locate import Session
+from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
@@ -43,8 +43,10 @@ def opened(name: str, home: str | None) -> Iterator[tuple[Index, Session]]:
         yield index, session
 
 
-def subject_of(index: Index, session: Session) -> Subject:
-    return Subject(session.log, index.log.compressed, words_for(session) if session.home else ())
+@contextmanager
+def cuts_of(name: str, home: str | None, zone: tzinfo | None) -> Iterator[Cuts]:
+    with opened(name, home) as (index, session):
+        yield Cuts(index, subject_of(session, index), zone)
 
 
 def when(time: int | None, zone: tzinfo | None) -> str | None:
@@ -56,10 +58,6 @@ def bare(number: int | None) -> str | None:
     return None if number is None else str(number)
 
 
-def size_after(after: Outcome) -> str:
-    return f"{'' if after.bytes_exact else '~'}{byte_size(after.bytes)}"
-
-
 def fates_in_words(fates: Fates) -> list[str]:
     """With counts only if the turns fare differently."""
     counts = {name.replace("_", " "): getattr(fates, name) for name in Fates.__struct_fields__}
@@ -67,14 +65,8 @@ def fates_in_words(fates: Fates) -> list[str]:
     return [f"{count:,} {word}" for word, count in present.items()] if len(present) > 1 else list(present) or [""]
 
 
-def context_in_words(after: Outcome) -> str:
-    if not after.context_changes:
-        return "The model's view does not change."
-    return f"The model's view changes: {plural(after.user_messages_leaving, 'user message')} would leave the context."
-
-
 def show_cut(cut: Cut, zone: tzinfo | None) -> None:
-    """Where the cut falls, and why it would be refused."""
+    """Where the cut falls, and why it would not be made."""
     if not cut.turns_dropped:
         place = f"drops no turn: the log has {plural(cut.turns_kept, 'turn')}"
     elif not cut.turns_kept:
@@ -83,8 +75,10 @@ def show_cut(cut: Cut, zone: tzinfo | None) -> None:
         place = f"drops {plural(cut.turns_dropped, 'turn')} and keeps {cut.turns_kept:,}"
     say(f"KEEP {cut.keep} {place}.")
     if cut.turns_dropped and cut.turns_kept:
-        say(f"The cut falls before turn {cut.first_turn}, at seq {cut.seq}, {when(cut.kept_from, zone)}.")
+        say(f"The cut falls before turn {cut.first_session_turn}, at seq {cut.seq}, {when(cut.kept_from, zone)}.")
     if cut.refused:
         show_paragraph(f"This cut would be refused: {cut.refused.message}. {cut.refused.hint}")
-    for warning in cut.after.warnings if cut.after else ():
+    if cut.no_gain:
+        show_paragraph(cut.no_gain.message)
+    for warning in cut.preview.warnings if cut.preview else ():
         warn(warning)

@@ -7,17 +7,9 @@ import click
 from dshslim.analyze.kept import KeptStats, kept_stats
 from dshslim.analyze.references import References, references
 from dshslim.analyze.state import State, state_events
-from dshslim.cli.analyzers.common import (
-    analyzer,
-    context_in_words,
-    fates_in_words,
-    keep_argument,
-    opened,
-    show_cut,
-    size_after,
-    when,
-)
-from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.analyzers.common import analyzer, cuts_of, fates_in_words, keep_argument, show_cut, when
+from dshslim.cli.output import byte_size, emit_json, say
+from dshslim.cli.preview import show_preview
 from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
 from dshslim.rewrite.options import Keep
 
@@ -29,17 +21,16 @@ _ROWS = 12
 @keep_argument
 def keptstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
     """Show where a cut at KEEP (default 60) falls, and what it keeps, carries and drops."""
-    with opened(name, home) as (index, _):
-        result = kept_stats(index, keep)
+    with cuts_of(name, home, zone) as cuts:
+        result = kept_stats(cuts, keep)
     if as_json:
         emit_json(result)
         return
     show_cut(result.cut, zone)
-    if after := result.cut.after:
-        say(f"Result: {size_after(after)} on disk, {plural(after.events, 'event')}, about {after.tokens:,} tokens.")
+    if result.cut.preview and result.cut.command:
+        show_preview(result.cut.preview, brief=True)
         if result.cut.turns_dropped:
-            say(f"Turns: {', '.join(fates_in_words(after.fates))}.")
-        say(context_in_words(after))
+            say(f"Turns: {', '.join(fates_in_words(result.cut.preview.fates))}.")
     say()
     _show_types(result, show_all)
     if result.carried_state:
@@ -77,8 +68,8 @@ def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, sh
     A rewrite rescues state by itself: it carries those events ahead of the kept turns. Routine queue changes, request
     headers and restarts are listed only with --all.
     """
-    with opened(name, home) as (index, _):
-        result = state_events(index, keep, routine=show_all)
+    with cuts_of(name, home, zone) as cuts:
+        result = state_events(cuts, keep, routine=show_all)
     if as_json:
         emit_json(result)
         return
@@ -133,8 +124,8 @@ def refcheck(
     name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, thorough: bool, as_json: bool
 ) -> None:
     """Show references that dangle now or cross a cut at KEEP (default 60), and what the rewrite does about each."""
-    with opened(name, home) as (index, _):
-        result = references(index, keep, thorough=thorough)
+    with cuts_of(name, home, zone) as cuts:
+        result = references(cuts, keep, thorough=thorough)
     if as_json:
         emit_json(result)
         return

@@ -79,7 +79,10 @@ def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all:
     if result.turns:
         show_table(
             (">Turn", "Started", ">From seq", ">To seq", "~Ending"),
-            [(str(t.turn), when(t.time, zone), str(t.start), bare(t.end), t.ending or "OPEN") for t in result.turns],
+            [
+                (str(t.session_turn), when(t.time, zone), str(t.start), bare(t.end), t.ending or "OPEN")
+                for t in result.turns
+            ],
         )
         say()
     for remark in _remarks(result):
@@ -87,15 +90,15 @@ def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all:
 
 
 def _words(event: EventFacts) -> str:
-    if event.type in ("turn/start", "turn/end") and event.turn is not None:
-        return f"== turn {event.turn} {event.gist or ('starts' if event.type == 'turn/start' else 'ends')}"
+    if event.type in ("turn/start", "turn/end") and event.session_turn is not None:
+        return f"== turn {event.session_turn} {event.gist or ('starts' if event.type == 'turn/start' else 'ends')}"
     return event.gist
 
 
 def _remarks(result: ending.Tail) -> list[str]:
     remarks = []
     if result.open_turn is not None:
-        remarks.append(f"Turn {result.open_turn} is OPEN: DSH is working on it, or stopped in the middle of it.")
+        remarks.append(f"Turn {result.open_session_turn} is OPEN: DSH is working on it, or stopped in mid-turn.")
     if result.open_compaction is not None:
         remarks.append(f"The compaction at seq {result.open_compaction} has not ended.")
     if torn := result.torn_tail:

@@ -6,18 +6,10 @@ import click
 
 from dshslim.analyze.cuts import Cut
 from dshslim.analyze.days import by_day
-from dshslim.analyze.turns import Totals, turn_stats
-from dshslim.cli.analyzers.common import (
-    analyzer,
-    context_in_words,
-    fates_in_words,
-    keep_argument,
-    opened,
-    show_cut,
-    size_after,
-    when,
-)
+from dshslim.analyze.turns import Totals, TurnFacts, turn_stats
+from dshslim.cli.analyzers.common import analyzer, cuts_of, fates_in_words, keep_argument, show_cut, when
 from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.preview import context_in_words, size_after
 from dshslim.cli.table import last, show_paragraph, show_rest, show_table
 from dshslim.cli.values import KEEP
 from dshslim.rewrite.options import Keep
@@ -41,8 +33,8 @@ def turnstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
     A turn's tokens are what it added to the conversation. JSON lists every turn, with the first words of the last 200,
     or of all with --all.
     """
-    with opened(name, home) as (index, _):
-        result = turn_stats(index, keep, quoted=None if show_all else _QUOTED_IN_JSON if as_json else _TURNS)
+    with cuts_of(name, home, zone) as cuts:
+        result = turn_stats(cuts, keep, quoted=None if show_all else _QUOTED_IN_JSON if as_json else _TURNS)
     if as_json:
         emit_json(result)
         return
@@ -53,10 +45,7 @@ def turnstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
     show_rest(len(result.turns) - len(shown), "earlier turns")
     show_table(
         (">Turn", "Time", ">Steps", ">Size", ">Tokens", "~Ending", "~First words"),
-        [
-            (str(t.turn), when(t.time, zone), t.steps, byte_size(t.bytes), t.tokens, t.ending or "OPEN", t.first_words)
-            for t in shown
-        ],
+        [_turn_row(turn, zone) for turn in shown],
     )
     say()
     if result.last != result.total:
@@ -67,8 +56,8 @@ def turnstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
         (">KEEP", ">Turns", "Kept from", ">On disk", ">Tokens", "~Model's view"),
         [_keep_row(cut, zone) for cut in result.cuts],
     )
-    if any(cut.after and not cut.after.bytes_exact for cut in result.cuts):
-        say("~ is an estimate; `dshslim rewrite --dry-run` gives the exact size.")
+    if any(cut.preview and not cut.preview.bytes_exact for cut in result.cuts):
+        say("~ is an estimate; --dry-run on the cut gives the exact size.")
     if refusal := next((cut.refused for cut in result.cuts if cut.refused), None):
         show_paragraph(f"Refused: {refusal.message}. {refusal.hint}")
 
@@ -78,12 +67,17 @@ def _totals(totals: Totals) -> str:
     return f"{plural(totals.turns, 'turn')}: {counts}, {byte_size(totals.bytes)}, {totals.tokens:,} tokens."
 
 
+def _turn_row(turn: TurnFacts, zone: tzinfo | None) -> tuple[object, ...]:
+    weight = turn.steps, byte_size(turn.bytes), turn.tokens
+    return str(turn.session_turn), when(turn.time, zone), *weight, turn.ending or "OPEN", turn.first_words
+
+
 def _keep_row(cut: Cut, zone: tzinfo | None) -> tuple[object, ...]:
-    after, place = cut.after, (str(cut.keep), cut.turns_kept, when(cut.kept_from, zone))
-    if after is None:
-        return *place, None, None, "refused"
-    view = f"loses {plural(after.user_messages_leaving, 'user message')}" if after.context_changes else "same"
-    return *place, size_after(after), after.tokens, view
+    shown, place = cut.preview, (str(cut.keep), cut.turns_kept, when(cut.kept_from, zone))
+    if shown is None or cut.no_gain:
+        return *place, None, None, "nothing to gain" if cut.no_gain else "refused"
+    view = f"loses {plural(shown.user_messages_leaving, 'user message')}" if shown.context_changes else "same"
+    return *place, size_after(shown), shown.after.tokens, view
 
 
 @click.command()
@@ -95,8 +89,8 @@ def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, s
     With KEEP, each day is marked kept, summarised (a compaction had hidden it), digested (it leaves the context, and
     the checkpoint quotes its requests) or left out (the digest has no room for it).
     """
-    with opened(name, home) as (index, _):
-        result = by_day(index, keep, zone)
+    with cuts_of(name, home, zone) as cuts:
+        result = by_day(cuts, keep)
     if as_json:
         emit_json(result)
         return
@@ -104,7 +98,7 @@ def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, s
         say("The log has no activity.")
         return
     cut, shown = result.cut, last(result.days, _DAYS, show_all)
-    after = cut.after if cut else None
+    preview = cut.preview if cut else None
     show_rest(len(result.days) - len(shown), "earlier days")
     busiest = max(day.tokens for day in shown) or 1
     rows: list[tuple[object, ...]] = []
@@ -112,12 +106,12 @@ def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, s
         mark, *more = fates_in_words(day.fates) if day.fates else ["#" * round(20 * day.tokens / busiest)]
         rows.append((day.date, day.user_messages, day.turns, day.tokens, byte_size(day.bytes), mark))
         rows += [("", "", "", "", "", words) for words in more]
-    show_table(("Date", ">User messages", ">Turns", ">Tokens", ">Size", f"KEEP {keep}" if after else "~"), rows)
+    show_table(("Date", ">User messages", ">Turns", ">Tokens", ">Size", f"KEEP {keep}" if preview else "~"), rows)
     if cut:
         say()
         show_cut(cut, zone)
-    if after:
-        say(context_in_words(after))
+    if preview:
+        say(context_in_words(preview))
         for fate, meaning in _FATES.items():
-            if count := getattr(after.fates, fate):
+            if count := getattr(preview.fates, fate):
                 show_paragraph(f"{plural(count, 'turn')} {meaning}")

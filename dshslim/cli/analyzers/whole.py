@@ -5,9 +5,11 @@ from datetime import tzinfo
 import click
 
 from dshslim.analyze import overview as library
+from dshslim.analyze.advice import Advice
 from dshslim.analyze.breakdown import CAUSE_LABELS, Breakdown, breakdown
-from dshslim.cli.analyzers.common import analyzer, bare, context_in_words, opened, size_after, subject_of, when
+from dshslim.cli.analyzers.common import analyzer, bare, cuts_of, opened, when
 from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.preview import show_preview
 from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
 
 _BAR = 30
@@ -20,8 +22,8 @@ def analyze(name: str, home: str | None, zone: tzinfo | None, show_all: bool, as
 
     Sizes are of the plain, uncompressed text, unless they are called "on disk".
     """
-    with opened(name, home) as (index, session):
-        result = breakdown(index, subject_of(index, session))
+    with cuts_of(name, home, zone) as cuts:
+        result = breakdown(cuts)
     if as_json:
         emit_json(result)
         return
@@ -38,12 +40,12 @@ def analyze(name: str, home: str | None, zone: tzinfo | None, show_all: bool, as
         show_table(
             ("~Largest events", ">Seq", ">Turn", ">Size", "~Begins"),
             [
-                (e.type, str(e.seq), bare(e.turn), byte_size(e.bytes), e.gist)
+                (e.type, str(e.seq), bare(e.session_turn), byte_size(e.bytes), e.gist)
                 for e in first(result.largest, 3, show_all)
             ],
         )
     say()
-    _show_advice(result, zone)
+    _show_advice(result.advice, zone)
 
 
 def _show_file(result: Breakdown, show_all: bool) -> None:
@@ -71,19 +73,15 @@ def _show_causes(result: Breakdown) -> None:
         )
 
 
-def _show_advice(result: Breakdown, zone: tzinfo | None) -> None:
-    advice, cut = result.advice, result.advice.cut
+def _show_advice(advice: Advice, zone: tzinfo | None) -> None:
     if advice.command:
         say("Recommended:")
         say(f"  {advice.command}")
-    if cut and cut.after:
-        since = f", from {when(cut.kept_from, zone)}" if cut.turns_kept else ""
-        say(f"  on disk  {byte_size(result.bytes)} -> {size_after(cut.after)}")
-        say(f"  turns    {result.turns:,} -> {cut.turns_kept:,}{since}")
-        say(f"  tokens   about {result.tokens:,} -> {cut.after.tokens:,}")
     show_paragraph(advice.reason)
-    if cut and cut.after and cut.after.context_changes:
-        say(context_in_words(cut.after))
+    if (cut := advice.cut) and cut.preview:
+        show_preview(cut.preview, brief=True)
+        if cut.turns_dropped and cut.turns_kept:
+            say(f"The kept turns start at {when(cut.kept_from, zone)}.")
     if not advice.command:
         say("`dshslim turnstats` shows what each KEEP would give.")
 
@@ -117,7 +115,7 @@ def overview(name: str, home: str | None, zone: tzinfo | None, show_all: bool, a
             (
                 str(c.seq),
                 when(c.time, zone),
-                bare(c.turn),
+                bare(c.session_turn),
                 c.messages_hidden,
                 c.tokens_hidden,
                 results[c.status] + (c.error or ""),

@@ -1,0 +1,63 @@
+"""When a context is crowded, what to aim for, and whether a cut is worth its backup. Every command asks here."""
+
+from dshslim.errors import Problem
+from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.preview import Preview
+from dshslim.session.index import Index
+
+# Shares of the model's window.
+AIM = 0.4  # what advice cuts down to
+ROOMY = 0.6  # the most that a cut should leave
+CROWDED = 0.7  # from here on, advice gives up turns that the model still sees
+FULL = 0.85  # DSH compacts by itself at 80%, so it must have failed to
+
+_LEAST_GAIN_SHARE, _LEAST_GAIN_BYTES = 0.1, 4096
+UNATTENDED_GAIN = 0.2
+
+
+def is_crowded(tokens: int, window: int | None) -> bool:
+    return bool(window and tokens / window >= CROWDED)
+
+
+def is_worth_a_backup(shown: Preview) -> bool:
+    """For the default slim, which finds a little to take after every turn."""
+    return shown.before.bytes - shown.after.bytes >= max(_LEAST_GAIN_BYTES, _LEAST_GAIN_SHARE * shown.before.bytes)
+
+
+def is_worth_it_unattended(shown: Preview) -> bool:
+    """A share, not an amount: so a session that stays critical must grow a good deal before its next backup."""
+    before, after, most = shown.before, shown.after, 1 - UNATTENDED_GAIN
+    return after.bytes <= most * before.bytes or after.tokens <= most * before.tokens
+
+
+def why_no_gain(index: Index, plan: Plan, shown: Preview) -> Problem | None:
+    """Why `slim` would leave the log as it is; None if it would go ahead."""
+    if _has_gain(index, plan, shown):
+        return None
+    if plan.options.is_default_slim:
+        why = "what can go without changing the model's view is too little to be worth a backup"
+    elif plan.turns_dropped:
+        why = "the checkpoint would be as large as the turns that it replaces"
+    elif plan.options.keep == "all":
+        why = "the log cannot be packed any tighter"
+    else:
+        why = "the model still sees every turn" if plan.exact else f"all turns would stay ({plan.turns_kept:,})"
+    if plan.options.externalize is not None and not plan.externalized:
+        why += ", and no text is long enough to be moved"
+    return Problem("no-gain", f"Nothing to gain: {why}.")
+
+
+def _has_gain(index: Index, plan: Plan, shown: Preview) -> bool:
+    """Merely packing the same events tighter is no gain, unless asked for."""
+    options, before, after = plan.options, shown.before, shown.after
+    if options.has_own_summary and shown.context_changes:
+        return True
+    if any(unknown.type in options.drop_types for unknown in index.unknown.values()):
+        return True
+    if options.is_default_slim:
+        return is_worth_a_backup(shown)
+    # A size is estimated only where the log is sure to shrink.
+    is_smaller = not shown.bytes_exact or after.bytes < before.bytes or after.tokens < before.tokens
+    wants_packing = options.keep == "all" or before.bytes > (options.max_bytes or before.bytes)
+    shrinks_events = plan.externalized or plan.emptied or options.strip_streams
+    return is_smaller and bool(plan.turns_dropped or shrinks_events or wants_packing)

@@ -1,0 +1,58 @@
+"""The commands that are suggested for a log."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from dshslim import shell
+from dshslim.rewrite.options import Options, for_slim
+
+_FLAGS = {
+    "no_summary": "--no-summary",
+    "digest_tokens": "--digest-tokens",
+    "drop_types": "--drop-type",
+    "externalize": "--externalize",
+    "external_dir": "--external-dir",
+    "strip_streams": "--strip-streams",
+    "empty_hidden": "--empty-hidden",
+}
+
+
+class Subject(Struct, frozen=True):
+    """How a command names the log. `session` is SESSION and any `--home`; it is empty for a log outside a home."""
+
+    log: Path
+    compressed: bool
+    session: tuple[str, ...] = ()
+    recall: str | None = None  # what `slim` adds to the checkpoint
+
+    def cut_command(self, options: Options) -> str:
+        """The command that stands for these options: `slim` in a home, and else `rewrite`."""
+        options = replace(options, recall=None)
+        if not self.session:
+            out = "slimmed.jsonl.zstd" if self.compressed else "slimmed.jsonl"
+            return shell.join(["dshslim", "rewrite", self.log, out, *_words(options)])
+        name, *where = self.session
+        return shell.join(
+            ["dshslim", "slim", name, *([] if options == for_slim(Options()) else _words(options)), *where]
+        )
+
+    def check_command(self) -> str:
+        return shell.join(["dshslim", "check", self.log])
+
+
+def _words(options: Options) -> Iterator[object]:
+    """An option without a row in `_FLAGS` raises, so that no command silently lacks one."""
+    usual = asdict(Options())
+    for name, value in asdict(options).items():
+        if value == usual[name]:
+            continue
+        if name == "keep":
+            yield value
+        elif value is True:
+            yield _FLAGS[name]
+        else:
+            for item in sorted(value) if isinstance(value, frozenset) else [value]:
+                yield from (_FLAGS[name], item)

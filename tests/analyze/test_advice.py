@@ -1,0 +1,111 @@
+"""The figures beside any suggested command, against that command's dry run."""
+
+import shlex
+from functools import cache
+
+import pytest
+
+from dshslim.analyze import sizes
+from tests.command import ask, run
+from tests.rig import mixed_logs, recording, recordings, rows, write_log
+
+
+def fill(home, name, share):
+    """Give the session a window of which its context fills this share."""
+    log, tokens = recording(name, home), ask(home, "overview", name)["tokens"]
+    lines = rows(log)
+    for row in lines:
+        if row["type"] == "request/context":
+            row["data"]["contextWindow"] = round(tokens / share)
+    write_log(log, lines)
+    return name
+
+
+def cut_before(home, name, keep):
+    run(home, "slim", name, keep, "--yes")
+    return name
+
+
+BUILT = {
+    "72% of the window": lambda home: fill(home, "usage-3x", 0.72),
+    "never compacted and full": lambda home: fill(home, "never-compacted", 0.95),
+    "a second cut": lambda home: cut_before(home, "chat-bot", 12),
+    "a second cut at 72%": lambda home: fill(home, cut_before(home, "usage-3x", 20), 0.72),
+    "outside a home": lambda home: mixed_logs()["mixed-33-fork-fork"].resolve(),
+}
+
+
+def dry_run(home, command):
+    """Whether the command would go ahead, and its preview."""
+    words = shlex.split(command)[1:]
+    result = ask(home, *words, "--dry-run")
+    if words[0] == "slim":
+        return result["has_gain"], result["preview"]
+    return True, {key: value for key, value in result.items() if key not in ("out", "written")}
+
+
+def assert_true_to(cut, has_gain, real):
+    said = cut["preview"]
+    assert (cut["command"] is not None, cut["no_gain"] is None) == (has_gain, has_gain)
+    assert said["after"]["bytes"] == pytest.approx(real["after"]["bytes"], rel=0 if said["bytes_exact"] else 0.25)
+    assert said | {"bytes_exact": True, "after": said["after"] | {"bytes": real["after"]["bytes"]}} == real
+    assert cut["after"] == {key: (said | said["after"])[key] for key in cut["after"]}
+    assert (cut["turns_kept"], sum(said["fates"].values())) == (real["after"]["turns"], real["before"]["turns"])
+
+
+@pytest.mark.parametrize("case", [*recordings(), *BUILT])
+def test_every_figure_is_that_of_the_dry_run(home, tmp_path, monkeypatch, case):
+    monkeypatch.chdir(tmp_path)
+    name, real = BUILT[case](home) if case in BUILT else case, cache(lambda command: dry_run(home, command))
+    report = ask(home, "report", name, "-o", "page.html")["report"]
+    assert {0, "visible", "all"} <= {stop["cut"]["keep"] for stop in report["stops"]}
+    assert [stop["command"] for stop in report["stops"]] == [stop["cut"]["command"] or "" for stop in report["stops"]]
+    advice = ask(home, "analyze", name)["advice"]
+    assert (advice, advice["command"]) == (report["advice"], advice["cut"] and advice["cut"]["command"])
+    cuts = [
+        *(stop["cut"] for stop in report["stops"]),
+        *filter(None, [advice["cut"]]),
+        *ask(home, "turnstats", name, 8)["cuts"],
+        *(ask(home, analyzer, name, 8)["cut"] for analyzer in ("keptstats", "byday", "stateevents", "refcheck")),
+    ]
+    for cut in cuts:
+        assert_true_to(cut, *real(cut["command"] or f"dshslim slim {name} {cut['keep']}"))
+    facts = ask(home, "overview", name)
+    assert cuts[0]["preview"]["before"] == {key: facts[key] for key in ("bytes", "events", "turns", "tokens")}
+
+
+@pytest.mark.parametrize(("name", "keep"), [("auto-compacted", 8), ("chat-bot", 5), ("never-compacted", "visible")])
+def test_keptstats_says_what_slim_says(home, name, keep):
+    kept, slim = (run(home, *words).stdout for words in (["keptstats", name, keep], ["slim", name, keep, "--dry-run"]))
+    said = [line for line in slim.splitlines() if line.startswith(("bytes", "tokens", "The model's", "Nothing to"))]
+    assert said
+    assert set(said) <= set(kept.splitlines())
+
+
+def test_an_estimated_size_says_so(home, monkeypatch):
+    monkeypatch.setattr(sizes, "EXACT_BYTES", 20_000)
+    fill(home, "usage-3x", 0.72)
+    for words in (["analyze", "usage-3x"], ["keptstats", "usage-3x", 30]):
+        (line,) = (line for line in run(home, *words).stdout.splitlines() if line.startswith("bytes"))
+        assert "-> ~" in line
+        assert line.endswith("estimated")
+
+
+def test_whether_there_is_a_gain_never_hangs_on_an_estimate(home, monkeypatch):
+    monkeypatch.setattr(sizes, "EXACT_BYTES", 20_000)
+    cut_before(home, "usage-3x", "all")
+    assert ask(home, "keptstats", "usage-3x", "all")["cut"]["no_gain"]
+
+
+def test_turns_are_numbered_as_search_numbers_them(home, tmp_path):
+    for keep in (12, 4):
+        cut_before(home, "chat-bot", keep)
+    tail, turns = ask(home, "tail", "chat-bot"), ask(home, "turnstats", "chat-bot")["turns"]
+    assert [(turn["turn"], turn["session_turn"]) for turn in turns] == [(2, 97), (3, 98), (4, 99), (5, 100)]
+    assert turns[0]["first_words"][:10] in run(home, "search", "chat-bot", "--turn", 97).stdout
+    assert [turn["session_turn"] for turn in tail["turns"]] == [98, 99, 100]
+    assert "== turn 100 completed" in run(home, "tail", "chat-bot").stdout
+    assert run(home, "turnstats", "chat-bot").stdout.splitlines()[1].split()[0] == "97"
+    assert "before turn 99," in run(home, "keptstats", "chat-bot", 2).stdout
+    events = [*ask(home, "analyze", "chat-bot")["largest"], *ask(home, "stateevents", "chat-bot", "--all")["events"]]
+    assert {event["session_turn"] - event["turn"] for event in [*events, *tail["events"]] if event["turn"]} == {95}
