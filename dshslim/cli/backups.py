@@ -15,8 +15,8 @@ from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
-from dshslim.home.prune import Pruning, plan_prune, prune, stored_bytes
 from dshslim.home.store import back_up
+from dshslim.ops.prune import Pruning, plan_prune, prune, stored_bytes
 from dshslim.session.clock import format_time
 
 

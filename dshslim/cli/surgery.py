@@ -10,10 +10,10 @@ from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plura
 from dshslim.cli.session_argument import command_for, home_option, not_in_use_option, read_session, session_argument
 from dshslim.cli.values import PATH
 from dshslim.errors import UsageError
-from dshslim.home import verify as checks
 from dshslim.home.backups import find_backed_up
 from dshslim.home.install import Step
 from dshslim.home.locate import resolve_home
+from dshslim.ops import verify as checks
 from dshslim.ops.rollback import RollbackPreview, last_swapped, prepare_rollback
 from dshslim.ops.swap import prepare_swap
 from dshslim.rewrite.preview import Figures

@@ -28,8 +28,8 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.store import pending_backup
-from dshslim.home.verify import Verification, verify
 from dshslim.log.durable import hand_over
+from dshslim.ops.verify import Verification, verify
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked

@@ -9,8 +9,8 @@ from dshslim.home.later_events import substantial
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
-from dshslim.home.verify import Verification
 from dshslim.ops.slim import Slim, prepare_slim
+from dshslim.ops.verify import Verification
 from dshslim.rewrite.options import Options
 from dshslim.watch.records import Action, Record, now
 from dshslim.watch.settings import Strategy

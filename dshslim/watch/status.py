@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dshslim.errors import Problem
 from dshslim.home.backups import all_backups
-from dshslim.home.prune import stored_bytes
+from dshslim.ops.prune import stored_bytes
 from dshslim.watch.lock import is_running
 from dshslim.watch.records import Action, Pass, Rating, Reading, note_of
 from dshslim.watch.settings import Settings

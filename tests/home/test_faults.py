@@ -18,10 +18,10 @@ from dshslim.home.files import has_hash
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, find_session
-from dshslim.home.verify import verify
 from dshslim.ops.rollback import prepare_rollback
 from dshslim.ops.slim import prepare_slim
 from dshslim.ops.swap import prepare_swap
+from dshslim.ops.verify import verify
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
 from tests.rig import HOME

@@ -7,7 +7,7 @@ import pytest
 
 from dshslim.errors import RefusedError
 from dshslim.home.locate import find_session
-from dshslim.home.prune import plan_prune, prune
+from dshslim.ops.prune import plan_prune, prune
 from dshslim.session.content import moved_paths
 from tests.rig import Dsh, rows
 

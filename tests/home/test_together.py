@@ -12,9 +12,9 @@ import pytest
 from dshslim.errors import RefusedError
 from dshslim.home import cache, retired, store
 from dshslim.home.locate import find_session
-from dshslim.home.verify import evict, unretire
 from dshslim.log.durable import staged, synced
 from dshslim.ops.swap import prepare_swap
+from dshslim.ops.verify import evict, unretire
 
 from .support import ask, cache_of, log_of, read_json, run
 
