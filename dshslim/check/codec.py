@@ -26,8 +26,8 @@ def codec_check(index: Index) -> CodecReport:
     """
     index = as_dsh_reads(index)
     log = index.log
-    faults, follow_ons = split_by_cause(index)
+    faults, consequences = split_by_cause(index)
     if not log.compressed:
         faults = [replace(found, weight=Weight.WARNING) if found.code in EDITOR_MARKS else found for found in faults]
-    ok = not any(found.is_error for found in (*faults, *follow_ons))
-    return CodecReport(ok, log.compressed, log.frames, log.rows, len(index.turns), faults, follow_ons)
+    ok = not any(found.is_error for found in (*faults, *consequences))
+    return CodecReport(ok, log.compressed, log.frames, log.rows, len(index.turns), faults, consequences)

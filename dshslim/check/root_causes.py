@@ -19,7 +19,7 @@ _CHAINS = (
     frozenset(("inbox-conflict", "orphan-splice")),
 )
 _CHAIN_OF = {code: chain for chain in _CHAINS for code in chain}
-_CLOSERS = (KIND["step/end"], KIND["turn/end"])
+_ENDS = (KIND["step/end"], KIND["turn/end"])
 _ADJACENT = 3
 
 
@@ -36,7 +36,7 @@ def split_by_cause(index: Index) -> tuple[list[Fault], list[Fault]]:
     placed = [(_seq_of(index, found, rows), found) for found in index.faults]
     faulty = {seq for seq, found in placed if found.is_error}
     causes: list[_Cause] = []
-    follow_ons: list[Fault] = []
+    consequences: list[Fault] = []
     nearby: _Cause | None = None
     chains: dict[frozenset[str], _Cause] = {}
     for seq, found in sorted(placed, key=lambda pair: pair[0]):
@@ -48,7 +48,7 @@ def split_by_cause(index: Index) -> tuple[list[Fault], list[Fault]]:
             cause = nearby
         if cause:
             cause.followers, cause.last = cause.followers + 1, seq
-            follow_ons.append(found)
+            consequences.append(found)
         else:
             cause = _Cause(found, seq, seq)
             causes.append(cause)
@@ -58,7 +58,7 @@ def split_by_cause(index: Index) -> tuple[list[Fault], list[Fault]]:
             chains = dict.fromkeys(_CHAINS, cause)
         if found.code in _LOSS or found.code in _NESTING or chain is _CHAINS[0]:
             nearby = cause
-    return [_counted(cause) for cause in causes], follow_ons
+    return [_counted(cause) for cause in causes], consequences
 
 
 def _seq_of(index: Index, found: Fault, rows: dict[tuple[str, int], int]) -> int:
@@ -69,7 +69,7 @@ def _seq_of(index: Index, found: Fault, rows: dict[tuple[str, int], int]) -> int
 
 
 def _recovers(index: Index, after: int, before: int, faulty: set[int]) -> bool:
-    for kind in _CLOSERS:
+    for kind in _ENDS:
         seq = after
         while (seq := index.kinds.find(kind, seq + 1, before)) >= 0:
             if seq not in faulty:

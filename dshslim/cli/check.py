@@ -60,17 +60,17 @@ def check(file: Path, against: Path | None, with_dsh: bool, dsh: str | None, sho
     warn_if_left_behind(file)
     command = read_dsh(with_dsh, dsh)
     result = verdict.check(file, against)
-    trial = _try(file, command) if command else None
-    ok = result.ok and (trial is None or trial.ok)
+    resumed = _try(file, command) if command else None
+    ok = result.ok and (resumed is None or resumed.ok)
     if as_json:
-        emit_json(asdict(result) | {"ok": ok, "dsh": trial})
+        emit_json(asdict(result) | {"ok": ok, "dsh": resumed})
     else:
         _show_codec(result.codec, show_all)
         _show_context(result.derive)
         if result.against:
             _show_comparison(result.against)
-        if trial:
-            say("DSH: resumed a copy." if trial.ok else f"DSH: refused a copy: {trial.refusal}")
+        if resumed:
+            say("DSH: resumed a copy." if resumed.ok else f"DSH: refused a copy: {resumed.refusal}")
         say("PASS" if ok else "FAIL")
     sys.exit(not ok)
 

@@ -21,7 +21,7 @@ from dshslim.log.reader import LogFile
 TIMEOUT_SECONDS = 300
 _ONLINE_PLUGINS = ("session-telemetry-otel", "web-search-deepseek", "web-deepseek-api", "web-fetch-http", "tool-web")
 # All that DSH inherits: no API key, proxy or DSH setting is among them.
-_INHERITED = ("PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "LANG", "LC_ALL", "TZ")
+_VARIABLES_PASSED_ON = ("PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "LANG", "LC_ALL", "TZ")
 
 
 class ResumeResult(Struct, frozen=True):
@@ -96,7 +96,7 @@ def _running(command: list[str], scratch: Path) -> Iterator[_Connection]:
     arguments = [*command, "--profile", "sdk", "--patch", str(scratch / "patch.yml")]
     with socket.socket() as dead_end, (scratch / "stderr").open("wb") as errors:
         dead_end.bind(("127.0.0.1", 0))  # the model's address: ours, and never listening
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+        environment = {name: os.environ[name] for name in _VARIABLES_PASSED_ON if name in os.environ} | {
             **dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR", "TEMP", "TMP"), str(scratch)),
             "DSH_HOME": str(scratch / "home"),
             "DSH_TELEMETRY_DISABLED": "1",

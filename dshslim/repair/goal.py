@@ -18,15 +18,15 @@ _TERMS = ("objective", "maxGoalRounds")
 _KEYS = known_keys("goal/change")
 
 
-class _Goal(Struct, rename="camel"):
+class _UsableGoal(Struct, rename="camel"):
     id: Name
     objective: Name
     phase: Literal["active", "paused", "blocked", "complete"]
     max_goal_rounds: Count
 
 
-class _Snapshot(Struct, rename="camel"):
-    goal: _Goal
+class _UsableSnapshot(Struct, rename="camel"):
+    goal: _UsableGoal
     created_at: Count
     updated_at: Count
 
@@ -52,7 +52,7 @@ class Goal:
                 self._new_log.drop(event, "goal-chain", "dropped the clearing of a goal that does not exist")
             return
         try:
-            snapshot = msgspec.convert(event.data, _Snapshot)
+            snapshot = msgspec.convert(event.data, _UsableSnapshot)
         except msgspec.ValidationError as error:
             self._new_log.discard(event, "goal-chain", str(error))
             return

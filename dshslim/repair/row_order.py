@@ -61,15 +61,15 @@ class RowOrder:
     def _recovery_from(self, first: int) -> list[int]:
         seqs, row = self._survey.seqs, first
         while row < len(seqs) and seqs[row] == seqs[first] + row - first and row not in self._dropped:
-            if not (self._is_closer(row) or (row > first and self._survey.types[row] == UPLOAD_MARKER)):
+            if not (self._is_closing_event(row) or (row > first and self._survey.types[row] == UPLOAD_MARKER)):
                 break
             row += 1
         return list(range(first, row))
 
-    def _is_closer(self, row: int) -> bool:
+    def _is_closing_event(self, row: int) -> bool:
         types = self._survey.types
         if types[row] == "step/end":
-            return types[row + 1 : row + 2] == ["turn/end"] and self._is_closer(row + 1)
+            return types[row + 1 : row + 2] == ["turn/end"] and self._is_closing_event(row + 1)
         if types[row] not in ("tool/result", "turn/end", "session/end-seed"):
             return False
         event: Json = loads(self._survey.log.line(row))

@@ -14,6 +14,7 @@ from dshslim.session.content import text_of
 from dshslim.session.index import Index
 from dshslim.session.sources import PEOPLE, Voice, voice_of
 
+# These tags, the form of a line and the mark of a clip are stored in logs and read back by the next cut: they are ids.
 REQUEST, NOTICE, ANSWER, FILES, SKILLS, TODOS = "User", "Notice", "Answer", "Files", "Skills", "Open todos"
 CHAT = "Chat member"  # competes for room as a request does, but is not the user
 
@@ -24,6 +25,7 @@ _LEFT_OUT = "\nLeft out for lack of room: {} requests, {} answers, {} other note
 _ENTRY = re.compile(
     rf"^- \[([^\]]*)\] ({REQUEST}|{CHAT}|{NOTICE}|{ANSWER}|{FILES}|{SKILLS}|{TODOS}): (.*)$", re.MULTILINE
 )
+_COUNTS = re.compile(r"\D*(\d+)\D+(\d+)\D+(\d+)")  # the first three numbers, whatever the words around them
 _CLIPPED = re.compile(r" \[\.\.\. (\d{1,15}) characters left out \.\.\.\] ")
 _LINE_ENDS = r"\n\r\v\f\x85\u2028\u2029"
 _SHORT_TOKENS = 120
@@ -33,15 +35,15 @@ _NOTES_SHARE = 3  # files, skills and todos may take a third of what the request
 class Entry(Struct, frozen=True):
     order: tuple[int, int]
     when: str
-    label: str
+    tag: str
     text: str
 
     @property
     def group(self) -> str:
-        return REQUEST if self.label == CHAT else self.label
+        return REQUEST if self.tag == CHAT else self.tag
 
     def line(self) -> str:
-        return f"\n- [{self.when}] {self.label}: {self.text}"
+        return f"\n- [{self.when}] {self.tag}: {self.text}"
 
 
 class Digest(Struct, frozen=True):
@@ -61,16 +63,16 @@ class Digester:
     def digest(self, leaving: list[int], earlier: str, cut: int) -> Digest:
         """`earlier` is the digest of a previous cut; its entries compete for the same budget."""
         old = [Entry((-1, at), *fields) for at, fields in enumerate(_ENTRY.findall(earlier))]
-        seqs = self._by_label(leaving)
-        offered = Counter({label: len(found) for label, found in seqs.items()}) + Counter(entry.group for entry in old)
+        seqs = self._by_tag(leaving)
+        offered = Counter({tag: len(found) for tag, found in seqs.items()}) + Counter(entry.group for entry in old)
 
-        def newest_first(label: str) -> Iterator[Entry]:
-            for seq in reversed(seqs[label]):
-                if entry := self._entry(seq, label):
+        def newest_first(tag: str) -> Iterator[Entry]:
+            for seq in reversed(seqs[tag]):
+                if entry := self._entry(seq, tag):
                     yield entry
                 else:
-                    offered[label] -= 1
-            yield from (entry for entry in reversed(old) if entry.group == label)
+                    offered[tag] -= 1
+            yield from (entry for entry in reversed(old) if entry.group == tag)
 
         room = self._budget - self._cost(_HEADING + _LEFT_OUT.format(*[10**6] * 3))
         chosen = self._fit(newest_first(REQUEST), room, longest=max(_SHORT_TOKENS, self._budget // 4))
@@ -78,8 +80,8 @@ class Digester:
         offered[FILES] = len(notes)
         offered[SKILLS] = offered[TODOS] = 0
         reserved = self._total(self._fit(notes, (room - self._total(chosen)) // _NOTES_SHARE))
-        for label in (NOTICE, ANSWER):
-            chosen += self._fit(newest_first(label), room - reserved - self._total(chosen))
+        for tag in (NOTICE, ANSWER):
+            chosen += self._fit(newest_first(tag), room - reserved - self._total(chosen))
         chosen += self._fit(notes, room - self._total(chosen))
         return _render(chosen, offered, earlier)
 
@@ -116,12 +118,12 @@ class Digester:
         while True:
             head, tail = max(24, length * 3 // 4), length // 4
             gap = f" [... {max(0, whole - head - tail)} characters left out ...] "
-            clipped = Entry(entry.order, entry.when, entry.label, text[:head] + gap + text[len(text) - tail :])
+            clipped = Entry(entry.order, entry.when, entry.tag, text[:head] + gap + text[len(text) - tail :])
             if length <= 24 or self._cost(clipped.line()) <= tokens:
                 return clipped
             length = length * 9 // 10
 
-    def _by_label(self, leaving: list[int]) -> dict[str, list[int]]:
+    def _by_tag(self, leaving: list[int]) -> dict[str, list[int]]:
         index = self._index
         found: dict[str, list[int]] = {REQUEST: [], NOTICE: []}
         answers: dict[int, int] = {}
@@ -133,19 +135,19 @@ class Digester:
                 answers[turn.start] = seq
         return found | {ANSWER: list(answers.values())}
 
-    def _entry(self, seq: int, label: str) -> Entry | None:
-        if (seq, label) not in self._entries:
+    def _entry(self, seq: int, tag: str) -> Entry | None:
+        if (seq, tag) not in self._entries:
             content = self._index.message(seq)["content"]
             attached = [b["type"] for b in content if isinstance(b, dict) and b.get("type") in ("image", "file")]
             text = " ".join([text_of(content).strip(), *(f"[{kind}]" for kind in attached)]).strip()
-            if text and label == NOTICE:
+            if text and tag == NOTICE:
                 text = f"({self._index.sources[seq]}) {text}"
-            shown = CHAT if voice_of(self._index.sources.get(seq)) is Voice.CHAT else label
-            self._entries[seq, label] = self._note(seq, shown, text) if text else None
-        return self._entries[seq, label]
+            shown = CHAT if voice_of(self._index.sources.get(seq)) is Voice.CHAT else tag
+            self._entries[seq, tag] = self._note(seq, shown, text) if text else None
+        return self._entries[seq, tag]
 
-    def _note(self, seq: int, label: str, text: str) -> Entry:
-        return Entry((seq, label != ANSWER), format_time(self._index.times[seq], UTC), label, _quote(text))
+    def _note(self, seq: int, tag: str, text: str) -> Entry:
+        return Entry((seq, tag != ANSWER), format_time(self._index.times[seq], UTC), tag, _quote(text))
 
     def _notes(self, leaving: list[int], old: list[Entry], cut: int) -> list[Entry]:
         """Open todos, skills, then files; the newest of each first."""
@@ -153,19 +155,19 @@ class Digester:
         seen: set[tuple[str, str]] = set()
         by_turn: dict[tuple[str, int], list[tuple[int, str]]] = {}
         for seq in reversed(leaving):
-            for label, name in self._names(seq):
-                if (label, name) not in seen and (turn := index.turn_at(seq)):
-                    seen.add((label, name))
-                    by_turn.setdefault((label, turn.start), []).append((seq, name))
+            for tag, name in self._names(seq):
+                if (tag, name) not in seen and (turn := index.turn_at(seq)):
+                    seen.add((tag, name))
+                    by_turn.setdefault((tag, turn.start), []).append((seq, name))
         notes = [
-            self._note(found[0][0], label, ", ".join(name for _, name in reversed(found)))
-            for (label, _), found in by_turn.items()
+            self._note(found[0][0], tag, ", ".join(name for _, name in reversed(found)))
+            for (tag, _), found in by_turn.items()
         ]
         todos = index.last_of("todo/write")
         if todos is not None and todos < cut and (still_open := _open_todos(index, todos)):
             notes.append(self._note(todos, TODOS, still_open))
-        notes += [e for e in reversed(old) if e.label in (FILES, SKILLS) or (e.label == TODOS and todos is None)]
-        return sorted(notes, key=lambda entry: (TODOS, SKILLS, FILES).index(entry.label))
+        notes += [e for e in reversed(old) if e.tag in (FILES, SKILLS) or (e.tag == TODOS and todos is None)]
+        return sorted(notes, key=lambda entry: (TODOS, SKILLS, FILES).index(entry.tag))
 
     def _names(self, seq: int) -> list[tuple[str, str]]:
         """The files and skills that a message touches."""
@@ -206,9 +208,9 @@ def _quote(text: str) -> str:
 
 def _render(chosen: list[Entry], offered: Counter[str], earlier: str) -> Digest:
     taken = Counter(entry.group for entry in chosen)
-    left_out = [offered[label] - taken[label] for label in (REQUEST, ANSWER)]
+    left_out = [offered[tag] - taken[tag] for tag in (REQUEST, ANSWER)]
     left_out.append(offered.total() - len(chosen) - sum(left_out))
-    if before := re.search(_LEFT_OUT.format(*[r"(\d+)"] * 3), earlier):
+    if before := _COUNTS.match(earlier):
         left_out = [count + int(old) for count, old in zip(left_out, before.groups(), strict=True)]
     if not chosen and not any(left_out):
         return Digest()

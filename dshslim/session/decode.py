@@ -8,7 +8,7 @@ from msgspec import Struct
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 from dshslim.log.models import Event, SafeInteger, SurfaceEvent
 from dshslim.session.catalog import BY_NAME, TABLE, EventType
-from dshslim.session.odd_payloads import tolerated_view
+from dshslim.session.odd_payloads import as_dsh_coerces
 
 
 def _event_class(row: EventType) -> type[Any]:
@@ -77,7 +77,7 @@ def _inspect(row: Any) -> Event[Any] | OddEvent | BadRow:
         odd.problem = "bad-envelope", f"{odd.type}: {error}"
         return odd
     if odd.type in BY_NAME:
-        row["data"] = tolerated_view(odd.type, row["data"])
+        row["data"] = as_dsh_coerces(odd.type, row["data"])
         try:
             event: Event[Any] = decode_event(dumps(row))
         except msgspec.DecodeError as error:

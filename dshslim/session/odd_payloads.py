@@ -22,7 +22,7 @@ _ONE_FIELD = (
 _ANY_PAYLOAD = ("model/selection", "subagent/descriptor", "subagent/model-selection-policy")
 
 
-def tolerated_view(event_type: str, data: Any) -> Any:
+def as_dsh_coerces(event_type: str, data: Any) -> Any:
     """The payload with something harmless in place of each part that DSH lets pass. For the folds, never to write."""
     if isinstance(data, dict):
         return _VIEWS[event_type](data) if event_type in _VIEWS else data

@@ -30,7 +30,7 @@ class RequestTooLongError(RefusedError):
     """The model's window is smaller than the request."""
 
 
-class Reply(Struct, frozen=True):
+class Completion(Struct, frozen=True):
     text: str
     stop_reason: str
 
@@ -65,7 +65,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._api.close()
 
-    def ask(self, system: str, prompt: str, max_tokens: int) -> Reply:
+    def ask(self, system: str, prompt: str, max_tokens: int) -> Completion:
         import anthropic
 
         url = self._endpoint.url
@@ -112,7 +112,7 @@ class Client:
         return str(detail).replace(self._key, "[key]")[:300]
 
 
-def _collect(events: Iterable[Any]) -> Reply | None:
+def _collect(events: Iterable[Any]) -> Completion | None:
     """None unless the stream says why it ended."""
     pieces, stop_reason = [], None
     try:
@@ -123,7 +123,7 @@ def _collect(events: Iterable[Any]) -> Reply | None:
                 pieces.append(event.delta.text)
             elif event.type == "message_delta":
                 stop_reason = event.delta.stop_reason or stop_reason
-        return Reply("".join(pieces).strip(), str(stop_reason)) if stop_reason else None
+        return Completion("".join(pieces).strip(), str(stop_reason)) if stop_reason else None
     except Exception:  # in mid-stream the library lets the errors of its transport and parser through as they are
         return None
 

@@ -14,7 +14,7 @@ from dshslim.rewrite.plan import Plan
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.summarize.client import Client
-from dshslim.summarize.records import Record, leaving_records
+from dshslim.summarize.records import Passage, leaving_records
 from dshslim.summarize.writer import SMALLEST_PART, SummaryWriter, lines_of, take_part
 
 _LARGEST_PART = 60_000  # tokens
@@ -24,7 +24,7 @@ _SMALLEST_BUDGET = 200
 class SummaryJob(Struct, frozen=True, kw_only=True):
     reserved: Plan  # the cut, with filler of the summary's full length; for previews, never for writing
     compress: bool
-    records: list[Record]
+    records: list[Passage]
     budget: int  # tokens for the summary
     tokens: int  # of the records
     part_tokens: int

@@ -17,7 +17,7 @@ _RENEWED_SOURCES = ("runtime-context", "agent-instructions", "skill-catalog", "t
 _PIECE_CHARS = 1500
 
 
-class Record(Struct, frozen=True):
+class Passage(Struct, frozen=True):
     speaker: str
     text: str
     time: str = ""
@@ -29,19 +29,19 @@ class Record(Struct, frozen=True):
             yield well_formed(dumps(fields).decode()).replace("<", "\\u003c")
 
 
-def leaving_records(index: Index, leaving: list[int]) -> list[Record]:
+def leaving_records(index: Index, leaving: list[int]) -> list[Passage]:
     """One for each message, without reasoning. Of a checkpoint only the digest: its summary stays whole anyway."""
     records = []
     for seq in leaving:
         source = index.sources.get(seq)
         if index.is_checkpoint(seq):
-            records.append(Record("digest of earlier turns", checkpoint_parts(index, seq).digest.strip()))
+            records.append(Passage("digest of earlier turns", checkpoint_parts(index, seq).digest.strip()))
         elif source not in _RENEWED_SOURCES:
             message = index.message(seq)
             speaker = str(message.get("role")) if source in (None, "user") else f"notice ({source})"
             speaker = "chat member (not the user)" if voice_of(source) is Voice.CHAT else speaker
             text = "\n".join(filter(None, map(_block_text, message["content"])))
-            records.append(Record(speaker, well_formed(text), format_time(index.times[index.origin(seq)], UTC)))
+            records.append(Passage(speaker, well_formed(text), format_time(index.times[index.origin(seq)], UTC)))
     return [record for record in records if record.text]
 
 

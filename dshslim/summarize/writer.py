@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dshslim.errors import RefusedError
 from dshslim.session.tokens import Rates
 from dshslim.summarize.client import Client, RequestTooLongError
-from dshslim.summarize.records import Record
+from dshslim.summarize.records import Passage
 
 SMALLEST_PART = 2000  # tokens
 _ATTEMPTS = 3
@@ -35,7 +35,7 @@ def take_part(lines: deque[str], rates: Rates, tokens: int) -> list[str]:
     return part
 
 
-def lines_of(records: Iterable[Record]) -> deque[str]:
+def lines_of(records: Iterable[Passage]) -> deque[str]:
     return deque(line for record in records for line in record.lines())
 
 
@@ -46,19 +46,19 @@ class SummaryWriter:
         self._client, self._rates, self._part_tokens = client, rates, part_tokens
         self._on_request, self._requests = on_request, 0
 
-    def write(self, records: list[Record], budget: int, fits: Callable[[str], bool]) -> str:
+    def write(self, records: list[Passage], budget: int, fits: Callable[[str], bool]) -> str:
         """A text of at most `budget` tokens that `fits` accepts."""
         notes, setbacks = self._round(records, _SUMMARISE, budget), 0
         while len(notes) > 1 or self._rates.ceiling(notes[0]) > budget or not fits(notes[0]):
             before = notes
-            notes = self._round([Record("notes", text) for text in notes], _MERGE, budget >> setbacks)
+            notes = self._round([Passage("notes", text) for text in notes], _MERGE, budget >> setbacks)
             setbacks += len(notes) >= len(before)
             if setbacks > _ATTEMPTS:
                 what = f"the model does not keep its summary within {budget:,} tokens"
                 raise RefusedError("summary-too-long", what, "Raise --digest-tokens, or choose another model.")
         return notes[0]
 
-    def _round(self, records: list[Record], task: str, budget: int) -> list[str]:
+    def _round(self, records: list[Passage], task: str, budget: int) -> list[str]:
         lines, notes = lines_of(records), list[str]()
         while lines:
             part = take_part(lines, self._rates, self._part_tokens)
