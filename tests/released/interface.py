@@ -1,0 +1,172 @@
+"""Describe what programs can rely on: flags, exit codes, JSON fields and the Python API.
+
+To record a release, run this file with that release and this repository on PYTHONPATH, in that order.
+"""
+
+import inspect
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import click
+from msgspec import Struct
+
+from dshslim import api
+from dshslim.cli.main import cli
+from tests.command import run
+from tests.home.support import talk
+from tests.homes import copy_home
+from tests.rig import odd, recording
+
+ANALYZERS = ("analyze", "overview", "turnstats", "keptstats", "stateevents", "refcheck", "samples", "byday", "tail")
+# They run in this order, on one copy of fixtures/home. `@id` is a session's log, `!name` a log of fixtures/odd and
+# `./name` a scratch file. A line that begins with `+` adds a turn to that session.
+COMMANDS = [
+    "ls",
+    *(f"{name} {session}" for name in ANALYZERS for session in ("auto-compacted", "stateful")),
+    "analyze !early-fault",
+    "keptstats auto-compacted 6",
+    "stateevents stateful 2 --all",
+    "refcheck !bad-title 2",
+    "byday stateful 2",
+    "tail crashed",
+    "report retries -o ./page.html",
+    "rewrite @stateful ./cut.zstd 2",
+    "rewrite @stateful ./cut.zstd 2",
+    "rewrite @auto-compacted ./moved.zstd 2 --externalize 8k --external-dir ./files --strip-streams",
+    "check ./cut.zstd --against @stateful",
+    "check @retries --against @stateful",
+    "codec-check !early-fault",
+    "derive-check @retries --all",
+    "repair !bad-title ./mended.zstd",
+    "repair !flipped-bit ./salvaged.zstd --salvage",
+    "backup stateful",
+    "swap stateful ./cut.zstd --yes",
+    "verify stateful",
+    "evict retries",
+    "slim auto-compacted --dry-run",
+    "slim never-compacted 2",
+    "slim never-compacted 2 --yes",
+    "slim retries all --repair --dry-run",
+    "+never-compacted",
+    "search never-compacted e --limit 3",
+    "search never-compacted --turn 2",
+    "export never-compacted",
+    "export never-compacted -o ./history.jsonl",
+    "rollback never-compacted --dry-run",
+    "rollback never-compacted --yes",
+    "backups",
+    "backups prune stateful --keep 0 --dry-run",
+    "backups prune stateful --keep 0 --yes",
+    "watch --once --include auto-compacted --warn 1k --critical 2k --idle 0s --strategy moderate",
+    "watch --status",
+    "demo",
+    "slim absent",
+    "slim stateful --max-size lots",
+]
+
+
+def merged(shapes):
+    """One shape that has all that any of them has."""
+    shapes = [shape for shape in shapes if shape is not None]
+    if shapes and all(isinstance(shape, dict) for shape in shapes):
+        keys = dict.fromkeys(key for shape in shapes for key in shape)
+        return {key: merged(shape.get(key) for shape in shapes) for key in keys}
+    kinds = {shape if isinstance(shape, str) else "object" for shape in shapes}
+    return "|".join(sorted({kind for each in kinds for kind in each.split("|")})) or None
+
+
+def shape_of(value):
+    """Fields and the kinds of their values. `[]` stands for a list's items."""
+    if isinstance(value, Struct):
+        properties = [name for name, _ in inspect.getmembers(type(value), lambda member: isinstance(member, property))]
+        names = [name for name in (*value.__struct_fields__, *properties) if not name.startswith("_")]
+        return {name: shape_of(getattr(value, name)) for name in names}
+    if isinstance(value, dict):
+        # Events that are quoted whole have DSH's fields, not ours.
+        quoted = value.keys() >= {"type", "seq", "time", "data"}
+        return {} if quoted else {str(key): shape_of(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return {"[]": merged(map(shape_of, value))}
+    kinds = {bool: "bool", int: "number", float: "number", str: "text", Path: "path"}
+    return next((name for kind, name in kinds.items() if isinstance(value, kind)), None)
+
+
+def flags():
+    context, found = click.Context(cli), {}
+    for name in cli.list_commands(context):
+        params = cli.get_command(context, name).params
+        options = [param for param in params if isinstance(param, click.Option)]
+        found[name] = {word: "flag" if each.is_flag else "value" for each in options for word in each.opts}
+    return found
+
+
+def _word(word, home):
+    if word.startswith("@"):
+        return recording(word[1:], home)
+    if word.startswith("!"):
+        return odd(word[1:])
+    return home.parent / word if word.startswith("./") else word
+
+
+def outputs(home):
+    found = {}
+    for line in COMMANDS:
+        if line.startswith("+"):
+            talk(recording(line[1:], home), "one more turn")
+            continue
+        result = run(home, *(_word(word, home) for word in line.split()), "--json", code=None)
+        documents = result.stdout.splitlines() if "--once" in line else [result.stdout]
+        documents = [json.loads(document) for document in documents]
+        seen = {"exit": str(int(result.exit_code)), "json": merged(map(shape_of, documents))}
+        if error := documents[0].get("error"):
+            seen["error"] = error["code"]
+        found[f"{line} (again)" if line in found else line] = seen
+    return found
+
+
+def _parameters(function):
+    return {
+        name: {"place": None if each.kind is each.KEYWORD_ONLY else str(place)}
+        | ({} if each.default is each.empty else {"optional": None})
+        for place, (name, each) in enumerate(inspect.signature(function).parameters.items())
+    }
+
+
+def library(home):
+    found = {}
+    for name in api.__all__:
+        member = getattr(api, name)
+        if inspect.isfunction(member):
+            found[name] = _parameters(member)
+        else:
+            found[name] = {base.__name__: None for base in member.__mro__[1:] if base.__name__ in api.__all__}
+    # `recall` is set by `slim` itself, and no page names it.
+    found["Options"] = {name: None for name in inspect.signature(api.Options).parameters if name != "recall"}
+    path, out, options = recording("usage-3x", home), home.parent / "small.zstd", api.Options(keep=2)
+    with api.open_log(path) as log:
+        found["open_log()"] = shape_of({"id": log.header.id, "turns": len(log.turns), "type": log.event(0)["type"]})
+        found["analyze()"], found["plan()"] = shape_of(api.analyze(log)), shape_of(api.plan(log, options))
+    found["rewrite()"] = shape_of(api.rewrite(path, out, options))
+    found["check()"] = merged(map(shape_of, (api.check(out, against=path), api.check(odd("early-fault")))))
+    found["slim()"] = shape_of(api.slim("usage-3x", options, home=home))
+    talk(path, "one more turn")
+    found["rollback()"] = shape_of(api.rollback("usage-3x", home=home))
+    return found
+
+
+def aged(home):
+    """The watcher leaves a session alone that was active a moment ago."""
+    for log in home.glob("sessions/*/*/*"):
+        os.utime(log, (0, 0))
+    return home
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        home = aged(copy_home(Path(folder)))
+        parts = {"flags": flags(), "outputs": outputs(home), "library": library(home)}
+    for part, entries in parts.items():
+        for name, shape in entries.items():
+            print(json.dumps([part, name, shape], separators=(",", ":")))
