@@ -14,7 +14,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.analyze.browser import browser, find_chromium
-from tests.analyze.support import of_type, over_days, run
+from tests.analyze.support import of_type, over_days
+from tests.command import run
 from tests.rig import FIXTURES, log_path, recording, write_log
 
 

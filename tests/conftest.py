@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.homes import copy_home
 from tests.rig import HOME, MIXED, Dsh, Judge, install_attachments
 from tests.rig.driver import SUPPORTED
 
@@ -67,4 +67,4 @@ def judge(dsh: Dsh) -> Judge:
 @pytest.fixture
 def home(tmp_path: Path) -> Path:
     """A fresh, writable copy of `fixtures/home`."""
-    return shutil.copytree(HOME, tmp_path / "home", copy_function=shutil.copyfile)
+    return copy_home(tmp_path)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig import write_log
 
 

@@ -15,7 +15,7 @@ from dshslim.cli.watch_settings import read_settings
 from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import Pass
 from dshslim.watch.watcher import Watcher
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig import log_path
 
 SESSIONS = PASSES = 1000

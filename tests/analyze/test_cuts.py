@@ -16,7 +16,8 @@ from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.subject import Subject
 from dshslim.rewrite.emit import planned_size
 from dshslim.session.scan import open_log
-from tests.analyze.support import START, ask, of_type, over_days, run, written
+from tests.analyze.support import START, of_type, over_days, written
+from tests.command import ask, run
 from tests.rig import Json, mixed_logs, odd, recording, recordings, rows, write_log
 
 LOGS = recordings() | mixed_logs()

@@ -7,7 +7,8 @@ import pytest
 
 from dshslim.analyze.report import context_curve
 from dshslim.session.scan import open_log
-from tests.analyze.support import HOUR, START, ask, of_type, over_days, run, written
+from tests.analyze.support import HOUR, START, of_type, over_days, written
+from tests.command import ask, run
 from tests.rig import Dsh, Json, frames, mixed_logs, odd, plaintext, recording, recordings, rows
 from tests.rig.logs import encode
 

@@ -11,7 +11,8 @@ import pytest
 
 from dshslim.cli.output import byte_size
 from tests.analyze.browser import Page, browser, find_chromium
-from tests.analyze.support import ask, of_type, over_days, run, written
+from tests.analyze.support import of_type, over_days, written
+from tests.command import ask, run
 from tests.rig import mixed_logs, odd, recording, rows
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- <script> $data ${style}'

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.analyze.support import ANALYZERS, ask, of_type, over_days, run, written
+from tests.analyze.support import ANALYZERS, of_type, over_days, written
+from tests.command import ask, run
 from tests.rig import ODD, mixed_logs, recording, rows
 
 UNREADABLE = ("no-header", "version-3", "version-5")

@@ -11,10 +11,12 @@ from click.testing import CliRunner
 from dshslim.cli.main import cli
 from dshslim.restore.recover import Recovery
 from dshslim.session.scan import open_log
+from tests.command import ask, run
+from tests.homes import copy_home
 from tests.rig import FIXTURES, Dsh, odd, rows
 from tests.rig.promises import gauge
 
-from .support import ask, log_of, prompts, run, talk
+from .support import log_of, prompts, talk
 
 ZEROS = bytes(4096)
 
@@ -61,7 +63,7 @@ def _streams(log):
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    home = shutil.copytree(FIXTURES / "home", tmp_path_factory.mktemp("chain") / "home", copy_function=shutil.copyfile)
+    home = copy_home(tmp_path_factory.mktemp("chain"))
     Path(rows(log_of(home, "retries"))[0]["cwd"]).mkdir(parents=True, exist_ok=True)
     with Dsh(home) as dsh:
         yield dsh

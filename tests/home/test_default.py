@@ -11,13 +11,14 @@ from dshslim import api
 from dshslim.check.compare import compare
 from dshslim.session.emptied import EMPTIED_NOTE
 from dshslim.session.scan import open_log
-from tests.rewrite.builder import TOOL, Log, text
+from tests.builder import TOOL, Log, text
+from tests.command import ask, run
 from tests.rig import Dsh, call, install, mixed_logs, plaintext, recordings, rows, say, think
 from tests.rig.model import tokens
 from tests.rig.promises import gauge
 from tests.watch.support import action, place
 
-from .support import ask, log_of, run, talk
+from .support import log_of, talk
 
 
 def noise(seed, words=400):

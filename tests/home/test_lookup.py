@@ -12,9 +12,10 @@ from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session, find_session, resolve_home
 from dshslim.log import layout
+from tests.command import ask, run
 from tests.rig import log_path, odd, rows, write_log
 
-from .support import ask, cache_of, log_of, make_plain, other_process_leasing, refusal, run, snapshot
+from .support import cache_of, log_of, make_plain, other_process_leasing, refusal, snapshot
 
 
 def add_session(home: Path, id: str) -> Path:

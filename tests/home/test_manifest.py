@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -10,14 +9,16 @@ from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.home.manifest import encode_manifest, read_manifest
-from tests.rig import FIXTURES, rows, write_log
+from tests.command import ask, run
+from tests.homes import copy_home
+from tests.rig import rows, write_log
 
-from .support import append, ask, log_of, prompts, read_json, refusal, run, talk
+from .support import append, log_of, prompts, read_json, refusal, talk
 
 
 def stored(version, tmp_path):
     """The fixtures stand for what users have, and must never be regenerated."""
-    home = shutil.copytree(FIXTURES / f"backup-v{version}", tmp_path / "home", copy_function=shutil.copyfile)
+    home = copy_home(tmp_path, f"backup-v{version}")
     return home, min(home.glob("dshslim/backups/*/*/manifest.json"))
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from .support import ask, cache_of, log_of, refusal, run
+from tests.command import ask, run
+
+from .support import cache_of, log_of, refusal
 
 
 @pytest.mark.parametrize("command", ["rewrite", "repair", "export"])

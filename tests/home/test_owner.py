@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from .support import log_of, run
+from tests.command import run
+
+from .support import log_of
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can give files away")
 USER = (1234, 5678)

@@ -14,9 +14,10 @@ import pytest
 from dshslim.history.recall import recall_command
 from dshslim.home.locate import find_session
 from dshslim.home.roots import find_roots
+from tests.command import ask, run
 from tests.rig import Dsh
 
-from .support import ask, log_of, read_json, refusal, run, snapshot
+from .support import log_of, read_json, refusal, snapshot
 
 SESSIONS, STORAGES = "session-persistence-jsonl", "storage-json"
 WATCH = ["watch", "--once", "--strategy", "aggressive", "--idle", "0s", "--critical", "1kB", "--include", "retries"]

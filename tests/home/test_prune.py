@@ -9,9 +9,10 @@ from dshslim.errors import RefusedError
 from dshslim.home.locate import find_session
 from dshslim.ops.prune import plan_prune, prune
 from dshslim.session.content import moved_paths
+from tests.command import ask, run
 from tests.rig import Dsh, rows
 
-from .support import ask, log_of, prompts, refusal, run
+from .support import log_of, prompts, refusal
 
 ID = "auto-compacted"
 

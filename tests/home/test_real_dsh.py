@@ -8,9 +8,10 @@ import pytest
 
 from dshslim.home.lease import lease
 from dshslim.home.locate import find_session
+from tests.command import ask, run
 from tests.rig import Dsh, Refused, log_path, odd, recordings, rows, window, write_log
 
-from .support import ask, cache_of, log_of, make_plain, prompts, read_json, refusal, run, snapshot
+from .support import cache_of, log_of, make_plain, prompts, read_json, refusal, snapshot
 
 pytestmark = pytest.mark.dsh
 

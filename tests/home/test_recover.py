@@ -8,9 +8,11 @@ import pytest
 from dshslim.restore.rebuild import _FirstReleasePlanner
 from dshslim.rewrite.options import Options
 from dshslim.session.scan import open_log
+from tests.command import ask, run
+from tests.homes import copy_home
 from tests.rig import HOME, Dsh, odd, plaintext, rows, write_log
 
-from .support import append, ask, log_of, make_plain, prompts, refusal, run, talk
+from .support import append, log_of, make_plain, prompts, refusal, talk
 
 ID = "never-compacted"
 
@@ -71,7 +73,7 @@ def test_each_kind_of_cut_comes_back_byte_for_byte(home, id, options):
 
 @pytest.mark.dsh
 def test_a_cut_of_the_first_release_is_made_again(tmp_path):
-    home = shutil.copytree(HOME.with_name("backup-v1"), tmp_path / "home", copy_function=shutil.copyfile)
+    home = copy_home(tmp_path, "backup-v1")
     log, (backup,) = log_of(home, "retries"), home.glob("dshslim/backups/*/*/session.*")
     Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
     before, later = rows(log), prompts(log)[-1]

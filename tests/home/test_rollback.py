@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.command import ask, run
+from tests.homes import copy_home
 from tests.rig import FIXTURES, log_path, odd, rows, write_log
 
-from .support import append, ask, cache_of, log_of, make_plain, prompts, read_json, refusal, run, snapshot, talk
+from .support import append, cache_of, log_of, make_plain, prompts, read_json, refusal, snapshot, talk
 
 
 def test_rollbacks_walk_back_through_swaps_and_keep_every_newer_turn(home):
@@ -184,7 +186,7 @@ def test_prune_says_which_dates_would_be_gone_and_asks(home):
 
 def test_a_version_1_backup_opens_and_rolls_back(tmp_path):
     """The fixture was written by the first release and must never be regenerated."""
-    home = shutil.copytree(FIXTURES / "backup-v1", tmp_path / "home", copy_function=shutil.copyfile)
+    home = copy_home(tmp_path, "backup-v1")
     (backup,) = ask(home, "backups")["backups"]
     assert (backup["number"], backup["reason"], backup["next_undo"]) == (1, "slim", True)
     assert ask(home, "verify", "retries")["ok"]

@@ -9,8 +9,9 @@ import pytest
 from dshslim.home import room, store
 from dshslim.home.backups import list_backups
 from dshslim.home.locate import find_session
+from tests.command import ask, run
 
-from .support import ask, log_of, prompts, refusal, run, talk
+from .support import log_of, prompts, refusal, talk
 
 ID = "auto-compacted"
 

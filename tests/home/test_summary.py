@@ -6,10 +6,11 @@ from importlib.util import find_spec
 import pytest
 
 from dshslim.cli import slim
+from tests.command import ask, run
 from tests.rig import plaintext
 from tests.summarize.conftest import server  # noqa: F401
 
-from .support import ask, log_of, other_process_leasing, refusal, run, talk
+from .support import log_of, other_process_leasing, refusal, talk
 
 SLIM = ("slim", "never-compacted", 2, "--summarize")
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.command import ask, run
 from tests.rig import recordings, rows, write_log
 
-from .support import append, ask, cache_of, log_of, read_json, run, snapshot, talk
+from .support import append, cache_of, log_of, read_json, snapshot, talk
 
 
 def failures(home: Path, id: str) -> list[str]:

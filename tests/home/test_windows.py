@@ -17,8 +17,9 @@ from dshslim import api
 from dshslim.home import install, lease
 from dshslim.home.backups import list_backups
 from dshslim.home.locate import find_session
+from tests.command import ask, run
 
-from .support import ask, log_of, other_process_leasing, refusal, run
+from .support import log_of, other_process_leasing, refusal
 
 windows = pytest.mark.skipif(sys.platform != "win32", reason="Windows only")
 

@@ -10,9 +10,10 @@ from dshslim.check.verdict import check
 from dshslim.repair.execute import repair
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
+from tests.command import ask, run
 from tests.history.conftest import chat
 from tests.history.talk import Talk
-from tests.home.support import append, ask, run, talk
+from tests.home.support import append, talk
 from tests.repair.support import MARKER, made, of_type, with_damaged_frame
 from tests.rig import log_path, rows, write_log
 from tests.rig.fixtures import LATER

@@ -7,7 +7,7 @@ import zstandard
 
 from dshslim.log import blocks
 from dshslim.log.reader import LogFile
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig.logs import encode
 
 pack = zstandard.ZstdCompressor(write_checksum=True, write_content_size=False).compress

@@ -4,7 +4,7 @@ import pytest
 
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig import rows
 
 

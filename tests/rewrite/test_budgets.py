@@ -11,7 +11,7 @@ import pytest
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.session.scan import open_log
-from tests.rewrite.builder import Log, text
+from tests.builder import Log, text
 from tests.rig import Dsh, install, plaintext, recording, rows, say
 from tests.rig.model import tokens
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dshslim.errors import RefusedError, UsageError
-from tests.rewrite.builder import PROVIDER, TOOL, Log, text
+from tests.builder import PROVIDER, TOOL, Log, text
 
 
 def test_a_first_kept_turn_with_no_step(sweep):

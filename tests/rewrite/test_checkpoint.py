@@ -6,7 +6,7 @@ import re
 import pytest
 
 from dshslim.errors import UsageError
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig import plaintext, recording
 
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from dshslim.cli import values
 from dshslim.cli.main import cli
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig import log_path, odd, plaintext, recording, rows
 
 LOG = recording("stateful")

@@ -5,7 +5,7 @@ import pytest
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.rewrite import carry
-from tests.rewrite.builder import Log
+from tests.builder import Log
 from tests.rig import recording, rows, write_log
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
-from tests.rewrite.builder import TOOL, Log
+from tests.builder import TOOL, Log
 from tests.rig import rows
 
 ACTIONS = ["tool", "prune", "compact", "fail", "prompt", "reset-prompt", "add-tool", "state", "queue", "round"]

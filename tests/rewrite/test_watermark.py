@@ -3,9 +3,9 @@
 import pytest
 
 from dshslim.check.verdict import check
-from tests.home.support import run
+from tests.builder import Log
+from tests.command import run
 from tests.repair.support import MARKER, Repaired, load, of_type, with_damaged_frame
-from tests.rewrite.builder import Log
 from tests.rig import install, plaintext, recording, rows, write_log
 
 

@@ -5,8 +5,8 @@ import os
 import random
 import time
 
-from tests.home.support import run
-from tests.rewrite.builder import Log
+from tests.builder import Log
+from tests.command import run
 from tests.rig import log_path
 
 WINDOW = 100_000  # of a built log

@@ -11,7 +11,7 @@ import pytest
 
 from dshslim.home.lease import in_use
 from dshslim.home.locate import find_session
-from tests.home.support import ask, run
+from tests.command import ask, run
 
 from .support import backups, full, gist, news, once, place
 

@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from tests.home.support import ask, log_of, prompts, run
+from tests.command import ask, run
+from tests.home.support import log_of, prompts
 from tests.rig import Dsh, say, window
 
 from .support import news

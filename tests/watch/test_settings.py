@@ -7,7 +7,7 @@ import pytest
 
 from dshslim.watch.selection import fits
 from dshslim.watch.stop import StopSignal
-from tests.home.support import ask, run
+from tests.command import ask, run
 
 from .support import backups, configure, full, news, once, place
 

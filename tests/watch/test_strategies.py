@@ -3,8 +3,9 @@
 import pytest
 
 from dshslim.session.scan import open_log
-from tests.home.support import ask, make_plain, prompts, talk
-from tests.rewrite.builder import Log
+from tests.builder import Log
+from tests.command import ask
+from tests.home.support import make_plain, prompts, talk
 from tests.rig import plaintext, rows
 
 from .support import WINDOW, action, backups, chat, full, news, place, without_window
