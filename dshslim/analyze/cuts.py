@@ -16,6 +16,7 @@ from dshslim.rewrite.options import Keep, Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
 from dshslim.rewrite.preview import Preview, preview
+from dshslim.session.clock import days_in
 from dshslim.session.index import Index
 
 
@@ -63,6 +64,7 @@ class Cuts:
         self.options = replace(options or Options(), recall=subject.recall)
         self._planner = Planner(index, self.options)
         self._sizer = Sizer(self._planner)
+        self._day_of = days_in(zone)
         self._last: tuple[Keep, Plan | Problem] | None = None
 
     def plan(self, keep: Keep) -> Plan | Problem:
@@ -106,7 +108,7 @@ class Cuts:
         if isinstance(plan, Problem):
             return replace(place, refused=plan)
         size, is_exact = self._sizer.size(plan)
-        shown = replace(preview(index, plan, size, self.zone), bytes_exact=is_exact)
+        shown = replace(preview(index, plan, size, day_of=self._day_of), bytes_exact=is_exact)
         no_gain = why_no_gain(index, plan, shown) if self.subject.session else None  # `rewrite` always writes
         command = None if no_gain else self.subject.cut_command(plan.options)
         return replace(place, no_gain=no_gain, command=command, preview=shown, after=After.of(shown))

@@ -158,9 +158,7 @@ class Turns:
             self.numbers[old_number] = self.count
             if self.count - old_number != self._shift:
                 self._shift = self.count - old_number
-                self._new_log.note(
-                    "turn-order", f"turn {old_number} is now turn {self.count}, and later ones follow it"
-                )
+                self._new_log.note("turn-order", f"moved the number of this turn and later ones by {self._shift:+}")
 
     def _open_step(self, old_number: Any) -> None:
         self.last_step += 1

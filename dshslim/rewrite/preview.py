@@ -1,6 +1,7 @@
 """What a plan means to the user."""
 
 from collections import Counter
+from collections.abc import Callable
 from datetime import tzinfo
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from dshslim.rewrite.fates import Fates, fates_of
 from dshslim.rewrite.meter import price
 from dshslim.rewrite.plan import Plan
-from dshslim.session.clock import day_of
+from dshslim.session.clock import days_in
 from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
@@ -63,9 +64,11 @@ def figures(index: Index) -> Figures:
     return Figures(index.log.size, len(index), len(index.turns), index.context_tokens)
 
 
-def preview(index: Index, plan: Plan, size: int, zone: tzinfo | None = None) -> Preview:
-    """`size` is that of the new log; dates are in `zone`, or local."""
-    days, options = _dropped_days(index, plan, zone), plan.options
+def preview(
+    index: Index, plan: Plan, size: int, zone: tzinfo | None = None, day_of: Callable[[int], str] | None = None
+) -> Preview:
+    """`size` is that of the new log; dates are in `zone`, or local. Many previews can share one `days_in(zone)`."""
+    days, options = _dropped_days(index, plan, day_of or days_in(zone)), plan.options
     title = index.last_of("session/title")
     cited = () if title is None else seqs_at(index.payload(title), ("messageSeqs", "*"))
     return Preview(
@@ -110,12 +113,10 @@ def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
     return len(plan.leaving) != 1 or index.message(plan.leaving[0])["content"] != plan.checkpoint.content
 
 
-def _dropped_days(index: Index, plan: Plan, zone: tzinfo | None) -> list[DroppedDay]:
+def _dropped_days(index: Index, plan: Plan, day_of: Callable[[int], str]) -> list[DroppedDay]:
     cut, leaving = plan.cut, set(plan.leaving)
-    asked = {
-        seq: day_of(index.times[seq], zone) for seq, source in index.sources.items() if source in PROMPTS and seq < cut
-    }
-    turns = Counter(day_of(index.times[turn.start], zone) for turn in index.turns[: plan.turns_dropped])
+    asked = {seq: day_of(index.times[seq]) for seq, source in index.sources.items() if source in PROMPTS and seq < cut}
+    turns = Counter(day_of(index.times[turn.start]) for turn in index.turns[: plan.turns_dropped])
     messages, visible = Counter(asked.values()), Counter(day for seq, day in asked.items() if seq in leaving)
     chat = Counter(day for seq, day in asked.items() if voice_of(index.sources[seq]) is Voice.CHAT)
     return [DroppedDay(day, turns[day], messages[day], visible[day], chat[day]) for day in sorted({*turns, *messages})]

@@ -1,6 +1,8 @@
 """Event times as dates."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -15,3 +17,9 @@ def format_time(milliseconds: int, zone: tzinfo | None = None, pattern: str = "%
 
 def day_of(milliseconds: int, zone: tzinfo | None = None) -> str:
     return format_time(milliseconds, zone, "%Y-%m-%d")
+
+
+def days_in(zone: tzinfo | None) -> Callable[[int], str]:
+    """`day_of` for many times. Finding a date is slow, and a minute lies within one day."""
+    of_minute = cache(lambda minute: day_of(minute * 60_000, zone))
+    return lambda milliseconds: of_minute(milliseconds // 60_000)

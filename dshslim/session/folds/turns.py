@@ -49,7 +49,7 @@ class TurnFold(Fold):
         data = event.data
         turn, step = data.turn, data.step
         if self.step is None or turn != self.turn or step != self.step or turn is True or step is True:
-            what = f"{self.index.type_of(event.seq)} names turn {data.turn}, step {data.step}, which is not open"
+            what = f"{self.index.type_of(event.seq)} names {self._name(data.turn)}, step {data.step}, which is not open"
             self.report("outside-step", event.seq, what)
 
     def _descriptor(self, _: Event[Any]) -> None:
@@ -58,6 +58,9 @@ class TurnFold(Fold):
     def _record(self, event: Event[InTurn]) -> None:
         if is_count(event.data.turn, 1) and event.data.turn < self._next_turn() - 1:
             self.index.late[event.seq] = event.data.turn
+
+    def _name(self, number: Any) -> str:
+        return f"turn {self.index.session_turn(number) if is_count(number) else number}"
 
     def _next_turn(self) -> int:
         return self.index.all_turns[-1].number + 1 if self.index.all_turns else 1
@@ -69,25 +72,25 @@ class TurnFold(Fold):
     def _turn_start(self, event: Event[InTurn]) -> None:
         number, expected = event.data.turn, self._next_turn()
         if self.turn is not None:
-            self.report("turn-order", event.seq, f"turn {number} starts while turn {self.turn} is open")
+            self.report("turn-order", event.seq, f"{self._name(number)} starts while {self._name(self.turn)} is open")
         elif not is_same(number, expected):
-            self.report("turn-order", event.seq, f"turn {number} starts where turn {expected} is due")
+            self.report("turn-order", event.seq, f"{self._name(number)} starts where {self._name(expected)} is due")
         self._open(event.seq, number if is_count(number) else expected)
 
     def _turn_end(self, event: Event[TurnEnd]) -> None:
         number, reason = event.data.turn, event.data.reason
         if self.turn is None:
-            self.report("turn-order", event.seq, f"turn {number} ends, but no turn is open")
+            self.report("turn-order", event.seq, f"{self._name(number)} ends, but no turn is open")
             return
         if not is_same(number, self.turn):
-            self.report("turn-order", event.seq, f"turn {number} ends, but turn {self.turn} is open")
+            self.report("turn-order", event.seq, f"{self._name(number)} ends, but {self._name(self.turn)} is open")
         elif self.step is not None:
-            self.report("step-order", event.seq, f"turn {number} ends while step {self.step} is open")
+            self.report("step-order", event.seq, f"{self._name(number)} ends while step {self.step} is open")
         kind = dig(reason, "kind")
         if reason is None and self._is_subagent:  # DSH times a subagent's turns by their reasons
-            self.report("bad-payload", event.seq, f"turn {number} of a subagent ends without a reason")
+            self.report("bad-payload", event.seq, f"{self._name(number)} of a subagent ends without a reason")
         if not isinstance(kind, str):
-            self.report("null-reason", event.seq, f"turn {number} ends without a reason")
+            self.report("null-reason", event.seq, f"{self._name(number)} ends without a reason")
         self._close(event.seq, kind if isinstance(kind, str) else "unknown")
 
     def _close(self, seq: int, ending: str) -> None:
@@ -99,7 +102,7 @@ class TurnFold(Fold):
         data = event.data
         is_next = is_same(data.turn, self.turn) and is_same(data.step, self.last_step + 1)
         if self.turn is None or self.step is not None or not is_next:
-            self.report("step-order", event.seq, f"step {data.step} of turn {data.turn} is not the next step")
+            self.report("step-order", event.seq, f"step {data.step} of {self._name(data.turn)} is not the next step")
             if self.turn is None:
                 return
         self._open_step(data.step if type(data.step) is int else self.last_step + 1)
