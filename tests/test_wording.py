@@ -1,7 +1,9 @@
 """Words can change without changing what dshslim does, stores or prints as JSON."""
 
+import pytest
+
 from dshslim.rewrite import digest
-from dshslim.session.labels import STATES
+from dshslim.session.labels import ACTIONS, CAUSES, STATES
 from dshslim.session.scan import open_log
 from tests.builder import Log
 from tests.command import ask, run
@@ -19,18 +21,29 @@ Left out for lack of room: 12 requests, 3 answers, 0 other notes.
 
 
 def reword(monkeypatch):
-    for state in STATES:
-        monkeypatch.setitem(STATES, state, f"状态{len(state)}")
+    for labels in (STATES, CAUSES, ACTIONS):
+        for id in labels:
+            monkeypatch.setitem(labels, id, f"状态{len(id)}")
 
 
 def test_verify_passes_an_earlier_swap_after_the_labels_change(home, monkeypatch):
-    planned = ask(home, "slim", "stateful", 2, "--dry-run")
     run(home, "slim", "stateful", 2, "--yes")
     reword(monkeypatch)
     assert "状态7 " in run(home, "verify", "stateful").stdout
-    run(home, "rollback", "stateful", "--yes")
-    assert ask(home, "slim", "stateful", 2, "--dry-run") == planned
-    assert {"sandbox", "approval policy", "title"} <= ask(home, "keptstats", "stateful", 2)["carried_state"].keys()
+
+
+@pytest.mark.parametrize("command", ["keptstats", "stateevents", "refcheck", "analyze", "slim --dry-run"])
+def test_new_labels_are_shown_and_json_changes_only_in_its_wording(home, monkeypatch, command):
+    def ids(value):
+        if isinstance(value, dict):
+            return {key: ids(item) for key, item in value.items() if key not in ("label", "action", "rule")}
+        return list(map(ids, value)) if isinstance(value, list) else value
+
+    words = [*command.split(), "stateful", *([] if command == "analyze" else [2])]
+    before = ask(home, *words)
+    reword(monkeypatch)
+    assert ids(ask(home, *words)) == ids(before)
+    assert "状态" in run(home, *words).output
 
 
 def test_an_earlier_digest_is_read_whatever_the_heading_says_now(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from dshslim.analyze.advice import Advice, advise
 from dshslim.analyze.cuts import Cuts
@@ -26,7 +27,7 @@ class TypeTotal(Struct, frozen=True):
     bytes: int
 
 
-class Hidden(Struct):
+class HiddenBytes(Struct):
     conversation: int = 0
     tool_output: int = 0
     reasoning: int = 0
@@ -44,9 +45,6 @@ class Causes(Struct):
     bookkeeping: int = 0
 
 
-CAUSE_LABELS = {name: name.replace("_", " ") for name in Causes.__struct_fields__}
-
-
 class Breakdown(Struct, frozen=True):
     session: str
     compressed: bool
@@ -60,7 +58,7 @@ class Breakdown(Struct, frozen=True):
     gaps: list[tuple[int, int]]  # the first and last seq of each run that is missing
     types: list[TypeTotal]
     causes: Causes
-    hidden: Hidden
+    hidden: HiddenBytes
     largest: list[EventFacts]
     advice: Advice
     faults: list[Fault]
@@ -105,8 +103,8 @@ def type_totals(index: Index, seqs: Iterable[int]) -> list[TypeTotal]:
     return [TypeTotal(name, counts[name], size) for name, size in sizes.most_common()]
 
 
-def bytes_by_cause(index: Index) -> tuple[Causes, Hidden]:
-    causes, hidden = Causes(streams=sum(index.stream_bytes)), Hidden()
+def bytes_by_cause(index: Index) -> tuple[Causes, HiddenBytes]:
+    causes, hidden = Causes(streams=sum(index.stream_bytes)), HiddenBytes()
     seen = {*index.surface, index.last_of("request/header")}
     for seq, kind in enumerate(index.kinds):
         if kind in _PROMPTS:
@@ -126,5 +124,5 @@ def bytes_by_cause(index: Index) -> tuple[Causes, Hidden]:
                 hidden.conversation += rest
                 hidden.reasoning += reasoning
     causes.hidden_by_compaction = hidden.conversation + hidden.tool_output + hidden.reasoning
-    causes.bookkeeping = index.log.plain_bytes - sum(getattr(causes, name) for name in CAUSE_LABELS)
+    causes.bookkeeping = index.log.plain_bytes - sum(astuple(causes))
     return causes, hidden

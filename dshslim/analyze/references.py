@@ -14,6 +14,7 @@ from dshslim.session.catalog import BY_NAME, KIND, TABLE, UNKNOWN, WhenGone
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index
+from dshslim.session.labels import ACTIONS
 from dshslim.session.positions import seqs_at
 from dshslim.session.watermark import UPLOAD_MARKER
 
@@ -44,7 +45,7 @@ _FIELD_OF_FAULT = {
     "inbox-conflict": "start",
     "goal-chain": "revision",
 }
-_REFUSE, _PIN, _LEAVE = "refuse the cut", "pin the title", WhenGone.LEAVE
+_REFUSE, _PIN, _LEAVE = "refuse", "pin", WhenGone.LEAVE
 
 
 class ReferenceField(Struct, frozen=True):
@@ -53,6 +54,7 @@ class ReferenceField(Struct, frozen=True):
     events: int  # of that type, in the whole log
     crossing: int
     rule: str
+    rule_id: str
 
 
 class Crossing(Struct, frozen=True):
@@ -63,6 +65,7 @@ class Crossing(Struct, frozen=True):
     field: str
     targets: list[int]
     action: str
+    action_id: str
 
 
 class Dangling(Struct, frozen=True):
@@ -71,6 +74,7 @@ class Dangling(Struct, frozen=True):
     field: str
     problem: str
     action: str
+    action_id: str
 
 
 class References(Struct, frozen=True):
@@ -89,7 +93,7 @@ def references(cuts: Cuts, keep: Keep, *, thorough: bool = False) -> References:
     plan = planned if isinstance(planned, Plan) else None
     read_to = len(index) if thorough or not cut.seq else _end_of_reading(index, cut.seq)
     crossing = [
-        Crossing(seq, index.type_of(seq), field, early, _action(index, plan, seq, field, early, rule))
+        Crossing(seq, index.type_of(seq), field, early, *_worded(_action(index, plan, seq, field, early, rule)))
         for seq in _holders(index, plan, cut.seq, read_to)
         for field, targets, rule in _references(index, seq)
         if (early := [target for target in targets if target < cut.seq])
@@ -97,7 +101,9 @@ def references(cuts: Cuts, keep: Keep, *, thorough: bool = False) -> References:
     for seq, turn in _named_turns(index).items():
         if cut.seq and seq >= cut.seq and cut.first_turn and turn < cut.first_turn:
             starts = [found.start for found in index.all_turns if found.number == turn]
-            crossing.append(Crossing(seq, index.type_of(seq), _TURN, starts, WhenGone.DROP if plan else _REFUSE))
+            crossing.append(
+                Crossing(seq, index.type_of(seq), _TURN, starts, *_worded(WhenGone.DROP if plan else _REFUSE))
+            )
     crossing += _queue_crossing(index, cut.seq, WhenGone.CARRY if plan else _REFUSE)
     return References(
         cut=cut,
@@ -175,25 +181,25 @@ def _queue_crossing(index: Index, cut: int, action: str) -> Iterator[Crossing]:
     for target, queue in inbox_before(index, cut).items():
         following = (splice.seq for splice in index.splices if splice.seq >= cut and splice.target == target)
         if queue and (seq := next(following, None)) is not None:
-            yield Crossing(seq, "agent/inbox/spliced", "start", sorted({item.seq for item in queue}), action)
+            yield Crossing(seq, "agent/inbox/spliced", "start", sorted({item.seq for item in queue}), *_worded(action))
 
 
 def _dangling(index: Index, plan: Plan | None) -> Iterator[Dangling]:
-    def action(seq: int) -> str:
+    def action(seq: int) -> tuple[str, str]:
         if plan is None:
-            return _REFUSE
+            return _worded(_REFUSE)
         if plan.seqs.get(seq) is None and not any(seq in seqs for seqs in plan.carried.values()):
-            return WhenGone.DROP
-        return _PIN if index.type_of(seq) == "session/title" else _LEAVE
+            return _worded(WhenGone.DROP)
+        return _worded(_PIN if index.type_of(seq) == "session/title" else _LEAVE)
 
     for found in index.faults:
         if found.code in _FIELD_OF_FAULT and found.seq is not None and found.seq < len(index):
             name = index.type_of(found.seq)
-            yield Dangling(found.seq, name, _FIELD_OF_FAULT[found.code], found.message, action(found.seq))
+            yield Dangling(found.seq, name, _FIELD_OF_FAULT[found.code], found.message, *action(found.seq))
     for seq, unknown in index.unknown.items():
         for suspect in unknown.suspects:
             if suspect.is_sure and (suspect.value >= len(index) or index.kinds[suspect.value] > UNKNOWN):
-                yield Dangling(seq, unknown.type, suspect.name, f"the log has no seq {suspect.value}", action(seq))
+                yield Dangling(seq, unknown.type, suspect.name, f"the log has no seq {suspect.value}", *action(seq))
 
 
 def _fields(index: Index, crossing: list[Crossing]) -> list[ReferenceField]:
@@ -215,11 +221,15 @@ def _fields(index: Index, crossing: list[Crossing]) -> list[ReferenceField]:
         is_envelope = found.type in BY_NAME and found.field in (_SOURCES, _SURFACE_OP)
         key = _MESSAGES if is_envelope else found.type, found.field
         crossings[key] += 1
-        rules.setdefault(key, found.action)
+        rules.setdefault(key, found.action_id)
     events = Counter({row.name: index.kinds.count(kind) for kind, row in enumerate(TABLE)})
     events.update(unknown.type for unknown in index.unknown.values())
     events[_MESSAGES] = sum(events[row.name] for row in TABLE if row.role)
-    return [ReferenceField(*key, events[key[0]], crossings[key], rule) for key, rule in rules.items()]
+    return [ReferenceField(*key, events[key[0]], crossings[key], *_worded(rule)) for key, rule in rules.items()]
+
+
+def _worded(action_id: str) -> tuple[str, str]:
+    return ACTIONS[action_id], action_id
 
 
 def _field_name(path: tuple[str, ...]) -> str:

@@ -6,7 +6,7 @@ from itertools import compress
 from msgspec import Struct
 
 from dshslim.analyze.advice import Advice, advise
-from dshslim.analyze.breakdown import CAUSE_LABELS, bytes_by_cause
+from dshslim.analyze.breakdown import bytes_by_cause
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.days import Day, active_days
 from dshslim.analyze.overview import Overview, overview
@@ -16,6 +16,7 @@ from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
+from dshslim.session.labels import CAUSES
 from dshslim.session.tokens import Size
 
 _HEAVIEST = 8
@@ -36,7 +37,8 @@ class SliderStop(Struct, frozen=True):
 class Report(Struct, frozen=True):
     overview: Overview
     plain_bytes: int
-    causes: dict[str, int]
+    causes: dict[str, int]  # by id
+    cause_labels: dict[str, str]
     context: list[tuple[int, int]]  # seq, and the tokens of a request made just after it
     date_marks: list[tuple[int, int]]  # seq and time
     days: list[Day]
@@ -76,7 +78,8 @@ def report(cuts: Cuts) -> Report:
     return Report(
         overview=facts,
         plain_bytes=index.log.plain_bytes,
-        causes={label: getattr(causes, name) for name, label in CAUSE_LABELS.items()},
+        causes={name.replace("_", " "): getattr(causes, name) for name in CAUSES},
+        cause_labels={name.replace("_", " "): label for name, label in CAUSES.items()},
         context=context,
         date_marks=[(seq, index.times[seq]) for seq in marked],
         days=[day for day, _ in days],

@@ -13,6 +13,7 @@ from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, label_of
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import OPENING_RECORD, Index
+from dshslim.session.labels import state_label
 from dshslim.session.state import (
     current_todos,
     goal_chain,
@@ -40,7 +41,7 @@ class StateEvent(Struct, frozen=True):
     rescued: bool
 
 
-class State(Struct, frozen=True):
+class StateInForce(Struct, frozen=True):
     """`value` is that of the newest event in force. Any KEEP below `rescued_below` has to rescue one of them."""
 
     label: str
@@ -55,7 +56,7 @@ class State(Struct, frozen=True):
 class StateEvents(Struct, frozen=True):
     cut: Cut
     turns: int
-    states: list[State]
+    states: list[StateInForce]
     events: list[StateEvent]
     routine_left_out: int
     faults: list[Fault]
@@ -88,8 +89,8 @@ def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvent
         for seq in listed
     }
     states = [
-        State(
-            label="open questions" if name == "tool/call" else label_of(name),
+        StateInForce(
+            label=state_label("open questions" if name == "tool/call" else label_of(name)),
             type=name,
             events=len(by_type[name]),
             in_force=seqs,
@@ -105,7 +106,7 @@ def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvent
 
 
 def _by_type(index: Index) -> dict[str, list[int]]:
-    names = [*_ALWAYS_SHOWN, *(row.name for row in TABLE if row.label), *_AUDIT]
+    names = [*_ALWAYS_SHOWN, *(row.name for row in TABLE if row.state), *_AUDIT]
     found = {name: list(index.seqs_of(name)) for name in names}
     found["tool/call"] = [events[-2] for events in open_questions(index, len(index))]
     for seq, unknown in index.unknown.items():

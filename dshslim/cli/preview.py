@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dshslim.cli.output import byte_size, plural, say, warn
 from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Preview
+from dshslim.session.labels import state_label
 
 _MOST_DAYS = 10
 _MOST_FAULTS = 5
@@ -55,11 +56,7 @@ def _lines(preview: Preview) -> Iterator[str]:
     if preview.context_changes and preview.checkpoint:
         yield _checkpoint(preview.checkpoint)
     if preview.carried:
-        yield (
-            "Carried: "
-            + ", ".join(label if count == 1 else f"{label} ({count})" for label, count in preview.carried.items())
-            + "."
-        )
+        yield carried_in_words(preview.carried)
     if preview.title_pinned:
         yield "The title stays as if you had set it, so DSH will not change it by itself."
     if preview.events_externalized:
@@ -71,6 +68,11 @@ def _lines(preview: Preview) -> Iterator[str]:
         events = plural(preview.events_emptied, "event")
         yield f"Tool output and reasoning that a compaction hid are emptied in {events}; the backup keeps them."
         yield "The chat view shows a note in their place, and so does a fork made from before that compaction."
+
+
+def carried_in_words(counts: dict[str, int]) -> str:
+    labels = (state_label(state) + (f" ({count})" if count > 1 else "") for state, count in counts.items())
+    return f"Carried: {', '.join(labels)}."
 
 
 def _dropped(preview: Preview) -> Iterator[str]:

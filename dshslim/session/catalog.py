@@ -24,13 +24,13 @@ class Carry(StrEnum):
 class WhenGone(StrEnum):
     """What a rewrite does about a reference to an event that it drops."""
 
-    CARRY = "carry the target"
-    NARROW = "narrow to what survives"
-    FILTER = "leave that entry out"
-    REMOVE = "remove the field"
-    EARLIER = "name an earlier event"
-    DROP = "drop the event"
-    LEAVE = "leave it as it is"
+    CARRY = "carry"
+    NARROW = "narrow"
+    FILTER = "filter"
+    REMOVE = "remove"
+    EARLIER = "earlier"
+    DROP = "drop"
+    LEAVE = "leave"
 
 
 class SeqField(Struct, frozen=True):

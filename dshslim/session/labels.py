@@ -28,6 +28,28 @@ STATES = {
     "open questions": "open questions",
     "other state": "other state",
 }
+# What fills a log.
+CAUSES = {
+    "visible_conversation": "visible conversation",
+    "hidden_by_compaction": "hidden by compaction",
+    "tool_output": "tool output",
+    "reasoning": "reasoning",
+    "streams": "streams",
+    "repeated_headers_and_prompts": "repeated headers and prompts",
+    "bookkeeping": "bookkeeping",
+}
+# What a rewrite does about a reference.
+ACTIONS = {
+    "carry": "carry the target",
+    "narrow": "narrow to what survives",
+    "filter": "leave that entry out",
+    "remove": "remove the field",
+    "earlier": "name an earlier event",
+    "drop": "drop the event",
+    "leave": "leave it as it is",
+    "refuse": "refuse the cut",
+    "pin": "pin the title",
+}
 
 
 def state_label(state: str) -> str:

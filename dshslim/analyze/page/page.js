@@ -71,7 +71,7 @@ function showCauses() {
     const bar = html("div", { class: "bar" });
     bar.style.width = percent(size, most, 1);
     const share = percent(size, report.plain_bytes, 1);
-    byId("causes").append(html("tr", {}, cell(cause), cell(byteSize(size), "number"), cell(share, "number"), cell(bar, "fill")));
+    byId("causes").append(html("tr", {}, cell(report.cause_labels[cause]), cell(byteSize(size), "number"), cell(share, "number"), cell(bar, "fill")));
   }
 }
 

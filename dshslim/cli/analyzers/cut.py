@@ -6,10 +6,10 @@ import click
 
 from dshslim.analyze.kept import KeptStats, kept_stats
 from dshslim.analyze.references import References, references
-from dshslim.analyze.state import State, state_events
+from dshslim.analyze.state import StateInForce, state_events
 from dshslim.cli.analyzers.common import analyzer, cuts_of, fates_in_words, keep_argument, show_cut, when
 from dshslim.cli.output import byte_size, emit_json, say
-from dshslim.cli.preview import show_preview
+from dshslim.cli.preview import carried_in_words, show_preview
 from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
 from dshslim.rewrite.options import Keep
 
@@ -35,8 +35,7 @@ def keptstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
     _show_types(result, show_all)
     if result.carried_state:
         say()
-        labels = (name if len(seqs) == 1 else f"{name} ({len(seqs)})" for name, seqs in result.carried_state.items())
-        show_paragraph(f"Carried: {', '.join(labels)}.")
+        show_paragraph(carried_in_words({state: len(seqs) for state, seqs in result.carried_state.items()}))
     if removed := result.dropped_from_kept_turns:
         show_paragraph(f"Dropped from kept turns: {', '.join(f'{t.count:,} {t.type}' for t in removed)}.")
 
@@ -102,13 +101,13 @@ def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, sh
     )
 
 
-def _value(state: State) -> str:
+def _value(state: StateInForce) -> str:
     if state.value is None:
         return "(none)"
     return f"(+{len(state.in_force) - 1:,}) {state.value}" if len(state.in_force) > 1 else state.value
 
 
-def _rescuer(state: State, turns: int) -> str | None:
+def _rescuer(state: StateInForce, turns: int) -> str | None:
     if not state.rescued_below:
         return None
     if state.rescued_below == turns:

@@ -3,14 +3,16 @@
 from datetime import tzinfo
 
 import click
+from msgspec.structs import asdict
 
 from dshslim.analyze import overview as library
 from dshslim.analyze.advice import Advice
-from dshslim.analyze.breakdown import CAUSE_LABELS, Breakdown, breakdown
+from dshslim.analyze.breakdown import Breakdown, breakdown
 from dshslim.cli.analyzers.common import analyzer, bare, cuts_of, opened, when
 from dshslim.cli.output import byte_size, emit_json, plural, say
 from dshslim.cli.preview import show_preview
 from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
+from dshslim.session.labels import CAUSES
 
 _BAR = 30
 
@@ -59,10 +61,14 @@ def _show_file(result: Breakdown, show_all: bool) -> None:
 
 
 def _show_causes(result: Breakdown) -> None:
-    sizes = {label: getattr(result.causes, name) for name, label in CAUSE_LABELS.items()}
     rows = [
-        (label, byte_size(size), f"{size / result.plain_bytes:.1%}", "#" * round(_BAR * size / result.plain_bytes))
-        for label, size in sizes.items()
+        (
+            CAUSES[cause],
+            byte_size(size),
+            f"{size / result.plain_bytes:.1%}",
+            "#" * round(_BAR * size / result.plain_bytes),
+        )
+        for cause, size in asdict(result.causes).items()
     ]
     show_table(("Cause", ">Size", ">Share", "~"), rows)
     if result.causes.hidden_by_compaction:
