@@ -3,18 +3,16 @@
 import os
 from datetime import tzinfo
 
-from msgspec.structs import replace
-
 from dshslim.analyze.breakdown import Breakdown, breakdown
 from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.subject import Subject
 from dshslim.check.verdict import Verdict, check
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
-from dshslim.history.recall import recall_hint
 from dshslim.home.backups import find_backed_up
 from dshslim.home.locate import find_session
-from dshslim.ops.rollback import RollbackPreview, prepare_rollback
-from dshslim.ops.slim import Slimmed, prepare_slim
+from dshslim.ops.pipeline import Applied, Run
+from dshslim.ops.rollback import Rollback, RollbackPreview
+from dshslim.ops.slim import Slim
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_size
 from dshslim.rewrite.execute import rewrite
@@ -46,6 +44,7 @@ __all__ = [
     "slim",
 ]
 
+Slimmed = Applied
 _Path = str | os.PathLike[str]
 
 
@@ -68,11 +67,9 @@ def slim(
     home: _Path | None = None,
     wait: bool = False,
     not_in_use: bool = False,
-) -> Slimmed | None:
+) -> Applied[Preview] | None:
     """Back up, cut, check, swap and verify, without asking. Returns None if there is nothing to gain."""
-    found = replace(find_session(session, home), not_in_use=not_in_use)
-    with prepare_slim(found, replace(options or Options(), recall=recall_hint(found)), wait=wait) as job:
-        return job.apply(wait=wait) if job.has_gain else None
+    return Slim(find_session(session, home), options, Run(wait=wait, not_in_use=not_in_use)).perform()
 
 
 def rollback(
@@ -84,7 +81,7 @@ def rollback(
     not_in_use: bool = False,
 ) -> RollbackPreview:
     """Undo the session's latest swap, without asking. Turns since then are grafted onto the restored history."""
-    found = replace(find_backed_up(os.fspath(session), home), not_in_use=not_in_use)
-    with prepare_rollback(found, discard_newer=discard_newer, wait=wait) as job:
-        job.apply(wait=wait)
-        return job.preview
+    run = Run(wait=wait, not_in_use=not_in_use)
+    job = Rollback(find_backed_up(os.fspath(session), home), run, discard_newer=discard_newer)
+    job.perform()
+    return job.preview

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, warn
+from dshslim.cli.running import yes_option
 from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
-from dshslim.cli.surgery import yes_option
 from dshslim.cli.values import zone_option
 from dshslim.errors import DshslimError, UsageError
 from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up, pass_over

@@ -5,12 +5,12 @@ import click
 
 from dshslim.cli.output import emit_json, json_option, say
 from dshslim.cli.preview import show_preview
-from dshslim.cli.surgery import show_verification
+from dshslim.cli.running import show_verification
 from dshslim.cli.values import KEEP, PATH
 from dshslim.errors import RefusedError
 from dshslim.home.files import hash_of
-from dshslim.ops.rollback import prepare_rollback
-from dshslim.ops.slim import prepare_slim
+from dshslim.ops.rollback import Rollback
+from dshslim.ops.slim import Slim
 from dshslim.rewrite.options import Keep, Options
 from dshslim.sample import install_sample
 from dshslim.shell import join
@@ -31,10 +31,10 @@ def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
         home = (keep_home or Path(scratch)).absolute()
         session = install_sample(home)
         original = hash_of(session.log)
-        with prepare_slim(session, Options(keep=keep)) as job:
-            result = job.apply(reason="demo")
-        with prepare_rollback(session) as undo:
-            undo.apply()
+        with Slim(session, Options(keep=keep)).prepared() as job:
+            result = job.apply("demo")
+        assert result.verification
+        Rollback(session).perform()
         is_restored = hash_of(session.log) == original
     if as_json:
         emit_json({"preview": result.preview, "verification": result.verification, "restored": is_restored})

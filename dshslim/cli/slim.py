@@ -1,28 +1,25 @@
-import contextlib
 import sys
-from datetime import tzinfo
-from functools import partial
 from typing import Any
 
 import click
-import msgspec
 from msgspec.structs import asdict, replace
 
 from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options
-from dshslim.cli.output import confirm, emit_json, json_option, say, show_reading, warn
+from dshslim.cli.output import confirm, say, warn
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.session_argument import command_for, home_option, not_in_use_option, read_session, session_argument
+from dshslim.cli.running import aside, conclude, read_run, run_options, show_verification
+from dshslim.cli.session_argument import command_for, read_session, session_argument
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
-from dshslim.cli.surgery import RESTART, show_step, show_verification, wait_option, yes_option
 from dshslim.cli.values import KEEP
 from dshslim.errors import DshslimError, UsageError
-from dshslim.history.recall import recall_hint
-from dshslim.home.lease import in_use
 from dshslim.home.locate import Session
-from dshslim.ops.slim import Slim, Swapped, prepare_slim, with_defaults
+from dshslim.ops.pipeline import Applied, Run
+from dshslim.ops.slim import Slim
 from dshslim.rewrite.options import Keep, Options
 from dshslim.rewrite.plan import Plan
+
+_Outcome = tuple[dict[str, Any], Applied[Any] | None]
 
 
 @click.command()
@@ -34,25 +31,8 @@ from dshslim.rewrite.plan import Plan
 @click.option("--salvage", is_flag=True, help="With --repair: give up what cannot be read or kept, and list the loss.")
 @dsh_options
 @click.option("--dry-run", is_flag=True, help="Show the preview, but change and send nothing.")
-@yes_option
-@wait_option
-@not_in_use_option
-@home_option
-@json_option
-def slim(
-    name: str,
-    keep: Keep | None,
-    zone: tzinfo | None,
-    repair: bool,
-    salvage: bool,
-    dry_run: bool,
-    yes: bool,
-    wait: bool,
-    not_in_use: bool,
-    home: str | None,
-    as_json: bool,
-    **given: Any,
-) -> None:
+@run_options
+def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | None, **given: Any) -> None:
     """Make SESSION small, in place: back up, analyze, rewrite, check, swap and verify. Shows a preview and asks first.
 
     With no KEEP and no limit, it does everything that leaves the model's view alone: KEEP `visible` with
@@ -60,120 +40,102 @@ def slim(
     sees) or `all` (drop nothing, and only pack the file tighter). A limit alone keeps as many turns as fit.
     `dshslim rollback` undoes it.
     """
-    check_summarize_options(given, dry_run=dry_run)
+    check_summarize_options(given, dry_run=given["dry_run"])
     if salvage and not repair:
         raise UsageError("salvage-unused", "--salvage has no effect without --repair", "Add --repair.")
-    options, session = read_options(keep, zone, given), replace(read_session(name, home), not_in_use=not_in_use)
-    run = _Run(session, zone, read_dsh(given["with_dsh"], given["dsh"]), dry_run, yes, wait, as_json)
-    wants_cut = not repair or options != Options() or given["summarize"]
-    options = with_defaults(session, replace(options, recall=recall_hint(session)))
+    options, session = read_options(keep, given["zone"], given), read_session(name, home)
+    run = replace(read_run(given), dsh=read_dsh(given["with_dsh"], given["dsh"]))
+    cut, wants_cut = Slim(session, options, run), not repair or options != Options() or given["summarize"]
+    # Two swaps, so that the turns said later can be grafted onto a sound log.
     document: dict[str, Any] = {"session": session.id}
+    repaired = slimmed = None
     if repair:
-        document["repair"] = report = run.repair(salvage)
-        if dry_run and wants_cut and not report["nothing_to_do"]:
+        document["repair"], repaired = _repair(session, run, salvage, given)
+        if run.dry_run and wants_cut and not document["repair"]["nothing_to_do"]:
             warn("the cut can be previewed only once the log has been repaired")
             wants_cut = False
     if wants_cut:
         try:
-            document |= run.cut(options, given)
+            facts, slimmed = _cut(cut, given)
         except DshslimError as error:
-            if run.swaps:
+            if repaired:
                 error.changed, error.hint = True, f"The repair is in place. {error.hint}".strip()
             raise
-    run.finish(document)
+        document |= facts
+    last = slimmed or repaired
+    document |= {"changed": bool(last), "undo": command_for(session, "rollback") if last else None}
+    conclude(
+        cut, document, given["as_json"], undoes=" the cut, and once more the repair" if repaired and slimmed else ""
+    )
+    if last and last.verification and not last.verification.ok:
+        sys.exit(1)
 
 
-class _Run(msgspec.Struct):
-    """A repair and a cut are separate swaps, so that the turns said later can be grafted onto a sound log."""
+def _repair(session: Session, run: Run, salvage: bool, given: dict[str, Any]) -> _Outcome:
+    from dshslim.cli.repair import show_repair, show_repair_warnings
+    from dshslim.ops.repair import Repair
 
-    session: Session
-    zone: tzinfo | None
-    dsh: list[str] | None
-    dry_run: bool
-    yes: bool
-    wait: bool
-    as_json: bool
-    swaps: list[Swapped] = []
-
-    @property
-    def _shows_preview(self) -> bool:
-        """With --json it goes to stderr, and only ahead of a question."""
-        return not (self.as_json and (self.yes or self.dry_run))
-
-    def repair(self, salvage: bool) -> dict[str, Any]:
-        from dshslim.cli.repair import show_repair, show_repair_warnings
-        from dshslim.ops.repair import prepare_repair
-
-        with prepare_repair(
-            self.session,
-            salvage=salvage,
-            recall=recall_hint(self.session),
-            dry_run=self.dry_run,
-            wait=self.wait,
-            progress=show_reading,
-            on_step=show_step,
-        ) as job:
-            if self._shows_preview:
-                with contextlib.redirect_stdout(sys.stderr if self.as_json else sys.stdout):
-                    show_repair(job.report, self.zone)
-            else:
-                show_repair_warnings(job.report)
-            outcome = asdict(job.report) | {"nothing_to_do": job.report.nothing_to_do}
-            if self.dry_run or job.report.nothing_to_do:
-                return outcome
-            confirm(f"Back up and repair {self.session.log.parent.name}?", yes=self.yes)
-            return outcome | self._note(job.apply(wait=self.wait, dsh=self.dsh, on_step=show_step))
-
-    def cut(self, options: Options, given: dict[str, Any]) -> dict[str, Any]:
-        session, dry_run = self.session, self.dry_run
-        with prepare_slim(
-            session, options, dry_run=dry_run, wait=self.wait, zone=self.zone, progress=show_reading, on_step=show_step
-        ) as job:
-            summarize = partial(summarized, job.index, job.plan, given, yes=self.yes, compress=session.compressed)
-            # A summary costs money, so until the slim is certain a stand-in of its full length takes its place.
-            stand_in = _with_room_for_summary(job) if given["summarize"] and not dry_run else None
-            job.plan = stand_in or summarize(dry_run=dry_run)
-            has_gain, suggestion = job.has_gain, job.suggested_keep()
-            show_warnings(job.preview)
-            if not has_gain:
-                _say_no_gain(job, suggestion, err=self.as_json)
-            elif self._shows_preview:
-                show_preview(job.preview, err=self.as_json)
-            if suggestion is not None:
-                _suggest(job, suggestion, err=self.as_json)
-            outcome = {"has_gain": has_gain, "suggested_keep": suggestion, "preview": job.preview}
-            if dry_run or not has_gain:
-                return outcome
-            confirm(f"Back up and slim {session.log.parent.name}?", yes=self.yes)
-            if stand_in:
-                job.require_applicable(wait=self.wait)
-                job.plan = summarize(dry_run=False)
-            return outcome | self._note(job.apply(wait=self.wait, dsh=self.dsh))
-
-    def finish(self, document: dict[str, Any]) -> None:
-        undo = command_for(self.session, "rollback") if self.swaps else None
-        if self.dry_run and in_use(self.session):
-            warn("the session is in use; DSH must let go of it before its log can be replaced")
-        if self.as_json:
-            emit_json(document | {"changed": bool(self.swaps), "undo": undo})
-        elif undo:
-            say(RESTART)
-            say(f"To undo{' the cut, and once more the repair' if self.swaps[1:] else ''}: {undo}")
+    def show(job: Repair) -> None:
+        if _shows_preview(given):
+            show_repair(job.preview, run.zone)
         else:
-            say("Dry run: nothing was changed." if self.dry_run else "Nothing was changed.")
-        if self.swaps and not self.swaps[-1].verification.ok:
-            sys.exit(1)
+            show_repair_warnings(job.preview)
 
-    def _note(self, result: Swapped) -> dict[str, Any]:
-        self.swaps.append(result)
-        if not self.as_json:
-            say()
-            say(f"Backup {result.backup} holds the old log: {result.backup_folder}")
-            if result.dsh:
-                say("DSH resumed a copy of the new log.")
-            show_verification(result.verification)
-            say("Swapped and verified." if result.verification.ok else "Swapped, but the verification FAILED.")
-        return asdict(result)
+    job, question = Repair(session, run, salvage=salvage), f"Back up and repair {session.log.parent.name}?"
+    done = job.perform(aside(show, given["as_json"]), lambda _: confirm(question, yes=given["yes"]))
+    return asdict(job.preview) | {"nothing_to_do": not job.has_gain} | _told(done, given["as_json"]), done
+
+
+def _cut(job: Slim, given: dict[str, Any]) -> _Outcome:
+    facts: dict[str, Any] = {}
+    usual: Plan | None = None  # set while a stand-in takes the summary's place
+
+    def with_summary(plan: Plan) -> Plan:
+        yes, compress = given["yes"], job.session.compressed
+        return summarized(job.index, plan, given, yes=yes, dry_run=job.run.dry_run, compress=compress)
+
+    def show(job: Slim) -> None:
+        nonlocal usual
+        # A summary costs money, so until the slim is certain a stand-in of its full length takes its place.
+        if given["summarize"] and not job.run.dry_run and (stand_in := _with_room_for_summary(job)):
+            usual, job.plan = job.plan, stand_in
+        else:
+            job.plan = with_summary(job.plan)
+        has_gain, suggestion = job.has_gain, job.suggested_keep()
+        facts.update(has_gain=has_gain, suggested_keep=suggestion)
+        show_warnings(job.preview)
+        if not has_gain:
+            _say_no_gain(job, suggestion)
+        elif _shows_preview(given):
+            show_preview(job.preview)
+        if suggestion is not None:
+            _suggest(job, suggestion)
+
+    def ask(job: Slim) -> None:
+        confirm(f"Back up and slim {job.session.log.parent.name}?", yes=given["yes"])
+        if usual:
+            job.require_applicable()
+            job.plan = with_summary(usual)
+
+    done = job.perform(aside(show, given["as_json"]), ask)
+    return facts | {"preview": job.preview} | _told(done, given["as_json"]), done
+
+
+def _shows_preview(given: dict[str, Any]) -> bool:
+    """With --json, only ahead of a question."""
+    return not (given["as_json"] and (given["yes"] or given["dry_run"]))
+
+
+def _told(done: Applied[Any] | None, as_json: bool) -> dict[str, Any]:
+    """Say how a swap went, and return its part of the JSON document."""
+    if done and done.verification and not as_json:
+        say()
+        say(f"Backup {done.backup} holds the old log: {done.backup_folder}")
+        if done.dsh:
+            say("DSH resumed a copy of the new log.")
+        show_verification(done.verification)
+        say("Swapped and verified." if done.verification.ok else "Swapped, but the verification FAILED.")
+    return {name: value for name, value in asdict(done).items() if name != "preview"} if done else {}
 
 
 def _with_room_for_summary(job: Slim) -> Plan | None:
@@ -186,7 +148,7 @@ def _with_room_for_summary(job: Slim) -> Plan | None:
     return summary.reserved if summary else None
 
 
-def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:
+def _say_no_gain(job: Slim, suggestion: int | None) -> None:
     plan = job.plan
     if plan.options.is_default_slim:
         why = "what can go without changing the model's view is too little to be worth a backup"
@@ -198,13 +160,13 @@ def _say_no_gain(job: Slim, suggestion: int | None, *, err: bool) -> None:
         why = "the model still sees every turn" if plan.exact else f"all turns would stay ({plan.turns_kept:,})"
     if plan.options.externalize is not None and not plan.externalized:
         why += ", and no text is long enough to be moved"
-    say(f"Nothing to gain: {why}.", err=err)
+    say(f"Nothing to gain: {why}.")
     if plan.exact and suggestion is None and plan.turns_kept > 1:
         example = command_for(job.session, "slim", min(60, plan.turns_kept // 2))
-        say(f"To replace older turns with a digest, give a number of turns to keep: {example}", err=err)
+        say(f"To replace older turns with a digest, give a number of turns to keep: {example}")
 
 
-def _suggest(job: Slim, keep: int, *, err: bool) -> None:
+def _suggest(job: Slim, keep: int) -> None:
     share = job.plan.tokens / (job.preview.window or 1)
     command = command_for(job.session, "slim", keep)
-    say(f"The context stays at about {share:.0%} of the model's window. To make room: {command}", err=err)
+    say(f"The context stays at about {share:.0%} of the model's window. To make room: {command}")

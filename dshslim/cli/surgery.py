@@ -2,35 +2,22 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec.structs import asdict, replace
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, show_reading, warn
+from dshslim.cli.running import RESTART, aside, conclude, read_run, run_options, show_verification, wait_option
 from dshslim.cli.session_argument import command_for, home_option, not_in_use_option, read_session, session_argument
 from dshslim.cli.values import PATH
 from dshslim.errors import UsageError
 from dshslim.home.backups import find_backed_up
-from dshslim.home.install import Step
 from dshslim.home.locate import resolve_home
 from dshslim.ops import verify as checks
-from dshslim.ops.rollback import RollbackPreview, last_swapped, prepare_rollback
-from dshslim.ops.swap import prepare_swap
-from dshslim.rewrite.preview import Figures
+from dshslim.ops.rollback import Rollback, last_swapped
+from dshslim.ops.swap import SwapIn
 from dshslim.session.clock import format_time
-
-RESTART = "If DSH is running, restart it before you open this session, and reload its browser tabs."
-_STEPS: dict[Step, str] = {
-    "analyze": "Reading the log ...",
-    "rewrite": "Writing and checking the new log ...",
-    "dsh": "Having DSH resume a copy ...",
-    "backup": "Backing up ...",
-    "swap": "Swapping ...",
-    "verify": "Verifying ...",
-}
-
-yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
-wait_option = click.option("--wait", is_flag=True, help="If the session is in use, wait until it is released.")
 
 
 @click.command()
@@ -38,43 +25,27 @@ wait_option = click.option("--wait", is_flag=True, help="If the session is in us
 @click.argument("file", type=PATH)
 @click.option("--accept-changes", is_flag=True, help="Take a FILE whose state or kept turns differ from the live log.")
 @click.option("--discard-newer", is_flag=True, help="Take a FILE that lacks the live log's latest events.")
-@yes_option
-@wait_option
-@not_in_use_option
-@home_option
-@json_option
+@run_options
 def swap(
     name: str,
     file: Path,
     accept_changes: bool,
     discard_newer: bool,
     yes: bool,
-    wait: bool,
-    not_in_use: bool,
     home: str | None,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Install FILE as the log of SESSION, after checking it and backing up the live log. FILE itself stays."""
-    session = replace(read_session(name, home), not_in_use=not_in_use)
-    with prepare_swap(
-        session,
-        file,
-        accept_changes=accept_changes,
-        discard_newer=discard_newer,
-        wait=wait,
-        progress=show_reading,
-        on_step=show_step,
-    ) as job:
-        _show_change(job.preview.before, job.preview.after, job.preview.warnings, err=as_json)
-        confirm(f"Back up and replace the log of {session.log.parent.name}?", yes=yes)
-        backup = job.apply(wait=wait, on_step=show_step)
-    undo = command_for(session, "rollback")
-    if as_json:
-        emit_json(asdict(job.preview) | {"backup": backup.number, "backup_folder": backup.folder, "undo": undo})
-        return
-    say(f"Swapped. Backup {backup.number} holds the old log: {backup.folder}")
-    say(RESTART)
-    say(f"To undo: {undo}")
+    session = read_session(name, home)
+    job = SwapIn(session, file, read_run(given), accept_changes=accept_changes, discard_newer=discard_newer)
+    question = f"Back up and replace the log of {session.log.parent.name}?"
+    done = job.perform(aside(_show_change, as_json), lambda _: confirm(question, yes=yes))
+    assert done
+    if not as_json:
+        say(f"Swapped. Backup {done.backup} holds the old log: {done.backup_folder}")
+    outcome = {"backup": done.backup, "backup_folder": done.backup_folder, "undo": command_for(session, "rollback")}
+    conclude(job, asdict(job.preview) | outcome | {"changed": True}, as_json)
 
 
 @click.command()
@@ -125,21 +96,9 @@ def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
 @click.option("--to", type=click.IntRange(min=1), metavar="NUMBER", help="Restore this backup; see `dshslim backups`.")
 @click.option("--discard-newer", is_flag=True, help="Restore the backup as it is, without the turns that came after.")
 @click.option("--dry-run", is_flag=True, help="Show what would be restored, but change nothing.")
-@yes_option
-@wait_option
-@not_in_use_option
-@home_option
-@json_option
+@run_options
 def rollback(
-    name: str | None,
-    to: int | None,
-    discard_newer: bool,
-    dry_run: bool,
-    yes: bool,
-    wait: bool,
-    not_in_use: bool,
-    home: str | None,
-    as_json: bool,
+    name: str | None, to: int | None, discard_newer: bool, yes: bool, home: str | None, as_json: bool, **given: Any
 ) -> None:
     """Undo the latest swap of SESSION, or of any session. Turns since then are grafted onto the restored history.
 
@@ -148,58 +107,31 @@ def rollback(
     if name is None and to is not None:
         raise UsageError("no-session", "--to needs a SESSION, since each one numbers its own backups")
     session = last_swapped(resolve_home(home)) if name is None else find_backed_up(name, home)
-    session = replace(session, not_in_use=not_in_use)
-    with prepare_rollback(
-        session, to=to, discard_newer=discard_newer, wait=wait, progress=show_reading, on_step=show_step
-    ) as job:
-        _show_rollback(job.preview, err=as_json)
-        displaced = None
-        if not dry_run:
-            confirm("Roll back?", yes=yes)
-            displaced = job.apply(wait=wait, on_step=show_step)
-    undo = command_for(session, "rollback", "--to", displaced.number) if displaced else None
-    if as_json:
-        kept = {"displaced": displaced and displaced.number, "displaced_folder": displaced and displaced.folder}
-        emit_json(asdict(job.preview) | {"changed": not dry_run, **kept, "undo": undo})
-    elif dry_run:
-        say("Dry run: nothing was changed.")
-    elif displaced:
-        say(f"Rolled back. Backup {displaced.number} holds the displaced log: {displaced.folder}")
-        say(RESTART)
-        say(f"To undo: {undo}")
-    else:
-        say(f"Restored {session.log}")
-        say(RESTART)
+    job = Rollback(session, read_run(given), to=to, discard_newer=discard_newer)
+    done = job.perform(aside(_show_rollback, as_json), lambda _: confirm("Roll back?", yes=yes))
+    number, folder = (done.backup, done.backup_folder) if done else (None, None)
+    if done and not as_json:
+        say(f"Rolled back. Backup {number} holds the displaced log: {folder}" if number else f"Restored {session.log}")
+    undo = command_for(session, "rollback", "--to", number) if number else None
+    outcome = {"changed": bool(done), "displaced": number, "displaced_folder": folder, "undo": undo}
+    conclude(job, asdict(job.preview) | outcome, as_json)
 
 
-def show_step(step: Step) -> None:
-    if step == "wait":
-        say("The session is in use. Waiting for it: send /new in the chat plugin, or quit DSH.", err=True)
-    elif sys.stderr.isatty():
-        say(_STEPS[step], err=True)
-
-
-def show_verification(result: checks.Verification) -> None:
-    for found in result.findings:
-        say(f"  {'ok' if found.ok else 'FAIL':<5}{found.check}: {found.message}")
-        if found.hint:
-            say(f"{'':7}{found.hint}")
-
-
-def _show_rollback(preview: RollbackPreview, *, err: bool) -> None:
+def _show_rollback(job: Rollback) -> None:
+    preview = job.preview
     backup = f"backup {preview.backup} ({preview.backup_reason}, {format_time(preview.backup_created)})"
     grafted = f", with {plural(preview.turns_grafted, 'newer turn')} grafted on" if preview.turns_grafted else ""
     how = ", byte for byte" if preview.exact else grafted or ", with all that came after it"
-    say(f"{preview.session} goes back to {backup}{how}.", err=err)
-    _show_change(preview.before, preview.after, preview.warnings, err=err)
+    say(f"{preview.session} goes back to {backup}{how}.")
+    _show_change(job)
 
 
-def _show_change(before: Figures | None, after: Figures | None, warnings: list[str], *, err: bool) -> None:
-    for label, figures in (("now", before), ("after", after)):
+def _show_change(job: SwapIn | Rollback) -> None:
+    for label, figures in (("now", job.preview.before), ("after", job.preview.after)):
         what = "no readable log"
         if figures:
             counts = f"{plural(figures.events, 'event')}, {plural(figures.turns, 'turn')}"
             what = f"{byte_size(figures.bytes)}, {counts}, about {figures.tokens:,} tokens"
-        say(f"  {label + ':':<7}{what}", err=err)
-    for warning in warnings:
+        say(f"  {label + ':':<7}{what}")
+    for warning in job.preview.warnings:
         warn(warning)

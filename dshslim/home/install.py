@@ -13,40 +13,34 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal
 
 from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import DshslimError, InUseError, RefusedError
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
 from dshslim.home.expectation import expectation_of
-from dshslim.home.files import clear_leftovers, discard_folder, explained, hash_of, is_unchanged
-from dshslim.home.lease import lease
+from dshslim.home.files import clear_leftovers, discard_folder, hash_of, is_unchanged
+from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import Session, live_log, require_changeable
 from dshslim.home.manifest import Swap
+from dshslim.home.owner import owner_of
 from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest_folder, no_room
-from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log, pending_backup
+from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log
 from dshslim.log import layout
-from dshslim.log.durable import copy_access, staged, sync_folder
+from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, sync_folder
 from dshslim.rewrite.graft import stable_bytes
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.transform.alignment import seq_runs
 from dshslim.transform.seqmap import SeqMap
 
-Step = Literal["wait", "analyze", "rewrite", "dsh", "backup", "swap", "verify"]
-OnStep = Callable[[Step], object]
-
 READER_PATIENCE_SECONDS = 3.0
-
-
-def quietly(_: Step) -> None:
-    pass
+_SWAP_SECONDS = 2.0
 
 
 @contextlib.contextmanager
-def staged_log(session: Session, size: Callable[[], int] | None = None) -> Iterator[Path]:
-    """`size` gives the room that the new log takes, for the message on a full disk. The default is the old log's."""
+def staged_log(session: Session, size: Callable[[], int]) -> Iterator[Path]:
+    """`size` gives the room that the new log takes, for the message on a full disk."""
     # The header of a damaged log cannot tell its version, but its name does.
     if session.log.name != layout.log_name(compressed=session.compressed):
         what = f"{session.log} is named as a log of another format version; a v4 log there stops DSH from listing any"
@@ -58,7 +52,7 @@ def staged_log(session: Session, size: Callable[[], int] | None = None) -> Itera
     except (OSError, RefusedError) as error:
         if not is_full(error):
             raise
-        raise _no_room(session, size() if size else session.log.stat().st_size) from None
+        raise _no_room(session, size()) from None
 
 
 def _no_room(session: Session, new: int) -> RefusedError:
@@ -95,7 +89,7 @@ def _runs(old: Index, new: Index) -> SeqMap:
     return seq_runs(new, old).inverted()
 
 
-def require_unchanged(session: Session, seen: os.stat_result) -> None:
+def require_unchanged(session: Session, seen: os.stat_result | None) -> None:
     """Final only for the holder of the lease; before that, it saves work."""
     if live_log(session.log.parent) != session.log or not is_unchanged(session.log, seen):
         raise RefusedError("log-changed", f"the log of {session.id} changed while dshslim worked", "Run it again.")
@@ -103,32 +97,37 @@ def require_unchanged(session: Session, seen: os.stat_result) -> None:
 
 
 def install(
-    session: Session,
-    stage: Path,
-    seen: os.stat_result,
-    swap: Swap,
-    *,
-    reason: str,
-    pending: PendingBackup | None = None,
-    wait: bool = False,
-    on_step: OnStep = quietly,
+    session: Session, stage: Path, seen: os.stat_result, swap: Swap, pending: PendingBackup, *, reason: str, wait: bool
 ) -> Backup:
-    """`seen` is the live log's stat from before it was read; a `pending` backup holds its copy already.
+    """`seen` is the live log's stat from before it was read; the `pending` backup holds its copy.
 
     Windows needs both logs to be closed by now.
     """
-    with explained(f"swap the log of {session.id}"), contextlib.ExitStack() as stack:
-        require_unchanged(session, seen)
-        if pending is None:
-            on_step("backup")
-            pending = stack.enter_context(pending_backup(session))
-            pending.copy_log()
-        os.utime(stage, ns=(seen.st_atime_ns, seen.st_mtime_ns))  # a swap is not activity
-        copy_access(stage, seen)
-        on_step("swap")
-        with lease(session, wait=wait):
-            backup = _announce_and_replace(session, stage, seen, swap, pending, reason)
-            return _conclude(session, backup)
+    require_unchanged(session, seen)
+    os.utime(stage, ns=(seen.st_atime_ns, seen.st_mtime_ns))  # a swap is not activity
+    copy_access(stage, seen)
+    with lease(session, wait=wait):
+        backup = _announce_and_replace(session, stage, seen, swap, pending, reason)
+        return _conclude(session, backup)
+
+
+def put_back(session: Session, stage: Path, *, wait: bool) -> None:
+    """Install a log where the live one is missing, so that there is nothing to back up."""
+    owner = owner_of(session)
+    make_private_folder(session.log.parent, owner=owner)
+    hand_over(stage, owner)
+    with lease(session, wait=wait):
+        if live_log(session.log.parent):
+            raise RefusedError("log-changed", f"{session.id} has a log again", "Run it again.")
+        cache.evict(session)
+        publish(stage, session.log)
+
+
+def await_other_swap(session: Session) -> None:
+    """A staged file beside the log means that the lease may be another dshslim's, which holds it only for a moment."""
+    deadline = time.monotonic() + _SWAP_SECONDS
+    while time.monotonic() < deadline and any(session.log.parent.glob(".dshslim-*.tmp")) and in_use(session):
+        time.sleep(0.05)
 
 
 def _announce_and_replace(

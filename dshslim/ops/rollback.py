@@ -1,9 +1,6 @@
 """Put a backup back, with whatever was said since the swap grafted onto its end."""
 
 import contextlib
-import os
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,22 +8,18 @@ from msgspec.structs import replace
 
 from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
-from dshslim.home import cache
 from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
-from dshslim.home.files import explained, has_hash, stat_of
-from dshslim.home.install import OnStep, describe, install, quietly, staged_log
-from dshslim.home.lease import await_release, lease
+from dshslim.home.files import has_hash
+from dshslim.home.install import describe
 from dshslim.home.ledger import judged_backups, latest_swap, next_undo
-from dshslim.home.locate import Session, list_logs, live_log
+from dshslim.home.locate import Session, list_logs
 from dshslim.home.manifest import Swap, read_manifest
-from dshslim.home.owner import owner_of
 from dshslim.home.room import can_link, is_same_file
 from dshslim.home.soundness import open_if_readable
-from dshslim.log.durable import hand_over, make_private_folder, publish, staged
+from dshslim.ops.pipeline import Job, Run
 from dshslim.restore.staging import Staging, choose_backup
 from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.index import Index
-from dshslim.session.scan import Progress
 from dshslim.transform.seqmap import SeqMap
 
 
@@ -42,28 +35,36 @@ class RollbackPreview(Struct, frozen=True):
     warnings: list[str]
 
 
-class PreparedRollback(Struct, frozen=True):
-    session: Session
-    preview: RollbackPreview
-    stage: Path
-    seen: os.stat_result | None
-    record: Swap
+class Rollback(Job[RollbackPreview]):
+    """Stages the backup numbered `to`, or the one from the latest swap not yet undone."""
 
-    def apply(self, *, wait: bool = False, on_step: OnStep = quietly) -> Backup | None:
-        """Returns the backup of the displaced log, if there was one."""
-        session = self.session
-        if self.seen:
-            return install(session, self.stage, self.seen, self.record, reason="rollback", wait=wait, on_step=on_step)
-        owner = owner_of(session)
-        with explained(f"restore {session.id}"):
-            make_private_folder(session.log.parent, owner=owner)
-            hand_over(self.stage, owner)
-            with lease(session, wait=wait):
-                if live_log(session.log.parent):
-                    raise RefusedError("log-changed", f"{session.id} has a log again", "Run it again.")
-                cache.evict(session)
-                publish(self.stage, session.log)
-        return None
+    name = "rollback"
+    verifies = False  # a backup is known by its hash, and may be of a damaged log
+
+    def __init__(
+        self, session: Session, run: Run | None = None, *, to: int | None = None, discard_newer: bool = False
+    ) -> None:
+        super().__init__(session, run)
+        self._to, self._discard_newer = to, discard_newer
+
+    def _prepare(self) -> None:
+        session, to, has_log = self.session, self._to, self.seen is not None
+        self._backups = _telling_backups(session) if to is None else judged_backups(session, pass_over)
+        self._target = choose_backup(session, self._backups, next_undo(self._backups) if to is None else to)
+        self.stage = self.new_stage(None if has_log else self._target.folder)
+        with open_if_readable(session.log, self.run.progress) if has_log else contextlib.nullcontext() as live:
+            staging = Staging(session, self._backups, self._target, live, self.stage)
+            staging.write(discard_newer=self._discard_newer or not has_log, is_chosen=to is not None)
+            self.record, self._preview = _sum_up(session, staging, live, self.stage)
+        if to is not None and has_log and has_hash(session.log, self.record.installed):
+            raise _nothing_to_undo(to, self.preview)
+
+    def _room_needed(self) -> int:
+        """A graft is written beside the one before it, and then copied unless it can be linked."""
+        log, target = self.session.log, self._target
+        later = [backup for backup in self._backups if backup.number > target.number and backup.manifest.swap]
+        size = log.stat().st_size + sum(backup.digest.bytes for backup in (target, *later))
+        return size * (2 if later or not can_link(target.log, log.parent) else 1)
 
 
 def last_swapped(home: Path) -> Session:
@@ -78,42 +79,6 @@ def last_swapped(home: Path) -> Session:
     if not swaps:
         raise RefusedError("nothing-to-undo", f"no swap in {home} is left to undo", "`dshslim backups` lists backups.")
     return max(swaps, key=lambda swap: swap[0])[1]
-
-
-@contextlib.contextmanager
-def prepare_rollback(
-    session: Session,
-    *,
-    to: int | None = None,
-    discard_newer: bool = False,
-    wait: bool = False,
-    progress: Progress | None = None,
-    on_step: OnStep = quietly,
-) -> Iterator[PreparedRollback]:
-    """Stage the backup numbered `to`, or the one from the latest swap not yet undone. Nothing changes until `apply`."""
-    session.require_home()
-    with contextlib.ExitStack() as stack:
-        with explained(f"stage the backup of {session.id}"):
-            await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
-            seen = stat_of(session.log)
-            backups = _telling_backups(session) if to is None else judged_backups(session, pass_over)
-            backup = choose_backup(session, backups, next_undo(backups) if to is None else to)
-            size = partial(_room_needed, session, backups, backup)
-            stage = stack.enter_context(staged_log(session, size) if seen else staged(backup.folder))
-            with open_if_readable(session.log, progress) if seen else contextlib.nullcontext() as live:
-                staging = Staging(session, backups, backup, live, stage)
-                staging.write(discard_newer=discard_newer or not seen, is_chosen=to is not None)
-                record, preview = _sum_up(session, staging, live, stage)
-            if to is not None and seen and has_hash(session.log, record.installed):
-                raise _nothing_to_undo(to, preview)
-        yield PreparedRollback(session, preview, stage, seen, record)
-
-
-def _room_needed(session: Session, backups: list[Backup], target: Backup) -> int:
-    """A graft is written beside the one before it, and then copied unless it can be linked."""
-    later = [backup for backup in backups if backup.number > target.number and backup.manifest.swap]
-    size = session.log.stat().st_size + sum(backup.digest.bytes for backup in (target, *later))
-    return size * (2 if later or not can_link(target.log, session.log.parent) else 1)
 
 
 def _telling_backups(session: Session) -> list[Backup]:

@@ -1,8 +1,5 @@
 """Install a file that the user made, after making sure that it is this session and loses nothing newer."""
 
-import contextlib
-import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,26 +8,27 @@ from msgspec.structs import replace
 from dshslim.check.blocking import own_errors
 from dshslim.check.compare import compare
 from dshslim.errors import DshslimError, RefusedError
-from dshslim.home.backups import Backup, pass_over
+from dshslim.home.backups import pass_over
 from dshslim.home.expectation import expectation_of
 from dshslim.home.external import stub_paths, take_in, write_relinked
-from dshslim.home.files import convert, copy_verified, explained, has_hash, hash_of, starts_with
-from dshslim.home.install import OnStep, describe, install, quietly, staged_log
+from dshslim.home.files import convert, copy_verified, has_hash, hash_of, starts_with
+from dshslim.home.install import describe
 from dshslim.home.later_events import before_late_markers, in_words, missing_from, substantial
-from dshslim.home.lease import await_release
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.soundness import open_if_readable
+from dshslim.home.store import PendingBackup
 from dshslim.log import layout
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
+from dshslim.ops.pipeline import Job, Run
 from dshslim.repair.execute import needs_repair
 from dshslim.restore.recover import write_salvaged
 from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.content import read_moved
 from dshslim.session.index import Index
-from dshslim.session.scan import Progress, open_log
+from dshslim.session.scan import open_log
 from dshslim.transform.seqmap import SeqMap
 
 
@@ -41,56 +39,54 @@ class SwapPreview(Struct, frozen=True):
     warnings: list[str]
 
 
-class PreparedSwap(Struct, frozen=True):
-    session: Session
-    preview: SwapPreview
-    stage: Path
-    seen: os.stat_result
-    record: Swap
-    moved: set[str] = set()  # the files that the stubs of externalized text name
+class SwapIn(Job[SwapPreview]):
+    """Stages and checks a copy of `file`, in the encoding of the live log."""
 
-    def apply(self, *, reason: str = "swap", wait: bool = False, on_step: OnStep = quietly) -> Backup:
-        with explained(f"copy the externalized text of {self.session.id} into the home"):
-            take_in(self.session, self.moved)
-        return install(self.session, self.stage, self.seen, self.record, reason=reason, wait=wait, on_step=on_step)
+    name = "swap"
+    verifies = False  # among the separate steps, that is one of its own
 
+    def __init__(
+        self,
+        session: Session,
+        file: Path,
+        run: Run | None = None,
+        *,
+        accept_changes: bool = False,
+        discard_newer: bool = False,
+    ) -> None:
+        super().__init__(session, run)
+        self._file, self._accept_changes, self._discard_newer = file, accept_changes, discard_newer
 
-@contextlib.contextmanager
-def prepare_swap(
-    session: Session,
-    file: Path,
-    *,
-    accept_changes: bool = False,
-    discard_newer: bool = False,
-    wait: bool = False,
-    progress: Progress | None = None,
-    on_step: OnStep = quietly,
-) -> Iterator[PreparedSwap]:
-    """Stage and check a copy of `file`, in the encoding of the live log. Nothing changes until `apply`."""
-    session.require_home()
-    await_release(session, wait=wait, on_wait=lambda: on_step("wait"))
-    with contextlib.ExitStack() as stack:
-        with explained(f"stage {file}"):
-            seen, stage = session.log.stat(), stack.enter_context(staged_log(session))
-            _stage(file, stage, compress=session.compressed)
-            with open_log(stage, thorough=True) as new, open_if_readable(session.log, progress, thorough=True) as live:
-                _refuse_faults(file, new, live)
-                _refuse_stranger(file, new, live, session)
-                before = None if live is None else figures(live)
-                moved, warnings = stub_paths(new), list[str]()
-                if (runs := _way_back(session, new, live)) is not None:
-                    record = replace(describe(new, None), seq_runs=runs)
-                else:
-                    warnings, record = _judge(session, file, new, live, accept_changes, discard_newer)
-                    # A user deletes OUT.files along with OUT. A folder of their own choice is meant to stay.
-                    if passing := {path for path in moved if Path(path).parent.suffix == ".files" and read_moved(path)}:
-                        stage = stack.enter_context(staged_log(session))
-                        write_relinked(session, new, passing, stage)
-                        record = replace(record, installed=(digest := hash_of(stage)), stable=digest)
-                preview = SwapPreview(session.id, before, replace(figures(new), bytes=record.installed.bytes), warnings)
-            if record.installed.bytes == seen.st_size and hash_of(session.log) == record.installed:
-                raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
-        yield PreparedSwap(session, preview, stage, seen, record, moved)
+    def _prepare(self) -> None:
+        session, file = self.session, self._file
+        _stage(file, self.stage, compress=session.compressed)
+        with (
+            open_log(self.stage, thorough=True) as new,
+            open_if_readable(session.log, self.run.progress, thorough=True) as live,
+        ):
+            _refuse_faults(file, new, live)
+            _refuse_stranger(file, new, live, session)
+            self._moved, warnings = stub_paths(new), list[str]()
+            if (runs := _way_back(session, new, live)) is not None:
+                self.record = replace(describe(new, None), seq_runs=runs)
+            else:
+                warnings, self.record = _judge(session, file, new, live, self._accept_changes, self._discard_newer)
+                self._relink(new)
+            after = replace(figures(new), bytes=self.record.installed.bytes)
+            self._preview = SwapPreview(session.id, None if live is None else figures(live), after, warnings)
+        if has_hash(session.log, self.record.installed):
+            raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
+
+    def _relink(self, new: Index) -> None:
+        """A user deletes OUT.files along with OUT. A folder of their own choice is meant to stay."""
+        if passing := {path for path in self._moved if Path(path).parent.suffix == ".files" and read_moved(path)}:
+            self.stage = self.new_stage()
+            write_relinked(self.session, new, passing, self.stage)
+            digest = hash_of(self.stage)
+            self.record = replace(self.record, installed=digest, stable=digest)
+
+    def _complete(self, backup: PendingBackup) -> None:
+        take_in(self.session, self._moved)
 
 
 def _stage(file: Path, stage: Path, *, compress: bool) -> None:
@@ -171,7 +167,7 @@ def _differences(new: Index, old: Index) -> tuple[list[str], list[str]]:
 
 def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
     """The swap's record, if `new` is what our own repair makes of the live log, or a cut of that."""
-    with staged(session.log) as stage:
+    with staged(new.log.path) as stage:
         try:
             _, runs = write_salvaged(session, judged_backups(session, pass_over), live, stage)
         except DshslimError:

@@ -35,13 +35,22 @@ Mend = Callable[[Session, list[Backup], Index, Path], tuple[RepairReport, SeqMap
 class Walk:
     """`log` is the history so far. It continues a stored log, the base, up to the seq `_grafted_from`."""
 
-    def __init__(self, session: Session, live: Index, backups: list[Backup], target: Backup, mend: Mend) -> None:
+    def __init__(
+        self,
+        session: Session,
+        live: Index,
+        backups: list[Backup],
+        target: Backup,
+        mend: Mend,
+        beside: Path | None = None,
+    ) -> None:
         self.log, self.to_base, self.to_live = live, SeqMap.unmoved(len(live)), SeqMap.unmoved(len(live))
         self.newer: list[int] = []  # at the end: the events of `log` that came after the target
         self.warnings: list[str] = []
         self.is_mended = False  # at the end: whether `log` holds the target in a mended form
         self.only_adds = True  # False once a swap is undone that may itself have brought turns in
         self._session, self._target, self._write_mended = session, target, mend
+        self._beside = beside or session.log  # where the logs on the way are written
         self._backups = {backup.number: backup for backup in backups}
         self._base, self._base_number = session.log, max(self._backups) + 1
         self._grafted_from = len(live)
@@ -71,7 +80,7 @@ class Walk:
             is_whole = is_target or (backup.log.is_file() and has_hash(backup.log, backup.digest))
             old = stack.enter_context(open_if_readable(backup.log)) if is_whole else None
             if is_proven and backup.manifest.first_version == 1:
-                refuse_altered(backup, swap, old, self._base)
+                refuse_altered(backup, swap, old, self._base, self._beside)
             runs = self.to_base.then(swap.seq_runs)
             if not (is_proven or swap.repairs or (old is not None and pairs_agree(runs, self.log, old))):
                 raise self._broken_link(backup)
@@ -154,7 +163,7 @@ class Walk:
     def _replacing(self) -> Iterator[Path]:
         """A file to write, which then is the log so far."""
         with contextlib.ExitStack() as stack:
-            stage = stack.enter_context(staged(self._session.log))
+            stage = stack.enter_context(staged(self._beside))
             yield stage
             self.log = stack.enter_context(open_log(stage))
             self._held.close()

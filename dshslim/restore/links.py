@@ -17,10 +17,10 @@ from dshslim.transform.seqmap import SeqMap
 _MISSING = "(missing)"
 
 
-def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path) -> None:
+def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path, beside: Path) -> None:
     """A version 1 manifest has no checksum, so hold it to the logs. `later` starts with what the swap installed."""
     is_whole = starts_with(later, swap.installed)  # DSH cuts a torn tail off, and writes its whole lines again
-    with staged(later) as copy:
+    with staged(beside) as copy:
         with copy.open("wb") as file:
             hash_of(later, (swap.installed if is_whole else swap.stable).bytes, tee=file.write)
         with open_if_readable(copy) as installed:

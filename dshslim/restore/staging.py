@@ -106,7 +106,7 @@ class Staging:
         backup = self.backup
         if backup.manifest.session_created not in (None, live.header.created_at):
             raise cannot_graft(f"backup {backup.number} is of an earlier session that had the same id")
-        with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged)) as walk:
+        with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged, self._stage)) as walk:
             walk.run()
             if not walk.newer or discard_newer:
                 self.to_live = walk.to_base.inverted().then(walk.to_live)

@@ -1,17 +1,15 @@
 """Apply a strategy to one session, by way of `slim`."""
 
 from dshslim.errors import InUseError, Problem, RefusedError
-from dshslim.history.recall import recall_hint
 from dshslim.home.backups import pass_over
 from dshslim.home.files import starts_with
-from dshslim.home.install import Step
 from dshslim.home.later_events import substantial
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
-from dshslim.ops.slim import Slim, prepare_slim
+from dshslim.ops.pipeline import Run
+from dshslim.ops.slim import Slim
 from dshslim.ops.verify import Verification
-from dshslim.rewrite.options import Options
 from dshslim.watch.records import Action, Record, now
 from dshslim.watch.settings import Strategy
 from dshslim.watch.stop import StopSignal
@@ -26,7 +24,7 @@ def act(
 ) -> tuple[Action | None, Problem | None]:
     """The action and what its verification found wrong; or no action, and why the log is best left as it is."""
 
-    def on_step(step: Step) -> None:
+    def on_step(step: str) -> None:
         if step != "verify":  # by then the log is swapped
             stop.check()
 
@@ -35,8 +33,8 @@ def act(
     was_held = record.note is not None and record.note.code == "in-use"
     if was_held:
         _refuse_if_held(session)
-    options, reason = Options(recall=recall_hint(session)), f"{_REASON} {strategy}"
-    with prepare_slim(session, options, dry_run=True, progress=stop.check, on_step=on_step) as job:
+    reason = f"{_REASON} {strategy}"
+    with Slim(session, run=Run(probes_first=False, progress=stop.check, on_step=on_step)).prepared() as job:
         if stamp_of(session.log.name, session.log.stat()) != record.stamp:
             raise RefusedError("log-changed", "it has just been written to")
         if note := _done_before(job, reason):
@@ -47,11 +45,11 @@ def act(
             return None, Problem("little-gain", what)
         if not was_held:
             _refuse_if_held(session)
-        done = None if dry_run else job.apply(reason=reason)
-        shown = done.preview if done else job.preview
+        done = None if dry_run else job.apply(reason)
+        shown = job.preview
     backup = done.backup if done else None
     action = Action(now(), session.id, strategy, cut, shown.before, shown.after, shown.window, backup, shown.warnings)
-    return action, _complaint(done.verification) if done else None
+    return action, _complaint(done.verification) if done and done.verification else None
 
 
 def _refuse_if_held(session: Session) -> None:

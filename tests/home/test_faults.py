@@ -18,9 +18,9 @@ from dshslim.home.files import has_hash
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, find_session
-from dshslim.ops.rollback import prepare_rollback
-from dshslim.ops.slim import prepare_slim
-from dshslim.ops.swap import prepare_swap
+from dshslim.ops.rollback import Rollback
+from dshslim.ops.slim import Slim
+from dshslim.ops.swap import SwapIn
 from dshslim.ops.verify import verify
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
@@ -71,17 +71,17 @@ class Disk:
 
 
 def swap(session: Session) -> None:
-    with prepare_swap(session, session.home / "cut.zstd") as job:
+    with SwapIn(session, session.home / "cut.zstd").prepared() as job:
         job.apply()
 
 
 def slim(session: Session) -> None:
-    with prepare_slim(session, Options(keep=0)) as job:
+    with Slim(session, Options(keep=0)).prepared() as job:
         job.apply()
 
 
 def rollback(session: Session) -> None:
-    with prepare_rollback(session) as job:
+    with Rollback(session).prepared() as job:
         job.apply()
 
 

@@ -12,7 +12,8 @@ from dshslim.errors import RefusedError
 from dshslim.home.backups import list_backups
 from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import find_session
-from dshslim.ops.slim import prepare_slim
+from dshslim.ops.pipeline import Run
+from dshslim.ops.slim import Slim
 from dshslim.repair.execute import repair
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
@@ -156,8 +157,8 @@ def test_a_session_in_use_is_refused_or_waited_for(home, tmp_path):
                 talk(log, "said while we waited")
                 threading.Timer(0.1, holder.stdin.close).start()
 
-        with prepare_slim(find_session(log), Options(keep=1), wait=True, on_step=on_step) as job:
-            job.apply(reason="watch", wait=True)
+        with Slim(find_session(log), Options(keep=1), Run(wait=True, on_step=on_step)).prepared() as job:
+            job.apply("watch")
     assert steps == ["wait", "analyze", "backup", "rewrite", "swap", "verify"]
     assert prompts(log) == ["said while we waited"]
     assert list_backups(find_session(log))[-1].manifest.reason == "watch"
@@ -173,7 +174,7 @@ def test_our_lease_keeps_another_process_out(home):
 
 def test_a_log_that_grew_after_the_preview_is_not_replaced(home):
     log = log_of(home, "retries")
-    with prepare_slim(find_session(log), Options(keep=1)) as job:
+    with Slim(find_session(log), Options(keep=1)).prepared() as job:
         talk(log, "meanwhile")
         before = snapshot(home)
         with pytest.raises(RefusedError, match="changed while dshslim worked"):
@@ -235,7 +236,7 @@ def test_demo_shows_a_gain_and_leaves_the_users_home_alone(home, tmp_path):
     before = snapshot(home)
     result = ask(home, "demo")
     assert result["restored"]
-    assert result["preview"]["after"]["bytes"] < result["preview"]["before"]["bytes"] / 5
+    assert result["preview"]["after"]["bytes"] < result["preview"]["before"]["bytes"] / 5 + 500  # the recall hint
     assert result["preview"]["streams_stripped"]
     assert not result["preview"]["context_changes"]
     shown = ask(home, "demo", 10)["preview"]

@@ -13,7 +13,7 @@ from dshslim.errors import RefusedError
 from dshslim.home import cache, retired, store
 from dshslim.home.locate import find_session
 from dshslim.log.durable import staged, synced
-from dshslim.ops.swap import prepare_swap
+from dshslim.ops.swap import SwapIn
 from dshslim.ops.verify import evict, unretire
 
 from .support import ask, cache_of, log_of, read_json, run
@@ -72,7 +72,7 @@ def test_a_backup_survives_a_slim_that_ends_meanwhile(home, monkeypatch):
 
 def test_a_swap_that_was_overtaken_at_its_question_says_so(home, tmp_path):
     run(home, "rewrite", log_of(home, "retries"), tmp_path / "cut.zstd", 2)
-    with prepare_swap(find_session("retries", home), tmp_path / "cut.zstd") as job:
+    with SwapIn(find_session("retries", home), tmp_path / "cut.zstd").prepared() as job:
         run(home, "slim", "retries", 1, "--yes")
         with pytest.raises(RefusedError, match="changed while dshslim worked"):
             job.apply()

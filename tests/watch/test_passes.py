@@ -107,7 +107,7 @@ def test_an_active_session_waits_until_it_is_idle_even_if_dated_in_the_future(em
 def test_a_session_in_use_waits_and_is_not_read_meanwhile(empty, monkeypatch):
     with other_process_leasing(place(empty, full())), monkeypatch.context() as patch:
         assert news(empty, *MODERATE) == ["critical full", "waiting full in-use"]
-        patch.setattr(acting, "prepare_slim", fail_with(AssertionError()))
+        patch.setattr(acting, "Slim", fail_with(AssertionError()))
         assert (news(empty, *MODERATE), backups(empty)) == ([], [])
     assert news(empty, *MODERATE) == ["slimmed full", "ok full"]
 

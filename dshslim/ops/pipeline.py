@@ -1,0 +1,208 @@
+"""The one way in which a live log is replaced: prepare, preview, confirm, apply, verify.
+
+    result = Slim(session, Options(keep=60), Run(wait=True)).perform(show, confirm)
+
+A use case is a `Job` that says how its log is staged and what its preview holds. An exception of any kind, at any
+point, leaves the whole old log or the whole new one, and releases the lease.
+"""
+
+import contextlib
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Generic, Self, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.errors import DshslimError, InUseError, RefusedError
+from dshslim.home.backups import Backup, pass_over
+from dshslim.home.dsh_resume import ResumeResult, try_with_dsh
+from dshslim.home.files import explained, stat_of
+from dshslim.home.install import await_other_swap, install, put_back, require_unchanged, staged_log
+from dshslim.home.lease import await_release
+from dshslim.home.ledger import judged_backups, latest_swap
+from dshslim.home.locate import Session
+from dshslim.home.manifest import Swap
+from dshslim.home.store import PendingBackup, pending_backup
+from dshslim.log.durable import staged
+from dshslim.ops.verify import Verification, verify
+from dshslim.session.scan import Progress
+
+P = TypeVar("P")
+
+
+def _nothing(_: object) -> None:
+    pass
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """How a job is carried out, whichever job it is."""
+
+    dry_run: bool = False  # writes nothing in the home, and needs no lease
+    wait: bool = False  # for a session in use, instead of refusing it
+    not_in_use: bool = False  # the user vouches that no DSH has it open where we cannot look
+    probes_first: bool = True  # False leaves the lease alone until the swap: a probe keeps DSH out for an instant
+    dsh: list[str] | None = None  # from `find_dsh`; it must resume the new log before that is installed
+    zone: tzinfo | None = None
+    progress: Progress | None = None
+    on_step: Callable[[str], object] = _nothing  # wait, analyze, backup, rewrite, dsh, swap or verify
+
+
+class Applied(Struct, Generic[P], frozen=True):
+    backup: int | None  # of the displaced log; None only if a rollback found no log there
+    backup_folder: Path | None
+    verification: Verification | None  # the log is swapped even if this fails
+    dsh: ResumeResult | None
+    preview: P
+
+
+class Job(ABC, Generic[P]):
+    """One change of one session's log. It is prepared once; its preview stays readable afterwards."""
+
+    name: ClassVar[str]  # the reason in the backup's manifest
+    verifies: ClassVar[bool] = True
+    record: Swap  # what the manifest will say of the new log
+    _preview: P
+    seen: os.stat_result | None  # the live log before it was read; None if it is missing
+
+    def __init__(self, session: Session, run: Run | None = None) -> None:
+        session.require_home()
+        self.run = run or Run()
+        self.session = replace(session, not_in_use=self.run.not_in_use)
+        self.held = contextlib.ExitStack()  # what the job needs for as long as it is prepared
+        self._may_be_overtaken = False
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Read the live log and set `_preview`. Write `stage` and set `record`, here or in `_complete`."""
+
+    def _complete(self, backup: PendingBackup) -> None:
+        """What waits until the user has agreed. The backup is copied meanwhile. No log may stay open after it."""
+
+    def _room_needed(self) -> int:
+        """For the message on a full disk."""
+        return self.session.log.stat().st_size
+
+    @property
+    def preview(self) -> P:
+        return self._preview
+
+    @property
+    def has_gain(self) -> bool:
+        """Whether the change is worth a backup."""
+        return True
+
+    def perform(
+        self, show: Callable[[Self], object] = _nothing, confirm: Callable[[Self], object] = _nothing
+    ) -> Applied[P] | None:
+        """None after a dry run, or if there is nothing to gain. `confirm` declines by raising."""
+        with self.prepared():
+            show(self)
+            if self.run.dry_run or not self.has_gain:
+                return None
+            confirm(self)
+            return self.apply()
+
+    @contextlib.contextmanager
+    def prepared(self) -> Iterator[Self]:
+        """Nothing changes until `apply` is called in this block."""
+        try:
+            with self.held:
+                with self._explained():
+                    self._note_latest_swap()
+                    if self.run.probes_first and not self.run.dry_run:
+                        self._await_release()
+                    if self.run.wait:
+                        self._note_latest_swap()
+                    self.run.on_step("analyze")
+                    self.seen = stat_of(self.session.log)
+                    self._prepare()
+                yield self
+        except DshslimError as error:
+            if self._may_be_overtaken and not error.changed:
+                self._refuse_if_overtaken(error)
+            raise
+
+    @cached_property
+    def stage(self) -> Path:
+        """The file that will become the log."""
+        return self.new_stage()
+
+    def new_stage(self, beside: Path | None = None) -> Path:
+        """An empty file that goes when the job ends. It lies beside the live log, unless told otherwise."""
+        if self.run.dry_run:
+            beside = Path(self.held.enter_context(tempfile.TemporaryDirectory(prefix="dshslim-"))) / "log"
+        return self.held.enter_context(staged(beside) if beside else staged_log(self.session, self._room_needed))
+
+    def require_applicable(self) -> None:
+        """Refuse now what `apply` would refuse at its end; for use before anything is paid for."""
+        self._await_release()
+        require_unchanged(self.session, self.seen)
+
+    def apply(self, reason: str | None = None) -> Applied[P]:
+        session, run, backup, resumed = self.session, self.run, None, None
+        with self._explained():
+            if self.seen is None:
+                put_back(session, self.stage, wait=run.wait)
+            else:
+                backup, resumed = self._replace(self.seen, reason or self.name)
+        self._may_be_overtaken = False
+        verification = self._verify() if self.verifies else None
+        number, folder = (backup.number, backup.folder) if backup else (None, None)
+        return Applied(number, folder, verification, resumed, self.preview)
+
+    def _replace(self, seen: os.stat_result, reason: str) -> tuple[Backup, ResumeResult | None]:
+        session, run, stage = self.session, self.run, self.stage
+        require_unchanged(session, seen)
+        with pending_backup(session) as pending:
+            with ThreadPoolExecutor(1) as thread:  # copying and hashing leave the interpreter to the job
+                run.on_step("backup")
+                copying = thread.submit(pending.copy_log)
+                self._complete(pending)
+                copying.result()
+            resumed = self._require_dsh_resumes(run.dsh) if run.dsh else None
+            run.on_step("swap")
+            return install(session, stage, seen, self.record, pending, reason=reason, wait=run.wait), resumed
+
+    def _require_dsh_resumes(self, dsh: list[str]) -> ResumeResult:
+        self.run.on_step("dsh")
+        result = try_with_dsh(self.stage, dsh)
+        if not result.ok:
+            hint = "See whether it resumes the present log (`dshslim check --with-dsh`); if so, please report this."
+            raise RefusedError("dsh-refused", f"DSH refuses the new log: {result.refusal}", hint)
+        return result
+
+    def _verify(self) -> Verification:
+        self.run.on_step("verify")
+        try:
+            return verify(self.session)
+        except OSError as error:
+            what, hint = f"swapped, but not verified: {error.strerror}", "Run `dshslim verify`."
+            raise DshslimError("unverified", what, hint, changed=True) from error
+
+    def _await_release(self) -> None:
+        await_release(self.session, wait=self.run.wait, on_wait=lambda: self.run.on_step("wait"))
+
+    def _explained(self) -> contextlib.AbstractContextManager[None]:
+        return explained(f"finish the {self.name} of {self.session.id}")
+
+    def _note_latest_swap(self) -> None:
+        latest = latest_swap(judged_backups(self.session, pass_over))
+        self._swaps_up_to, self._may_be_overtaken = latest[0].number if latest else 0, True
+
+    def _refuse_if_overtaken(self, error: DshslimError) -> None:
+        """The winner holds the lease and clears our staged files away, so losing shows as any kind of error."""
+        with contextlib.suppress(OSError):
+            if isinstance(error, InUseError):
+                await_other_swap(self.session)
+            latest = latest_swap(judged_backups(self.session, pass_over))
+            if latest and latest[0].number > self._swaps_up_to:
+                what = f"another run of dshslim replaced the log of {self.session.id} first"
+                hint = f"That run made backup {latest[0].number}. Run this again if it is still needed."
+                raise RefusedError("log-changed", what, hint) from error
