@@ -9,7 +9,7 @@ from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_numb
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, label_of
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, state_of
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import OPENING_RECORD, Index
@@ -90,7 +90,7 @@ def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvent
     }
     states = [
         StateInForce(
-            label=state_label("open questions" if name == "tool/call" else label_of(name)),
+            label=state_label("open questions" if name == "tool/call" else state_of(name)),
             type=name,
             events=len(by_type[name]),
             in_force=seqs,

@@ -8,16 +8,16 @@ from msgspec import Struct
 from dshslim.check.difference import Difference, explain
 from dshslim.log.jsontext import dig, loads
 from dshslim.log.rows import Row, expand_seqs, parse_row
-from dshslim.session.catalog import BY_NAME
+from dshslim.session.catalog import BY_NAME, ROWS
 from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, usage_in
 from dshslim.session.emptied import NO_STREAM, Hidden
 from dshslim.session.index import Index
-from dshslim.session.positions import remap
+from dshslim.session.positions import is_orphan, without_positions
+from dshslim.session.unknown import references_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
 _NARROWED = ("compaction/start", "compaction/summary", "compaction/end", "compaction/prune")
 _STREAMED = ("assistant/message", "assistant/attempt")
-_FILTERED = ("image/offload", "session/title-llm-request")
 
 
 class Alignment(Struct):
@@ -73,12 +73,13 @@ class _Aligner:
 
     def _may_go(self, seq: int) -> bool:
         old, name = self._old, self._old.type_of(seq)
-        if unknown := old.unknown.get(seq):
-            names_dropped_turn = (unknown.turn or self._first_turn) < self._first_turn
-            return name in self._ignored or names_dropped_turn or unknown.is_orphan(self._alignment.pairs.get)
-        names_dropped_turn = old.late.get(seq, self._first_turn) < self._first_turn
+        turn = old.unknown[seq].turn if seq in old.unknown else old.late.get(seq)
+        if (turn or self._first_turn) < self._first_turn or (seq in old.unknown and name in self._ignored):
+            return True
         # Of upload markers only the watermark counts, which is judged apart.
-        return name in (*_NARROWED, *_FILTERED, UPLOAD_MARKER) or seq in old.replaced or names_dropped_turn
+        if name in (*_NARROWED, UPLOAD_MARKER) or seq in old.replaced:
+            return True
+        return is_orphan(ROWS.get(name), references_of(old, seq), self._alignment.pairs.get)
 
     def _unequal(self, seq: int, at: int) -> tuple[Any, Any] | None:
         """None if the new event is the old one in its new place; else both, for an explanation."""
@@ -127,17 +128,19 @@ class _Aligner:
 
     def _essence(self, index: Index, row: Row, old_seq: int) -> Any:
         """The payload without what a rewrite may change. The loader's rules and the context check cover the rest."""
-        may_lose_seqs = row.type in BY_NAME and row.seq not in index.notices
-        remap(row, lambda _: None if may_lose_seqs else 0, index.unknown.get(row.seq))
-        payload = row.payload()
+        payload = without_positions(row.payload(), references_of(index, row.seq))
+        if row.seq in index.notices:
+            del payload["source"]["through"]
         if row.type == "tool/result":
             payload["message"]["id"] = re.sub(r"^(forked-tool-result-.*-)\w+$", r"\1", payload["message"]["id"])
         loose: tuple[str, ...] = ()
         if row.type in _STREAMED:
             payload["stream"] = [record for record in payload["stream"] if not usage_in(record)]
             loose = ("usage",) if old_seq in self._corrected else ()
+        elif row.type == "session/title":
+            loose = ("source",)  # one that loses its citations becomes the user's
         elif row.type in _NARROWED:
-            loose = ("shadowedRange", "shadowedTokenCount", "summary", "rawOutput")
+            loose = ("shadowedTokenCount", "summary", "rawOutput")
         elif index.is_checkpoint(row.seq) and row.seq in index.replaced:
             loose = ("content",)
         return {key: value for key, value in payload.items() if key not in loose} if loose else payload

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from dshslim.errors import RefusedError
-from dshslim.log.durable import staged, synced
+from dshslim.log.durable import staged
 from dshslim.log.writer import wants_compression, write_log
 from dshslim.repair.damaged_events import DamagedEvents, RowFaults
 from dshslim.repair.event import MADE
@@ -17,6 +18,7 @@ from dshslim.session.catalog import KIND
 from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
+from dshslim.transform.checked import checked_write
 from dshslim.transform.destination import check_destination, output_file
 from dshslim.transform.seqmap import SeqMap
 
@@ -65,10 +67,9 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
     """
     _refuse_bad_header(index)
     if not needs_repair(index):
-        size = _write(index, map(index.line, range(len(index))), stage, compress)
-        with open_log(stage, thorough=True) as written:
+        with _write(index, map(index.line, range(len(index))), stage, compress) as written:
             if not needs_repair(written):
-                return _report(index, written, size, Notes()), SeqMap.unmoved(len(written))
+                return _report(index, written, Notes()), SeqMap.unmoved(len(written))
     if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
         raise RefusedError(
             unread.code, f"a repair might spoil what it cannot read: {unread}", f"Upgrade dshslim. {_RESTORE}"
@@ -78,23 +79,21 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
         notes = Notes()
         new_log = NewLog(DamagedEvents(Survey(index.log, notes), findings, notes), notes)
         _refuse_losses(notes, salvage)
-        size = _write(index, Mender(new_log).lines(), stage, compress)
-        _refuse_losses(notes, salvage)
-        with open_log(stage, thorough=True) as written:
+        with _write(index, Mender(new_log).lines(), stage, compress) as written:
+            _refuse_losses(notes, salvage)
             if not needs_repair(written):
                 _require_every_message(new_log, written)
                 old_seqs = new_log.damaged.survey.seqs
                 pairs = ((seq, old_seqs[row]) for seq, row in enumerate(new_log.sources) if row != MADE)
-                return _report(index, written, size, notes), SeqMap.of(pair for pair in pairs if pair[1] >= 0)
+                return _report(index, written, notes), SeqMap.of(pair for pair in pairs if pair[1] >= 0)
             left = next(iter(written.errors or written.faults), None)
             if not _learn(findings, written, new_log):
                 break
     raise _beyond_repair(left, new_log)
 
 
-def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) -> int:
-    with synced(stage) as file:
-        return write_log(file.write, index.log.header_line, lines, compress=compress)
+def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) -> AbstractContextManager[Index]:
+    return checked_write(stage, lambda write: write_log(write, index.log.header_line, lines, compress=compress))
 
 
 def _learn(findings: RowFaults, written: Index, new_log: NewLog) -> bool:
@@ -136,7 +135,7 @@ def _require_every_message(new_log: NewLog, written: Index) -> None:
                 raise RefusedError("check-failed", what, "Please report this.")
 
 
-def _report(index: Index, written: Index, size: int, notes: Notes) -> RepairReport:
+def _report(index: Index, written: Index, notes: Notes) -> RepairReport:
     if notes.losses:
         notes.warnings.insert(0, _LOST_STATE)
     for found in written.faults:
@@ -146,7 +145,7 @@ def _report(index: Index, written: Index, size: int, notes: Notes) -> RepairRepo
         events_after=len(written),
         turns=len(written.turns),
         bytes_before=index.log.size,
-        bytes_after=size,
+        bytes_after=written.log.size,
         changes=notes.changes,
         losses=sorted(notes.losses, key=lambda loss: loss.first_seq),
         warnings=notes.warnings,

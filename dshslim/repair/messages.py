@@ -8,7 +8,7 @@ from dshslim.repair.new_log import NewLog
 from dshslim.repair.single_events import made_id
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
-from dshslim.session.positions import moved_notice
+from dshslim.transform.references import moved_notice
 
 
 class Messages:
@@ -126,11 +126,9 @@ class Messages:
     def place_developer(self, event: MendedEvent) -> bool:
         """Says whether it can stay. Every request header defines all tools, so one that cannot is not missed."""
         new_log = self._new_log
-        if "headerSeq" in event.data:
-            header = new_log.lookup(event)(event.data["headerSeq"])
-            if header is None or new_log.types[header] != "request/header":
-                new_log.discard(event, "tool-change", "the request header that it cites is not there")
-                return False
-            event.set(headerSeq=header)
+        is_malformed = type(event.data.get("headerSeq", 0)) is not int
+        if is_malformed or not new_log.move(event, lambda seq: new_log.types[seq] == "request/header"):
+            new_log.discard(event, "tool-change", "the request header that it cites is not there")
+            return False
         self._turns.put_in_step(event)
         return True

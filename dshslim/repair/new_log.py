@@ -1,6 +1,7 @@
 """The new log as far as it is written, and where each old event went."""
 
 from array import array
+from collections.abc import Callable
 from typing import Any
 
 from dshslim.log.jsontext import Json, well_formed
@@ -8,8 +9,10 @@ from dshslim.log.rows import make_row
 from dshslim.repair.damaged_events import DamagedEvents
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.report import Loss, Notes
-from dshslim.session.catalog import BY_NAME, Carry
+from dshslim.session.catalog import ROWS, Carry
 from dshslim.session.positions import Lookup
+from dshslim.session.unknown import Unknown
+from dshslim.transform.references import move_payload
 
 _CONVERSATION = ("user/message", "assistant/message", "tool/result", "system/message")
 _GONE = -1
@@ -51,6 +54,20 @@ class NewLog:
 
         return new_seq
 
+    def move(
+        self, event: MendedEvent, may_name: Callable[[int], bool] | None = None, unknown: Unknown | None = None
+    ) -> bool:
+        """Move the seqs in its payload, and say whether it can stay. A target that it may not name counts as gone."""
+        look = self.lookup(event)
+
+        def new_seq(old: int) -> int | None:
+            new = look(old)
+            return new if new is None or may_name is None or may_name(new) else None
+
+        stays = move_payload(event.settled(), new_seq, unknown)
+        event.data = event.row.payload()
+        return stays
+
     def emit(self, event: MendedEvent) -> int:
         seq, row = len(self), event.settled()
         self.has_moved |= event.source == MADE or seq != event.seq
@@ -84,7 +101,7 @@ class NewLog:
 
     def discard(self, event: MendedEvent, code: str, why: str) -> None:
         """Leave out an event that cannot be kept. If it holds conversation or state, that is a loss."""
-        row = BY_NAME.get(event.type)
+        row = ROWS.get(event.type)
         if event.type in _CONVERSATION and self.is_repeat(event):
             self.drop(event, code, f"dropped the second copy of a {event.type}")
         elif row is None or event.type in _CONVERSATION or row.carry is not Carry.NONE:

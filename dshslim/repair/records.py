@@ -11,9 +11,9 @@ from dshslim.session.catalog import BY_NAME
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import is_count
 from dshslim.session.later_releases import newer_sign
-from dshslim.session.positions import pin_title, remap
-from dshslim.session.unknown import describe
-from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER, marker_payload, moved_watermark
+from dshslim.session.unknown import Unknown, describe
+from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER, marker_payload
+from dshslim.transform.references import last_kept, pin_title
 
 
 class Records:
@@ -73,7 +73,7 @@ class Records:
     def _new_watermark(self, marker: MendedEvent) -> int | None:
         through = marker.data.get("throughSeq")
         is_valid = is_count(through) and through < marker.seq
-        return moved_watermark(through, self._new_log.lookup(marker)) if is_valid else None
+        return last_kept(through, self._new_log.lookup(marker)) if is_valid else None
 
     def title(self, event: MendedEvent) -> None:
         new_log, data, look = self._new_log, event.data, self._new_log.lookup(event)
@@ -91,14 +91,12 @@ class Records:
         new_log.emit(event)
 
     def offload(self, event: MendedEvent) -> None:
-        new_log, look, nodes = self._new_log, self._new_log.lookup(event), self._surface.nodes
-        targets = [target | {"seq": seq} for target in event.data["targets"] if (seq := look(target["seq"])) in nodes]
-        if not targets:
+        new_log, targets = self._new_log, len(event.data["targets"])
+        if not new_log.move(event, self._surface.nodes.__contains__):
             new_log.drop(event, "image-offload", "dropped the offloading of images that are not there")
             return
-        if len(targets) < len(event.data["targets"]):
+        if len(event.data["targets"]) < targets:
             new_log.note("image-offload", "left out the images that are not there", event)
-        event.set(targets=targets)
         new_log.emit(event)
 
     def child(self, event: MendedEvent) -> None:
@@ -119,30 +117,20 @@ class Records:
             elif known and self._turns.numbers and self._turns.count != new_log.old_turn:
                 new_log.drop(event, "turn-order", "dropped a record of a turn that is not there")
                 return
-        if new_log.has_moved and known is None:
-            if not self._move_unknown(event):
-                new_log.drop(event, "seq-gap", f"dropped a {event.type}, since the event that it belongs to is gone")
-                return
-        elif new_log.has_moved and known and known.seq_fields:
-            remap(event.settled(), new_log.lookup(event))
-        new_log.emit(event)
+        if new_log.has_moved and not new_log.move(event, unknown=None if known else self._unknown(event)):
+            new_log.discard(event, "seq-gap", "the event that it belongs to is gone")
+        else:
+            new_log.emit(event)
 
-    def _move_unknown(self, event: MendedEvent) -> bool:
-        """Says whether it can stay."""
-        row, look = event.settled(), self._new_log.lookup(event)
+    def _unknown(self, event: MendedEvent) -> Unknown:
+        row = event.settled()
         envelope = {"surface_op": row.surface_op, "source_event_seqs": row.source_event_seqs}
         unknown = describe(OddEvent(row.type, row.seq, data=event.data, ignorable=row.ignorable, **envelope))
-        if unknown.is_orphan(look):
-            return False
-        for suspect in unknown.suspects:
-            new = look(suspect.value)
-            if suspect.when_gone is None and (new is None or (new != suspect.value and not suspect.is_sure)):
-                what = f"{row.type} at seq {event.seq} seems to hold a seq in {suspect.name} that cannot be mapped"
-                if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
-                    raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
-                self._new_log.notes.warn(f"{what}; it was left as it is.")
-        remap(row, look, unknown)
-        return True
+        if what := unknown.unmappable(event.seq, self._new_log.lookup(event)):
+            if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
+                raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
+            self._new_log.notes.warn(f"{what}; it was left as it is.")
+        return unknown
 
     def _is_users_message(self, seq: int | None) -> bool:
         new_log = self._new_log

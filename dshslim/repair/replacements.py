@@ -14,7 +14,7 @@ from dshslim.repair.surface import Surface, cited_seqs, named_ends
 from dshslim.repair.turns import Turns
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import CLOSE_TAG, OPEN_TAG, text_block, text_of
-from dshslim.session.positions import span_fields
+from dshslim.transform.references import name_span
 
 _ENDS_PRUNING = ("turn/start", "step/start", "compaction/summary")
 
@@ -149,7 +149,7 @@ class Replacements:
         listed, look = record.data.get("shadowedSeqs"), new_log.lookup(record)
         is_same = isinstance(listed, list) and list(map(look, listed)) == nodes
         ends = tuple(map(look, named_ends(record.data.get("shadowedRange"), "start", "end") or ()))
-        record.set(**span_fields(record.data, nodes))
+        record.set(**name_span(record.type, dict(record.data), nodes))
         if not is_same or type(record.data.get("shadowedTokenCount")) is not int:
             is_same = not record.set(shadowedTokenCount=self._surface.price(nodes)) and is_same
         if record.source != MADE and not (is_same and ends == (nodes[0], nodes[-1])):

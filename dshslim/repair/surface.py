@@ -10,6 +10,7 @@ from dshslim.log.rows import expand_seqs
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.new_log import NewLog
 from dshslim.session.tokens import price_message
+from dshslim.transform.references import replacing
 
 
 class Surface:
@@ -37,7 +38,7 @@ class Surface:
         new_log, row, gone = self._new_log, event.row, self.nodes[span]
         cited = cited_seqs(event)
         moved, look = self._moved(event, cited), new_log.lookup(event)
-        operation = {"op": "replace", "startSeq": gone[0], "endSeq": gone[-1]}
+        operation = replacing(gone)
         old = row.surface_op if isinstance(row.surface_op, dict) else {}
         is_whole = set(moved).issuperset(gone)
         if event.source != MADE:

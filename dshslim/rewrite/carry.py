@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from dshslim.rewrite.narrow import SurfaceCut
-from dshslim.session.catalog import TABLE, Carry
+from dshslim.session.catalog import BY_NAME, TABLE, Carry
 from dshslim.session.folds.inbox import Queues, inbox_before
 from dshslim.session.index import Index
 from dshslim.session.state import (
@@ -82,9 +82,15 @@ def _needed(index: Index, wanted: list[int], cut: int) -> set[int]:
     needed: set[int] = set()
     while wanted:
         found = [seq for seq in index.needs.get(wanted.pop(), ()) if seq < cut and seq not in needed]
+        found = [seq for seq in found if _can_be_carried(index, seq)]
         needed.update(found)
         wanted += found
     return needed
+
+
+def _can_be_carried(index: Index, seq: int) -> bool:
+    row = BY_NAME.get(index.type_of(seq))
+    return not (row.has_turn or row.role) if row else seq in index.unknown and not index.unknown[seq].turn
 
 
 def _pending_plan_command(index: Index, cut: int) -> list[int]:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from dshslim.check.blocking import own_errors
 from dshslim.check.compare import compare
 from dshslim.errors import RefusedError
-from dshslim.log.durable import synced
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_size, write_planned
@@ -20,6 +19,7 @@ from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview, preview
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
+from dshslim.transform.checked import Write, checked_write
 from dshslim.transform.destination import check_destination, output_file
 
 _AFTER_FAILED_CHECK = "If `dshslim check` finds faults in the input, try `dshslim repair`; if not, please report this."
@@ -65,13 +65,14 @@ def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, read
 
     `ready` holds its bytes, if `planned_output` has made them already.
     """
-    with synced(stage) as file:
-        size = sum(map(file.write, ready)) if ready else write_planned(index, plan, file.write, compress=compress)
-    is_in_place = index.fingerprints is not None and not plan.moves_events
-    with open_log(stage, thorough=True, fingerprints=is_in_place) as written:
+
+    def fill(write: Write) -> object:
+        return list(map(write, ready)) if ready else write_planned(index, plan, write, compress=compress)
+
+    with checked_write(stage, fill, fingerprints=index.fingerprints is not None and not plan.moves_events) as written:
         if problem := _broken_promise(index, plan, written):
             raise RefusedError("check-failed", f"the new log failed its check: {problem}", _AFTER_FAILED_CHECK)
-    return size
+        return written.log.size
 
 
 def _broken_promise(index: Index, plan: Plan, written: Index) -> str | None:

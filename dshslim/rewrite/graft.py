@@ -1,25 +1,21 @@
 """Undo a cut without losing what was said since: move the newer events onto the end of the restored log."""
 
 import bisect
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
-from dshslim.check.blocking import blocking_errors
+from dshslim.check.blocking import blocking_errors, own_errors
 from dshslim.errors import RefusedError
-from dshslim.log.durable import synced
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
-from dshslim.rewrite.emit import _correct_usage
-from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
-from dshslim.session.positions import remap, span_fields
-from dshslim.session.scan import open_log
 from dshslim.session.tokens import Sample, Size
-from dshslim.session.watermark import UPLOAD_MARKER, move_marker
+from dshslim.transform.checked import Write, checked_write
 from dshslim.transform.interrupted import closing_events
+from dshslim.transform.references import move_event, orphans, shift_turn
 from dshslim.transform.seqmap import SeqMap
+from dshslim.transform.usage import correct_usage
 
 _OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
 
@@ -32,21 +28,22 @@ def write_grafted(
         if damage := blocking_errors(index):
             raise cannot_graft(f"{name} is damaged: {damage[0]}")
     graft = _Graft(restored, live, runs, installed_events)
-    with synced(stage) as file:
+
+    def fill(write: Write) -> None:
         # The backup's own bytes come first, so that an earlier swap can still be recognised and undone.
-        copied = _copy_whole_frames(restored, file) if restored.log.compressed == compress else None
+        copied = _copy_whole_frames(restored, write) if restored.log.compressed == compress else None
         lines = graft.lines(copied or 0)
         first = restored.log.header_line if copied is None else next(lines, b"")
         if first:
-            write_log(file.write, first, lines, compress=compress)
+            write_log(write, first, lines, compress=compress)
+
     turns = sum(turn.start >= installed_events for turn in live.all_turns)
-    with open_log(stage, thorough=True) as written:
-        broken_before = {found.code for index in (restored, live) for found in index.errors}
-        if errors := [found for found in written.errors if found.code not in broken_before]:
+    with checked_write(stage, fill) as written:
+        if errors := own_errors(written, restored) and own_errors(written, live):
             raise cannot_graft(f"DSH would refuse the result: {errors[0]}")
         if len(written.all_turns) != len(restored.all_turns) + turns:
             raise cannot_graft("the result does not hold every turn")
-    return SeqMap.of(graft.seqs.items())
+    return graft.seqs
 
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:
@@ -63,19 +60,19 @@ def stable_bytes(index: Index) -> int:
         return min(end, sum(map(len, islice(file, 1 + len(index)))))
 
 
-def _copy_whole_frames(index: Index, file: BinaryIO) -> int:
+def _copy_whole_frames(index: Index, write: Write) -> int:
     """Copy the log up to any torn tail, and return how many events that is."""
     log = index.log
     left = end = stable_bytes(index)
     lines = 0
     with log.path.open("rb") as source:
         while left and (piece := source.read(min(left, 1 << 20))):
-            file.write(piece)
+            write(piece)
             left, lines = left - len(piece), lines + piece.count(b"\n")
     return bisect.bisect_left(range(log.rows), end, key=log.offset) if log.compressed else lines - 1
 
 
-def _without_counterpart(live: Index, mapped: Container[int], start: int) -> tuple[set[int], set[int]]:
+def _without_counterpart(live: Index, seqs: SeqMap, start: int) -> tuple[set[int], set[int]]:
     """Sort the newer replacements of messages that the restored log lacks, such as the cut's checkpoint.
 
     A summary of the last of them stands for all that the restored log has in their place. What replaces only some of
@@ -83,7 +80,7 @@ def _without_counterpart(live: Index, mapped: Container[int], start: int) -> tup
     """
     replacements = {seq: nodes for seq, nodes in live.replaced.items() if seq >= start}
     seen = {node for nodes in (live.surface, *replacements.values()) for node in nodes}
-    strangers = {node for node in seen if node < start and node not in mapped}
+    strangers = {node for node in seen if node < start and seqs.get(node) is None}
     brackets = {c.checkpoint: (c.start, c.summary, c.end) for c in live.compactions}
     sweeping: set[int] = set()
     left_out: set[int] = set()
@@ -102,22 +99,21 @@ def _without_counterpart(live: Index, mapped: Container[int], start: int) -> tup
 class _Graft:
     def __init__(self, restored: Index, live: Index, runs: SeqMap, start: int) -> None:
         self._restored, self._live = restored, live
-        self.seqs = {new: old for new, old in runs.pairs() if new < start}
-        if restored.heads and (heads := [head for head in live.heads if head < start]):
-            self.seqs.setdefault(heads[-1], restored.heads[-1])  # a repair may have made it anew
-        self._sweeping, left_out = _without_counterpart(live, self.seqs, start)
-        for seq, unknown in live.unknown.items():
-            if seq >= start and unknown.is_orphan(lambda to: self.seqs.get(to) if to < start else to):
-                left_out.add(seq)
+        seqs = SeqMap.unmoved(start).then(runs)
+        heads = [head for head in live.heads if head < start]
+        if restored.heads and heads and seqs.get(heads[-1]) is None:
+            seqs = seqs.joined(SeqMap([(heads[-1], restored.heads[-1], 1)]))  # a repair may have made it anew
+        self._sweeping, left_out = _without_counterpart(live, seqs, start)
+        gone = orphans(live, start, lambda to: seqs.get(to) is not None if to < start else to not in left_out)
+        left_out = {seq for seq in left_out | gone if seq >= start}
         self._newer = [seq for seq in range(start, len(live)) if seq not in left_out]
         installed_turns = [turn for turn in live.all_turns if turn.start < start]
         self._turn_shift = len(restored.all_turns) - len(installed_turns)
         # A turn that was open and stayed in the installed log has been closed by DSH, among the newer events.
         was_kept = bool(installed_turns) and (installed_turns[-1].end or start) >= start
         self._closers = closing_events(restored) if self._newer and not was_kept else []
-        first = len(restored) + len(self._closers)
-        self.seqs |= {seq: first + position for position, seq in enumerate(self._newer)}
-        self._live_seqs = {new: seq for seq, new in self.seqs.items()}
+        self.seqs = seqs.joined(SeqMap.closing_up(start, len(live), left_out, len(restored) + len(self._closers)))
+        self._live_seq = self.seqs.inverted().get
         self._surface = [*restored.surface, *(row.seq for row in self._closers if row.surface_op == "append")]
         self._originals: dict[int, int] = {}  # a grafted tool/result -> the restored one that it stands for
         samples, last_reply = live.samples, live.last_of("assistant/message") or 0
@@ -132,23 +128,21 @@ class _Graft:
     def _moved(self, row: Row) -> Row:
         live, seq = self._live, row.seq
         unknown = live.unknown.get(seq)
-        if unknown and unknown.required and any(not s.is_sure or s.value not in self.seqs for s in unknown.suspects):
-            raise cannot_graft(f"{row.type} at seq {seq} seems to hold a seq that cannot be mapped")
-        if row.type == UPLOAD_MARKER:
-            move_marker(row, self.seqs.get)
-        else:
-            remap(row, self.seqs.get, unknown)
-        if (unknown or BY_NAME[row.type].has_turn) and (turn := row.turn()):
-            row.set_turn(turn + self._turn_shift)
-        row.seq = self.seqs[seq]
+        if unknown and unknown.required and (what := unknown.unmappable(seq, self.seqs.get)):
+            raise cannot_graft(what)
+        nodes = live.priced.get(seq) or live.replaced.get(seq)
+        place = nodes and self._span(nodes, sweeps=(seq + 1 if seq in live.priced else seq) in self._sweeping)
+        span = self._surface[place] if place else None
+        if not move_event(row, self.seqs.get, unknown, span):
+            raise cannot_graft(f"{row.type} at seq {seq} needs an event that the backup lacks")
+        shift_turn(row, self._turn_shift)
+        row.seq = self.seqs.get(seq) or 0
         if seq in self._metered:
             self._meter(row, self._metered[seq])
-        if seq in live.priced:
-            span = self._surface[self._span(live.priced[seq], sweeps=seq + 1 in self._sweeping)]
-            payload = row.payload()
-            row.set_payload(payload | span_fields(payload, span) | {"shadowedTokenCount": self._size(span).estimate})
-        elif seq in live.replaced:
-            self._replace(row, self._span(live.replaced[seq], sweeps=seq in self._sweeping))
+        if span and seq in live.priced:
+            row.set_payload(row.payload() | {"shadowedTokenCount": self._size(span).estimate})
+        elif place:
+            self._replace(row, place)
         elif row.surface_op == "append" and not unknown:
             self._surface.append(row.seq)
         return row
@@ -157,7 +151,7 @@ class _Graft:
         fixed, talk, wide = tools, 0, 0
         for node in nodes:
             is_restored = node < len(self._restored)
-            index, seq = (self._restored, node) if is_restored else (self._live, self._live_seqs.get(node))
+            index, seq = (self._restored, node) if is_restored else (self._live, self._live_seq(node))
             if seq is not None:
                 wide += index.wide[seq]
                 if index.is_fixed(seq):
@@ -174,19 +168,19 @@ class _Graft:
             rates = self._restored.rates
             gained = rates.tokens(size) - rates.tokens(sample.size)
             # The restored log's rates say nothing about what it lacks, so a loss is not priced by them.
-            _correct_usage(row, sample.reported + gained if gained > 0 else min(sample.reported, rates.tokens(size)))
+            correct_usage(row, sample.reported + gained if gained > 0 else min(sample.reported, rates.tokens(size)))
 
     def _span(self, nodes: list[int], *, sweeps: bool) -> slice:
         """Where these nodes of the live log stand now. One that `sweeps` also takes all that the cut dropped."""
-        wanted = {self.seqs[node] for node in nodes if node in self.seqs}
+        wanted = set(map(self.seqs.get, nodes))
         for node in self._surface[bool(self._restored.heads) :] if sweeps else ():
-            if node not in self._live_seqs:
+            if (seq := self._live_seq(node)) is None:
                 wanted.add(node)
-            elif node not in wanted and self._live.type_of(self._live_seqs[node]) != "system/message":
+            elif node not in wanted and self._live.type_of(seq) != "system/message":
                 break
         places = [place for place, node in enumerate(self._surface) if node in wanted]
         span = slice(places[0], places[-1] + 1) if places else slice(0)
-        if not places or any(node in self._live_seqs and node not in wanted for node in self._surface[span]):
+        if not places or any(self._live_seq(node) is not None and node not in wanted for node in self._surface[span]):
             raise cannot_graft(f"what replaces seq {nodes[0]} of the live log has no counterpart in the backup")
         return span
 
@@ -195,7 +189,6 @@ class _Graft:
         self._surface[span] = [row.seq]
         sources = row.source_event_seqs if isinstance(row.source_event_seqs, list) else []
         row.source_event_seqs = list(dict.fromkeys([*sources, *gone]))
-        row.surface_op = {"op": "replace", "startSeq": gone[0], "endSeq": gone[-1]}
         original = self._originals.get(gone[0], gone[0])
         if row.type == "tool/result" and original < len(self._restored):
             # It must repeat the original in all but content, and the cut may have taken the original's meta out.

@@ -13,9 +13,9 @@ from dshslim.rewrite.checkpoint import Checkpoint
 from dshslim.rewrite.narrow import SurfaceCut
 from dshslim.session.content import text_block
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
-from dshslim.session.positions import pin_title
 from dshslim.session.tokens import price_message
 from dshslim.session.watermark import UPLOAD_MARKER, marker_payload
+from dshslim.transform.references import move_payload, name_span, pin_title, replacing
 
 _STEP = {"turn": 1, "step": 1}
 _PLACEHOLDER = "Earlier turns were removed by dshslim."
@@ -118,10 +118,9 @@ class OpeningTurn:
             elif index.type_of(seq) == "user/message":
                 self._hide("user/message", index.payload(seq) | {"content": []}, at=seq)
             elif index.type_of(seq) == "developer/message":
-                payload = index.payload(seq) | _STEP
-                if "headerSeq" in payload:
-                    payload["headerSeq"] = self.new_seqs[payload["headerSeq"]]
-                self._hide("developer/message", payload, at=seq)
+                row = make_row("developer/message", 0, index.payload(seq) | _STEP)
+                move_payload(row, self.new_seqs.get)
+                self._hide(row.type, row.payload(), at=seq)
             else:
                 self._carry([seq])
         if checkpoint is not None:
@@ -144,10 +143,7 @@ class OpeningTurn:
         bracket, span = {"compactionId": self._id("compaction")}, self._hidden
         start = self._add("compaction/start", {**bracket, "turn": None})
         summary = {
-            **bracket,
-            "summary": checkpoint.summary,
-            "shadowedRange": {"start": span[0], "end": span[-1]},
-            "shadowedSeqs": span,
+            **name_span("compaction/summary", {**bracket, "summary": checkpoint.summary}, span),
             "shadowedTokenCount": self._hidden_tokens,
             "provider": "dshslim",
             "model": "dshslim",
@@ -156,7 +152,7 @@ class OpeningTurn:
             "user/message",
             self._user_message("checkpoint", checkpoint.content, {"kind": "compact-checkpoint", **bracket}),
             source_event_seqs=[start, self._add("compaction/summary", summary), *span],
-            surface_op={"op": "replace", "startSeq": span[0], "endSeq": span[-1]},
+            surface_op=replacing(span),
         )
         self._add("compaction/end", {**bracket, "turn": None})
 

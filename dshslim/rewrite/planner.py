@@ -8,19 +8,19 @@ from dshslim.log.jsontext import Json
 from dshslim.rewrite import carry, meter, shrink
 from dshslim.rewrite.checkpoint import Checkpoint, amend_heirs, copy_checkpoint, new_checkpoint
 from dshslim.rewrite.digest import Digester
+from dshslim.rewrite.emit import lost_target
 from dshslim.rewrite.narrow import CHECKPOINT, SurfaceCut, cut_surface
 from dshslim.rewrite.opening import OpeningTurn
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, WhenGone, label_of
+from dshslim.session.catalog import state_of
 from dshslim.session.emptied import Hidden
 from dshslim.session.faults import NEWER, Weight
 from dshslim.session.index import Index
-from dshslim.session.positions import seqs_at
+from dshslim.session.labels import state_label
 from dshslim.session.tokens import price_message
+from dshslim.transform.references import orphans
 from dshslim.transform.seqmap import SeqMap
-
-_NEED_A_TARGET = ("image/offload", "session/title-llm-request")
 
 
 class Planner:
@@ -57,6 +57,7 @@ class Planner:
             plan.checkpoint = self._checkpoint(cut, surface, exact)
             plan.amended = {} if exact else amend_heirs(index, surface, self.options)
         self._place_events(plan, cut)
+        self._refuse_lost_targets(plan)
         self._price(plan)
         plan.warnings = [*self._unknown_references(plan), *self._remarks(plan)]
         return plan
@@ -93,28 +94,20 @@ class Planner:
 
     def _place_events(self, plan: Plan, cut: int) -> None:
         index, surface = self.index, plan.surface
-        gone_unknown = {
-            seq
-            for seq, unknown in index.unknown.items()
-            if unknown.type in self.options.drop_types or (unknown.turn or plan.first_turn) < plan.first_turn
-        }
-        gone_unknown |= {
-            seq
-            for seq, unknown in index.unknown.items()
-            if unknown.is_orphan(lambda target: None if 0 <= target < cut or target in gone_unknown else target)
-        }
-        late = {seq for seq, turn in index.late.items() if turn < plan.first_turn}
-        dropped = {seq for seq in (*surface.dropped, *gone_unknown, *late) if seq >= cut}
-        if not cut and not dropped:
+        gone = {seq for seq, turn in index.late.items() if turn < plan.first_turn} | surface.dropped
+        for seq, unknown in index.unknown.items():
+            if unknown.type in self.options.drop_types or (unknown.turn or plan.first_turn) < plan.first_turn:
+                gone.add(seq)
+        if not cut and not gone:
             return
-        for name in _NEED_A_TARGET:
-            dropped.update([seq for seq in index.seqs_of(name, cut) if not self._has_a_target(seq, cut, dropped)])
+        gone |= orphans(index, cut, lambda target: not (0 <= target < cut or target in gone))
+        dropped = {seq for seq in gone if seq >= cut}
         plan.dropped, carried_to = dropped, {}
         if cut:
-            carried = self._carried(plan, dropped, gone_unknown)
+            carried = self._carried(plan, dropped, gone)
             if plan.checkpoint is None:
                 carried.questions = []
-            plan.carried = self._by_label(carried, surface)
+            plan.carried = self._by_state(carried, surface)
             self._refuse_malformed(plan.carried)
             opening = OpeningTurn(index, cut)
             opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact)
@@ -126,26 +119,27 @@ class Planner:
     def _carried(self, plan: Plan, dropped: set[int], gone_unknown: set[int]) -> carry.Carried:
         return carry.select(self.index, plan.cut, plan.surface, dropped, gone_unknown, exact=plan.exact)
 
+    def _refuse_lost_targets(self, plan: Plan) -> None:
+        for seq, targets in self.index.needs.items():
+            if plan.seqs.get(seq) is not None and None in map(plan.seqs.get, targets):
+                raise lost_target(self.index, seq)
+
     def _refuse_malformed(self, carried: dict[str, list[int]]) -> None:
         index = self.index
-        labels = {seq: label for label, seqs in carried.items() for seq in seqs if seq in index.malformed}
+        states = {seq: state for state, seqs in carried.items() for seq in seqs if seq in index.malformed}
         for found in index.faults:
-            if found.seq in labels:
-                what = f"{index.log.path} is damaged in state that must be carried ({labels[found.seq]}): {found}"
+            if found.seq in states:
+                state = state_label(states[found.seq])
+                what = f"{index.log.path} is damaged in state that must be carried ({state}): {found}"
                 raise RefusedError(found.code, what, "Try `dshslim repair IN OUT` first.")
 
-    def _has_a_target(self, seq: int, cut: int, dropped: set[int]) -> bool:
-        fields = [field for field in BY_NAME[self.index.type_of(seq)].seq_fields if field.when_gone is WhenGone.FILTER]
-        targets = (target for field in fields for target in seqs_at(self.index.payload(seq), field.path))
-        return any(target >= cut and target not in dropped for target in targets)
-
-    def _by_label(self, carried: carry.Carried, surface: SurfaceCut) -> dict[str, list[int]]:
+    def _by_state(self, carried: carry.Carried, surface: SurfaceCut) -> dict[str, list[int]]:
         labelled = defaultdict(list)
         prompts = [seq for seq in (surface.head, *surface.prompts) if seq is not None]
         queued = [item.seq for queue in carried.inbox.values() for item in queue]
         for seq in sorted([*carried.before, *carried.inside, *carried.after, *prompts, *queued]):
             name = self.index.type_of(seq)
-            labelled[label_of(name)].append(seq)
+            labelled[state_of(name)].append(seq)
         extras = {"goal": carried.goal, "open questions": [events[1] for events in carried.questions]}
         return {**labelled, **{label: seqs for label, seqs in extras.items() if seqs}}
 
@@ -200,13 +194,7 @@ class Planner:
     def _unknown_references(self, plan: Plan) -> list[str]:
         warnings: dict[str, str] = {}
         for seq, unknown in self.index.unknown.items() if plan.moves_events else ():
-            if plan.seqs.get(seq) is None:
-                continue
-            for suspect in unknown.suspects:
-                new = plan.seqs.get(suspect.value)
-                if suspect.when_gone or new == suspect.value or (suspect.is_sure and new is not None):
-                    continue
-                what = f"{unknown.type} at seq {seq} seems to hold a seq in {suspect.name}, which cannot be mapped"
+            if plan.seqs.get(seq) is not None and (what := unknown.unmappable(seq, plan.seqs.get)):
                 advice = f"`--drop-type {unknown.type}` drops these events."
                 if unknown.required:
                     raise RefusedError("unmappable-seq", what, f"Keep more turns, or upgrade dshslim. {advice}")

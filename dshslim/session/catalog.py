@@ -48,6 +48,7 @@ class EventType(Struct, frozen=True):
     carry: Carry = Carry.NONE
     state: str = ""  # the id of the state that it holds: a key in JSON, which labels.py puts into words
     seq_fields: tuple[SeqField, ...] = ()
+    needs_a_target: bool = False  # it goes when all that it names is gone
     # What DSH 0.2.1rc2 writes; any more is a later release's. Brackets hold the keys inside a key, where they matter.
     keys: str = ""
     version: int = 0
@@ -138,6 +139,7 @@ TABLE = (
         "image/offload",
         models.Offload,
         seq_fields=_seqs(WhenGone.FILTER, "targets.*.seq"),
+        needs_a_target=True,
         keys="targets(seq imageIndexes)",
         closed=True,
     ),
@@ -153,6 +155,7 @@ TABLE = (
         "session/title-llm-request",
         models.TitleRequest,
         seq_fields=_CITATIONS,
+        needs_a_target=True,
         keys="titleProvider messageSeqs route system messages maxTokens reasoningEffort",
     ),
     _state(
@@ -235,13 +238,13 @@ LATER = (
     EventType("plugin:translator/result", seq_fields=_seqs(WhenGone.DROP, "requestSeq")),
 )
 
-LATER_BY_NAME = {row.name: row for row in LATER}
+ROWS = {row.name: row for row in (*TABLE, *LATER)}
 BY_NAME = {row.name: row for row in TABLE}
 KIND = {row.name: kind for kind, row in enumerate(TABLE)}
 UNKNOWN = len(TABLE)
 MISSING = UNKNOWN + 1  # the place of an event that a damaged log lacks
 
 
-def label_of(event_type: str) -> str:
+def state_of(event_type: str) -> str:
     row = BY_NAME.get(event_type)
     return row.state or event_type if row else event_type

@@ -3,11 +3,11 @@
 from typing import Any
 
 from dshslim.log.jsontext import dig
-from dshslim.log.rows import parse_row
 from dshslim.session.catalog import KIND, TABLE, Carry
 from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index
-from dshslim.session.positions import remap
+from dshslim.session.positions import without_positions
+from dshslim.session.unknown import references_of
 
 
 def in_force(index: Index, event_type: str, before: int) -> list[int]:
@@ -90,10 +90,10 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
     state: dict[str, Any] = {}
     for row in TABLE:
         if row.carry in (Carry.FIRST, Carry.LAST):
-            state[row.state] = _payload(index, next(iter(in_force(index, row.name, end)), None))
+            state[row.state] = next((_unplaced(index, seq) for seq in in_force(index, row.name, end)), None)
         elif row.carry is Carry.ALL:
             state[row.state] = [
-                {"own": seq >= index.own_from, "data": index.payload(seq)} for seq in in_force(index, row.name, end)
+                {"own": seq >= index.own_from, "data": _unplaced(index, seq)} for seq in in_force(index, row.name, end)
             ]
     return state | {
         "title": title(index),
@@ -111,7 +111,7 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
             index.message(seq)["content"] for seq in index.visible_seqs() if index.kinds[seq] == KIND["system/message"]
         ],
         "other state": [
-            _without_positions(index, seq)
+            {"type": index.type_of(seq), "data": _unplaced(index, seq)}
             for seq in unknown_in_force(index, end)
             if index.unknown[seq].turn is None and index.unknown[seq].type not in ignored_types
         ],
@@ -126,7 +126,5 @@ def _last_field(index: Index, event_type: str, key: str) -> Any:
     return dig(_payload(index, index.last_of(event_type)), key)
 
 
-def _without_positions(index: Index, seq: int) -> dict[str, Any]:
-    row = parse_row(index.line(seq))
-    remap(row, lambda _: 0, index.unknown[seq])
-    return {"type": row.type, "data": row.payload()}
+def _unplaced(index: Index, seq: int) -> Any:
+    return without_positions(index.payload(seq), references_of(index, seq))

@@ -1,60 +1,58 @@
 """Events of a type that DSH 0.2.1rc2 does not know: what `LATER` says of them, or else what can be guessed."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, Struct
 
 from dshslim.log.jsontext import dig
-from dshslim.session.catalog import LATER_BY_NAME, Carry, WhenGone
+from dshslim.session.catalog import ROWS, Carry
 from dshslim.session.decode import OddEvent
+from dshslim.session.positions import KeyPath, Lookup, Reference, references_in
 
-KeyPath = tuple[str | int, ...]
+if TYPE_CHECKING:
+    from dshslim.session.index import Index
 
 _DSH_SEQ_KEY = re.compile(r".+Seqs?")
 _OTHER_SEQ_KEY = re.compile(r"(.+[_-])?seqs?", re.IGNORECASE)
-
-
-class Suspect(Struct, frozen=True):
-    """A number in the payload that seems to be a seq. It `is_sure` if its key is spelled as DSH spells them."""
-
-    path: KeyPath
-    value: int
-    is_sure: bool
-    when_gone: WhenGone | None = None  # None: nobody knows what a stale value does
-
-    @property
-    def name(self) -> str:
-        return ".".join(map(str, self.path))
 
 
 class Unknown(Struct, frozen=True):
     type: str
     required: bool
     turn: int | None
-    suspects: tuple[Suspect, ...]
+    suspects: tuple[Reference, ...]
     carry: Carry = Carry.ALL
 
-    def is_orphan(self, new_seq: Callable[[int], int | None]) -> bool:
-        """Whether an event that it may not outlive is gone."""
-        return any(s.when_gone is WhenGone.DROP and new_seq(s.value) is None for s in self.suspects)
+    def unmappable(self, seq: int, new_seq: Lookup) -> str | None:
+        """Says which guessed seq would go stale, if one would."""
+        for found in self.suspects:
+            new = new_seq(found.value)
+            if found.when_gone is None and (new is None or (new != found.value and not found.is_sure)):
+                return f"{self.type} at seq {seq} seems to hold a seq in {found.name}, which cannot be mapped"
+        return None
+
+
+def references_of(index: "Index", seq: int) -> Sequence[Reference]:
+    if seq in index.unknown:
+        return index.unknown[seq].suspects
+    row = ROWS.get(index.type_of(seq))
+    return references_in(row, index.payload(seq)) if row and row.seq_fields else ()
 
 
 def describe(event: OddEvent) -> Unknown:
     required = event.ignorable is not True
-    if row := LATER_BY_NAME.get(event.type):
-        seqs = ((field, dig(event.data, *field.path)) for field in row.seq_fields)
-        listed = tuple(Suspect(field.path, seq, True, field.when_gone) for field, seq in seqs if type(seq) is int)
-        return Unknown(event.type, required, None, listed, row.carry)
+    if row := ROWS.get(event.type):
+        return Unknown(event.type, required, None, tuple(references_in(row, event.data)), row.carry)
     turn = dig(event.data, "turn")
     suspects = _suspects(event.data, event.seq)
     if event.source_event_seqs is not UNSET or isinstance(event.surface_op, dict):
-        suspects.append(Suspect(("sourceEventSeqs",), event.seq, is_sure=False))
+        suspects.append(Reference(("sourceEventSeqs",), event.seq, is_sure=False))
     return Unknown(event.type, required, turn if type(turn) is int and turn > 0 else None, tuple(suspects))
 
 
-def _suspects(payload: Any, own_seq: int) -> list[Suspect]:
+def _suspects(payload: Any, own_seq: int) -> list[Reference]:
     found = []
     pending: list[tuple[KeyPath, str, Any]] = [((), "", payload)]
     while pending:
@@ -66,7 +64,7 @@ def _suspects(payload: Any, own_seq: int) -> list[Suspect]:
             pending += [((*path, position), key, item) for position, item in enumerate(value)]
         elif type(value) is int and value >= 0:
             if _DSH_SEQ_KEY.fullmatch(key):
-                found.append(Suspect(path, value, is_sure=True))
+                found.append(Reference(path, value))
             elif value < own_seq and _OTHER_SEQ_KEY.fullmatch(key):
-                found.append(Suspect(path, value, is_sure=False))
+                found.append(Reference(path, value, is_sure=False))
     return found

@@ -7,7 +7,7 @@ from dshslim.session.folds.goal import GoalFold
 from dshslim.session.folds.identity import IdentityFold
 from dshslim.session.folds.inbox import InboxFold
 from dshslim.session.folds.later_releases import NewerFold
-from dshslim.session.folds.links import LinkFold
+from dshslim.session.folds.links import LinkFold, TargetFold
 from dshslim.session.folds.messages import MessageFold
 from dshslim.session.folds.pruned import PrunedFold
 from dshslim.session.folds.requests import RequestFold
@@ -38,6 +38,7 @@ class Folds:
             inbox,
             GoalFold(index),
             IdentityFold(index),
+            TargetFold(index),
             NewerFold(index),
             SettingsFold(index),
             SendableFold(index, inbox, thorough),

@@ -5,8 +5,27 @@ from typing import Any
 from msgspec import UNSET
 
 from dshslim.log.models import Command, Event, Title, TitleRequest, Workflow
+from dshslim.session.catalog import TABLE, WhenGone
 from dshslim.session.folds.base import Fold, Handler, is_count
 from dshslim.session.index import Index
+from dshslim.session.unknown import references_of
+
+
+class TargetFold(Fold):
+    """Notes the targets that the table tells a cut to carry."""
+
+    def handlers(self) -> dict[str, Handler]:
+        rows = (row for row in TABLE if any(field.when_gone is WhenGone.CARRY for field in row.seq_fields))
+        return {row.name: lambda event: self._note(event.seq) for row in rows}
+
+    def finish(self) -> None:
+        for seq in self.index.unknown:
+            self._note(seq)
+
+    def _note(self, seq: int) -> None:
+        for found in references_of(self.index, seq):
+            if found.when_gone is WhenGone.CARRY and 0 <= found.value < seq:
+                self.index.needs.setdefault(seq, []).append(found.value)
 
 
 class LinkFold(Fold):

@@ -117,7 +117,6 @@ class MessageFold(Fold):
         elif not is_count(header) or header >= seq or self.index.type_of(header) != "request/header":
             self.report("tool-change", seq, f"headerSeq {header} is no earlier request/header")
         else:
-            self.need(seq, header)
             for block in added:
                 if not _defines_once(self.index.payload(header), block["toolName"]):
                     self.report("tool-change", seq, f"the header at seq {header} does not define {block['toolName']}")
