@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 import pytest
-from click.testing import CliRunner
 
 from dshslim.cli.main import cli
+from tests.command import run
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "fixtures/README.md"])
@@ -40,8 +40,7 @@ def test_the_readme_commands_run(page, home, monkeypatch):
     assert len(lines) > 5
     for line in lines:
         words = shlex.split(line.replace("SESSION", "chat-bot"))
-        result = CliRunner().invoke(cli, words + ["--yes"] * (words[0] in ("slim", "rollback")))
-        assert result.exit_code == 0, (line, result.output)
+        run(*words, *["--yes"] * (words[0] in ("slim", "rollback")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -67,4 +66,4 @@ def test_the_readme_lists_every_page():
 )
 def test_shell_completion(typed, expected):
     env = {"_DSHSLIM_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
-    assert CliRunner().invoke(cli, prog_name="dshslim", env=env).stdout.split() == [expected]
+    assert run(env=env).stdout.split() == [expected]

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from click.testing import CliRunner
 
-from dshslim.cli.main import cli
+from tests.command import run
 from tests.rig import Dsh, call, log_path, recording, rows, say, think, window, write_log
 from tests.rig.logs import encode
 
@@ -29,7 +28,7 @@ def pytest_generate_tests(metafunc):
 
 def dshslim(home, *words, may_refuse=()):
     """The command's JSON, or None if it refused with a code that is allowed."""
-    result = CliRunner().invoke(cli, [*map(str, words), "--home", str(home), "--json"], catch_exceptions=False)
+    result = run(*words, "--home", home, "--json", code=None)
     answer = json.loads(result.stdout)
     if answer.get("error", {}).get("code") in may_refuse:
         return None

@@ -6,9 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from dshslim.cli.main import cli
 from dshslim.restore.recover import Recovery
 from dshslim.session.scan import open_log
 from tests.command import ask, run
@@ -272,7 +270,7 @@ def test_any_walk_ends_with_the_whole_history(home, seed):
 
 def _roll_back(chat, *words):
     """Only a rollback that would change nothing may be refused."""
-    result = CliRunner().invoke(cli, ["rollback", chat.id, *map(str, words), "--yes", "--home", str(chat.home)])
+    result = run(chat.home, "rollback", chat.id, *words, "--yes", code=None)
     said = result.output
     assert result.exit_code == 0 or "already is backup" in said or "left to undo" in said, said
 

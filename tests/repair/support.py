@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import zstandard
-from click.testing import CliRunner, Result
 
-from dshslim.cli.main import cli
 from dshslim.repair.execute import repair
 from dshslim.repair.report import RepairReport
 from tests.rig import Json, Judge, mixed_logs, recordings, rows, write_log
@@ -33,10 +31,6 @@ def _text(name: str) -> str:
 def load(name: str) -> tuple[Json, list[Json]]:
     header, *events = json.loads(_text(name))
     return header, events
-
-
-def run(*arguments: object) -> Result:
-    return CliRunner().invoke(cli, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def of_type(events: Iterable[Json], event_type: str) -> list[Json]:

@@ -13,9 +13,10 @@ from dshslim.repair.new_log import NewLog
 from dshslim.repair.report import Notes
 from dshslim.repair.survey import Survey
 from dshslim.session.scan import open_log
+from tests.command import run
 from tests.repair import faults
 from tests.repair.faults import FAULTS, Fault
-from tests.repair.support import LOGS, LONE, Mend, load, made, of_type, renumbered, run, said
+from tests.repair.support import LOGS, LONE, Mend, load, made, of_type, renumbered, said
 from tests.rig import Judge, Refused, odd, rows, write_log
 
 STATE = ("permissions", "sandboxMode", "plan", "workingDirectory")
@@ -77,12 +78,11 @@ def test_rewrite_steps_over_a_fault_in_the_part_that_it_drops(judge: Judge, tmp_
     damaged, out = write_log(tmp_path / "in.jsonl.zstd", [header, *renumbered(events)]), tmp_path / "out.jsonl.zstd"
     with pytest.raises(Refused):
         judge.dsh.load(damaged)
-    refusal = run("rewrite", damaged, out, "all")
-    assert (refusal.exit_code, out.exists()) == (1, False)
+    refusal = run("rewrite", damaged, out, "all", code=1)
+    assert not out.exists()
     assert FAULTS[fault] in refusal.stderr
 
     result = run("rewrite", damaged, out, 2)
-    assert result.exit_code == 0, result.stderr
     assert FAULTS[fault] in result.stderr
     assert said(rows(out))[-4:] == said(events)[-4:]
     assert judge.next_request(out)["system"] == judge.original(LOGS["never-compacted"]).request["system"]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.repair.support import LOGS, Repaired, load, of_type, run, said
+from tests.command import run
+from tests.repair.support import LOGS, Repaired, load, of_type, said
 from tests.rig import ODD, Json, Judge, odd, rows
 
 SOUND = ["seq-ranges", "rare-state", "plugin-records", "newer-dsh"]
@@ -51,7 +52,6 @@ def test_every_odd_log_is_covered() -> None:
 @pytest.mark.parametrize("name", SOUND)
 def test_repair_has_nothing_to_do(name: str, out: Path) -> None:
     result = run("repair", odd(name), out)
-    assert result.exit_code == 0
     assert "nothing to do" in result.stdout
     assert rows(out) == rows(odd(name))
 
@@ -86,15 +86,14 @@ def test_repair_drops_only_the_orphan(judge: Judge, tmp_path: Path) -> None:
 @pytest.mark.parametrize("command", ["repair", "rewrite"])
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_refusal_names_the_place_and_the_next_step(command: str, name: str, out: Path) -> None:
-    result = run(command, odd(name), out)
-    assert result.exit_code == 1
+    result = run(command, odd(name), out, code=1)
     assert all(words in result.stderr for words in REFUSED[name])
     assert not list(out.parent.iterdir())
 
 
 @pytest.mark.parametrize("name", ["no-header", "version-3", "version-5"])
 def test_salvage_does_not_lift_a_refusal_of_the_header(name: str, out: Path) -> None:
-    assert run("repair", odd(name), out, "--salvage").exit_code == 1
+    run("repair", odd(name), out, "--salvage", code=1)
     assert not out.exists()
 
 
@@ -115,11 +114,11 @@ def test_repair_options(out: Path) -> None:
     assert real["bytes_after"] == out.stat().st_size
     assert sys.platform == "win32" or stat.S_IMODE(out.stat().st_mode) == 0o600
 
-    assert json.loads(run("repair", odd("zero-tail"), out, "--json").stdout)["error"]["code"] == "out-exists"
-    assert json.loads(run("repair", out, out, "--force", "--json").stdout)["error"]["code"] == "out-is-in"
-    assert run("repair", odd("zero-tail"), out, "--force").exit_code == 0
+    assert json.loads(run("repair", odd("zero-tail"), out, "--json", code=1).stdout)["error"]["code"] == "out-exists"
+    assert json.loads(run("repair", out, out, "--force", "--json", code=1).stdout)["error"]["code"] == "out-is-in"
+    run("repair", odd("zero-tail"), out, "--force")
     plain = out.with_name("plain.jsonl")
-    assert run("repair", out, plain).exit_code == 0
+    run("repair", out, plain)
     assert plain.read_bytes().startswith(b'{"type":"session"')
 
 
@@ -142,7 +141,6 @@ def test_repair_options(out: Path) -> None:
 )
 def test_rewrite_works_and_says_what_it_stepped_over(judge: Judge, out: Path, name: str, keep: int, words: str) -> None:
     result = run("rewrite", odd(name), out, keep)
-    assert result.exit_code == 0
     assert words in result.stderr
     assert len(of_type(rows(out), "turn/start")) == keep + 1
     assert judge.next_request(out)["messages"]
@@ -153,8 +151,7 @@ def test_rewrite_works_and_says_what_it_stepped_over(judge: Judge, out: Path, na
     [("early-fault", 11, 43), ("no-stream", 2, 174), ("retired-source", 1, 181), ("two-writers", 1, 166)],
 )
 def test_rewrite_refuses_a_fault_that_it_would_keep(out: Path, name: str, keep: int, seq: int) -> None:
-    result = run("rewrite", odd(name), out, keep)
-    assert result.exit_code == 1
+    result = run("rewrite", odd(name), out, keep, code=1)
     assert f"seq {seq}" in result.stderr
     assert "repair" in result.stderr
     assert not list(out.parent.iterdir())
@@ -183,7 +180,7 @@ def test_rewrite_carries_unknown_events(out: Path, name: str, prefixes: tuple[st
         events = (event for event in rows(log) if "dshslim" not in event["type"])
         return [(event["type"], event["data"]) for event in events if event["type"].startswith(prefixes)]
 
-    assert run("rewrite", odd(name), out, 1).exit_code == 0
+    run("rewrite", odd(name), out, 1)
     assert unknown(out) == unknown(odd(name)) != []
 
 
@@ -194,5 +191,4 @@ def test_rewrite_carries_a_newer_header_and_prompt(out: Path) -> None:
     )
     assert (rows(out)[0]["origin"], len(new), new) == ("side", 2, old)
     result = run("check", out)
-    assert result.exit_code == 0
     assert "newer DSH" in result.output

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.command import run
 from tests.repair import faults
 from tests.repair.faults import FAULTS
-from tests.repair.support import load, renumbered, run
+from tests.repair.support import load, renumbered
 from tests.rig import FIXTURES, Json, Judge, Refused, odd, write_log
 
 PAGE = (FIXTURES.parent / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
@@ -20,7 +21,7 @@ def assert_listed(judge: Judge, log: Path, header: Json) -> None:
     codes = [
         code for words, code in TABLE if re.search(".+".join(map(re.escape, words.split("…"))), str(refusal.value))
     ]
-    verdict = run("check", log, "--json").stdout
+    verdict = run("check", log, "--json", code=None).stdout
     assert any(f'"{code}"' in verdict for code in codes), refusal.value
 
 

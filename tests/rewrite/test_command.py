@@ -8,18 +8,13 @@ import sys
 from datetime import UTC
 
 import pytest
-from click.testing import CliRunner
 
 from dshslim.cli import values
-from dshslim.cli.main import cli
 from tests.builder import Log
+from tests.command import run
 from tests.rig import log_path, odd, plaintext, recording, rows
 
 LOG = recording("stateful")
-
-
-def run(*words):
-    return CliRunner().invoke(cli, [str(word) for word in words], catch_exceptions=False)
 
 
 def test_it_reports_figures_dates_and_what_was_carried(tmp_path):
@@ -28,7 +23,6 @@ def test_it_reports_figures_dates_and_what_was_carried(tmp_path):
     log.time += 86_400_000
     log.chat(3)
     result = run("rewrite", log.write(tmp_path / "in.zstd"), tmp_path / "out.zstd", 2, "--tz", "Asia/Shanghai")
-    assert result.exit_code == 0
     assert ["turns", "5", "2"] in [line.split() for line in result.stdout.splitlines()]
     assert "2026-09-21: 2 turns, 2 user messages, 2 of them still in the context" in result.stdout
     assert "2026-09-22: 1 turn, 1 user message" in result.stdout
@@ -69,8 +63,7 @@ def test_bad_input_gets_one_message_and_no_output(content, cause, tmp_path):
     source = tmp_path / "in.jsonl.zstd"
     if content is not None:
         source.write_bytes(content)
-    result = run("rewrite", source, tmp_path / "out", "--json")
-    assert result.exit_code == 1
+    result = run("rewrite", source, tmp_path / "out", "--json", code=1)
     assert cause in result.stderr
     assert "Nothing was changed" in result.stderr
     assert json.loads(result.stdout)["error"]["changed"] is False
@@ -97,8 +90,7 @@ def test_bad_input_gets_one_message_and_no_output(content, cause, tmp_path):
     ],
 )
 def test_a_bad_value_is_a_usage_error(words, tmp_path):
-    result = run("rewrite", LOG, tmp_path / "out", *words)
-    assert result.exit_code == 2
+    result = run("rewrite", LOG, tmp_path / "out", *words, code=2)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -126,7 +118,7 @@ def test_values_as_people_type_them():
 def test_a_summary_file_as_notepad_saves_it(tmp_path):
     def result_for(name, content):
         (tmp_path / name).write_bytes(content)
-        return run("rewrite", LOG, tmp_path / f"{name}.jsonl", 1, "--summary-file", tmp_path / name)
+        return run("rewrite", LOG, tmp_path / f"{name}.jsonl", 1, "--summary-file", tmp_path / name, code=None)
 
     words = "我的摘要\nsecond line"
     result_for("clean", words.encode())
@@ -145,11 +137,11 @@ def test_out_may_not_be_in_and_is_replaced_only_with_force(tmp_path):
     source, out = shutil.copyfile(LOG, tmp_path / "in.zstd"), tmp_path / "out.zstd"
     (tmp_path / "link.zstd").hardlink_to(source)
     for same in (source, tmp_path / "link.zstd"):
-        assert "the input itself" in run("rewrite", source, same, "--force").stderr
+        assert "the input itself" in run("rewrite", source, same, "--force", code=1).stderr
     out.write_text("mine")
-    assert "--force" in run("rewrite", source, out).stderr
+    assert "--force" in run("rewrite", source, out, code=1).stderr
     assert out.read_text() == "mine"
-    assert run("rewrite", source, out, "--force").exit_code == 0
+    run("rewrite", source, out, "--force")
     assert source.read_bytes() == LOG.read_bytes()
 
 
@@ -169,7 +161,7 @@ def test_a_place_that_would_disturb_dsh_is_refused(place, home):
     target = home / "sessions" / place
     target.parent.mkdir(parents=True, exist_ok=True)
     before = target.read_bytes() if target.exists() else None
-    assert "would disturb DSH" in run("rewrite", LOG, target, "--force").stderr
+    assert "would disturb DSH" in run("rewrite", LOG, target, "--force", code=1).stderr
     assert (target.read_bytes() if target.exists() else None) == before
 
 
@@ -181,7 +173,7 @@ def test_places_that_dsh_ignores_or_expects_are_allowed(home, tmp_path):
         home / "sessions/--tmp-dsh-demo--/stateful/small.jsonl.zstd",
         home / "sessions/small.jsonl.zstd",
     ):
-        assert run("rewrite", LOG, target).exit_code == 0
+        run("rewrite", LOG, target)
 
 
 def test_derive_check_shows_dshs_messages_as_text(dsh):

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner, Result
+from click.testing import Result
 
-from dshslim.cli.main import cli
 from dshslim.summarize import client
+from tests.command import run
 from tests.rig import Dsh, Json, recording, rows, write_log
 
 from .conftest import KEY, Answer, Request, Server
@@ -25,7 +25,7 @@ def out(tmp_path: Path) -> Path:
 
 
 def rewrite(*arguments: object) -> Result:
-    return CliRunner().invoke(cli, ["rewrite", *map(str, arguments)], catch_exceptions=False)
+    return run("rewrite", *arguments, code=None)
 
 
 def summarize(source: Path, target: Path, *arguments: object) -> Result:
@@ -75,9 +75,9 @@ def test_slim_installs_the_summary_or_changes_nothing(server: Server, home: Path
     log = recording("never-compacted", home)
     slim = ["slim", str(log), "2", "--summarize", "--yes"]
     server.script.append(Answer("no balance", status=402))
-    assert CliRunner().invoke(cli, slim, catch_exceptions=False).exit_code == 1
+    run(*slim, code=1)
     assert log.read_bytes() == LOG.read_bytes()
-    assert CliRunner().invoke(cli, slim, catch_exceptions=False).exit_code == 0
+    run(*slim)
     assert "NOTES-2." in checkpoint(log)
     assert "dshslim search" in checkpoint(log)
 
