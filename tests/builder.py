@@ -64,6 +64,8 @@ class Log:
         return {"turn": self.turns, "step": self.steps}
 
     def message(self, role, content, **source):
+        """`content` is a list of blocks, or the words of one."""
+        content = text(content) if isinstance(content, str) else content
         return {"id": self.id(role), "role": role, "content": content, "source": source}
 
     def start_turn(self):
@@ -87,7 +89,7 @@ class Log:
         self.add("step/start", **self.at)
         if not self.surface:
             self.system("You are a test.")
-            self.request([TOOL], "initial")
+            self.request([dict(TOOL)], "initial")
             self.add("request/context", **PROVIDER, contextWindow=100_000, systemPromptUpdate="in-history")
         yield
         self.add("step/end", **self.at)
@@ -106,7 +108,7 @@ class Log:
         return self
 
     def request(self, tools, reason="change"):
-        return self.add("request/header", header={"config": PROVIDER, "tools": tools}, reason=reason)
+        return self.add("request/header", header={"config": dict(PROVIDER), "tools": tools}, reason=reason)
 
     def system(self, words, replacing=None):
         data = {**self.at, "message": self.message("system", text(words) if words else [], kind="system-prompt")}
@@ -114,13 +116,11 @@ class Log:
             self.replace("system/message", [replacing], **data) if replacing else self.append("system/message", **data)
         )
 
-    def user(self, words, kind="user", **source):
-        return self.append("user/message", **self.message("user", text(words), kind=kind, **source))
+    def user(self, content, kind="user", **source):
+        return self.append("user/message", **self.message("user", content, kind=kind, **source))
 
     def reply(self, content, stream=(), **more):
-        message = self.message(
-            "assistant", text(content) if isinstance(content, str) else content, kind="model", **PROVIDER
-        )
+        message = self.message("assistant", content, kind="model", **PROVIDER)
         return self.append("assistant/message", **self.at, message=message, stream=list(stream), **more)
 
     def ask_for(self, name="read", arguments='{"file_path": "a.py"}'):
@@ -131,10 +131,18 @@ class Log:
     def result_message(self, call_id, output):
         return self.message("tool", text(output), kind="tool", callId=call_id) | {"toolCallId": call_id}
 
-    def tool(self, output="contents", name="read", arguments='{"file_path": "a.py"}', **more):
+    @contextmanager
+    def calling(self, output="contents", name="read", arguments='{"file_path": "a.py"}', **more):
+        """The block runs between a tool's call and its result, and is given the call's id."""
         call_id = self.ask_for(name, arguments)
         call = self.add("tool/call", **self.at, callId=call_id, name=name, arguments=arguments)
-        return self.append("tool/result", [call], **self.at, message=self.result_message(call_id, output), **more)
+        yield call_id
+        self.append("tool/result", [call], **self.at, message=self.result_message(call_id, output), **more)
+
+    def tool(self, *call, **more):
+        with self.calling(*call, **more):
+            pass
+        return self.surface[-1]
 
     def _span(self, span):
         return {"shadowedRange": {"start": span[0], "end": span[-1]}, "shadowedSeqs": span, "shadowedTokenCount": 1}
@@ -152,9 +160,16 @@ class Log:
         self.add("compaction/start", **bracket, turn=self.open_turn)
         if error is None:
             span = self.surface[1 : None if through is None else self.surface.index(through) + 1]
-            blocks = text(summary or self.id("SUMMARY"))
-            self.add("compaction/summary", **bracket, **self._span(span), **PROVIDER, summary=blocks, rawOutput=blocks)
-            content = [*text("Earlier:\n<compacted-summary>"), *blocks, *text("</compacted-summary>")]
+            words = summary or self.id("SUMMARY")
+            self.add(
+                "compaction/summary",
+                **bracket,
+                **self._span(span),
+                **PROVIDER,
+                summary=text(words),
+                rawOutput=text(words),
+            )
+            content = [*text("Earlier:\n<compacted-summary>"), *text(words), *text("</compacted-summary>")]
             self.replace("user/message", span, **self.message("user", content, kind="compact-checkpoint", **bracket))
         self.add("compaction/end", **bracket, turn=self.open_turn, **({"error": error} if error else {}))
 

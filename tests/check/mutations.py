@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import zstandard
 
-from tests.check.builder import rare_types
+from tests.check.rare_types import rare_types
 from tests.rig import Json, mixed_logs, odd, recordings, rows
 from tests.rig.logs import encode
 

@@ -12,7 +12,7 @@ from dshslim.log import limits
 from dshslim.rewrite.execute import rewrite
 from dshslim.session.faults import CODES
 from dshslim.session.scan import open_log
-from tests.check.builder import Builder, text
+from tests.builder import Log, text
 from tests.log.shapes import HEADER, message, one_frame, pack, record
 from tests.rig import FIXTURES, mixed_logs, odd, recordings, rows
 from tests.rig.logs import encode
@@ -62,7 +62,7 @@ def test_a_fixture_that_cannot_be_opened(name: str, hint: str) -> None:
 
 def open_turn_lines() -> list[bytes]:
     """The last four are step/start, user/message, assistant/message and step/end."""
-    return encode(Builder().chat(3).rows[:-1]).splitlines(keepends=True)
+    return encode(Log(settings=False).chat(3).rows[:-1]).splitlines(keepends=True)
 
 
 @pytest.mark.parametrize("in_torn_frame", [False, True])
@@ -115,13 +115,13 @@ def test_a_middle_frame_that_looks_torn_is_damage(tmp_path: Path) -> None:
 @pytest.mark.parametrize("extra", [b"[1]\n", record(0)])
 def test_events_are_found_again_behind_a_skipped_row(extra: bytes, tmp_path: Path) -> None:
     # Only the first frame is read on its own, so the skipped row ends a batch.
-    (tmp_path / "log").write_bytes(pack(encode([Builder().header]) + record(0) + extra) + pack(record(1) + record(2)))
+    (tmp_path / "log").write_bytes(pack(encode([Log().header]) + record(0) + extra) + pack(record(1) + record(2)))
     with open_log(tmp_path / "log") as index:
         assert [index.event(seq)["seq"] for seq in range(len(index))] == [0, 1, 2]
 
 
 def test_a_wrong_seq_at_the_end_of_a_batch_is_no_gap(tmp_path: Path) -> None:
-    (tmp_path / "log").write_bytes(pack(encode([Builder().header]) + record(500)) + pack(record(1) + record(2)))
+    (tmp_path / "log").write_bytes(pack(encode([Log().header]) + record(500)) + pack(record(1) + record(2)))
     with open_log(tmp_path / "log") as index:
         assert ([found.code for found in index.faults], len(index)) == (["header-frame", "seq-gap"], 3)
 
@@ -139,8 +139,8 @@ def test_the_list_of_faults_is_bounded_and_keeps_the_last_of_each_code(tmp_path:
 
 
 def test_a_fault_quotes_only_a_little_of_the_log(tmp_path: Path) -> None:
-    log = Builder()
-    log.add("turn/start", {"turn": text("x" * 100_000)})
+    log = Log(settings=False)
+    log.add("turn/start", turn=text("x" * 100_000)[0])
     (tmp_path / "log").write_bytes(encode(log.rows))
     assert 0 < len(check(tmp_path / "log").codec.faults[0].message) < 500
 

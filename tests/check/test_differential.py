@@ -8,11 +8,12 @@ import pytest
 
 from dshslim.check.verdict import check
 from dshslim.session.catalog import BY_NAME
-from tests.check.builder import Builder, rare_types
+from tests.builder import Log
 from tests.check.differential import Outcome, compare_all
 from tests.check.oracle import Oracle, resume_oracle
+from tests.check.rare_types import rare_types
 from tests.check.test_rules import BROKEN, TOLERATED, broken
-from tests.rig import mixed_logs, recordings, rows, write_log
+from tests.rig import mixed_logs, recordings, rows
 
 pytestmark = pytest.mark.dsh
 
@@ -23,8 +24,8 @@ def oracles() -> Iterator[dict[bool, Oracle]]:
         yield {True: packed, False: plain}
 
 
-def refusal(oracles: dict[bool, Oracle], log: Builder, folder: Path) -> str | None:
-    return oracles[True](write_log(folder / "log.zstd", log.rows).read_bytes(), log.header)
+def refusal(oracles: dict[bool, Oracle], log: Log, folder: Path) -> str | None:
+    return oracles[True](log.write(folder / "log.zstd").read_bytes(), log.header)
 
 
 def test_check_agrees_with_dsh_on_damaged_logs(oracles: dict[bool, Oracle], tmp_path: Path) -> None:

@@ -7,25 +7,26 @@ from typing import Any
 import pytest
 
 from dshslim.check.verdict import check
-from tests.check.builder import ROUTE, Builder, rare_types, text
-from tests.rig import Json, write_log
+from tests.builder import PROVIDER, Log, text
+from tests.check.rare_types import rare_types
+from tests.rig import Json
 
-Change = Callable[[Builder], int]
+Change = Callable[[Log], int]
 GONE = object()
 
 
-def sound() -> Builder:
+def sound() -> Log:
     log = rare_types()
-    log.compact([event["seq"] for event in log.events if "surfaceOp" in event][1:4])
+    log.compact(through=log.surface[3])
     return log.chat()
 
 
-def find(log: Builder, event_type: str, nth: int) -> Json:
+def find(log: Log, event_type: str, nth: int) -> Json:
     return [event for event in log.events if event["type"] == event_type][nth]
 
 
 def put(event_type: str, path: str, value: Any, nth: int = 0) -> Change:
-    def change(log: Builder) -> int:
+    def change(log: Log) -> int:
         event = parent = find(log, event_type, nth)
         seq = event["seq"]
         *above, last = (int(key) if key.isdigit() else key for key in path.split("."))
@@ -43,7 +44,7 @@ def put(event_type: str, path: str, value: Any, nth: int = 0) -> Change:
 def blank(event_type: str, nth: int = 0, *, shows_after: int = 1) -> Change:
     """Take an event away without moving the others."""
 
-    def change(log: Builder) -> int:
+    def change(log: Log) -> int:
         event = find(log, event_type, nth)
         log.events[event["seq"]] = {"type": "feedback/record", "seq": event["seq"], "time": 1, "data": {}}
         return event["seq"] + shows_after
@@ -52,11 +53,11 @@ def blank(event_type: str, nth: int = 0, *, shows_after: int = 1) -> Change:
 
 
 def append(event_type: str, data: Any, *more: tuple[str, Any]) -> Change:
-    return lambda log: [log.add(*event) for event in ((event_type, data), *more)][-1]
+    return lambda log: [log.add(name, **fields) for name, fields in ((event_type, data), *more)][-1]
 
 
-def subagent_without_reason(log: Builder) -> int:
-    log.add("subagent/descriptor", {"version": 3, "mode": "one-shot", "provider": "spawn"})
+def subagent_without_reason(log: Log) -> int:
+    log.add("subagent/descriptor", version=3, mode="one-shot", provider="spawn")
     return put("turn/end", "data.reason", None, -1)(log.chat())
 
 
@@ -87,7 +88,7 @@ BROKEN: dict[str, tuple[str, Change]] = {
     "no turn/end": ("turn-order", blank("turn/end")),
     "no step/start": ("outside-step", blank("step/start", 1, shows_after=2)),
     "true for step 1": ("outside-step", put("step/end", "data.step", True)),
-    "a context outside turns": ("outside-turn", append("request/context", ROUTE)),
+    "a context outside turns": ("outside-turn", append("request/context", PROVIDER)),
     "another tool is called": ("tool-pairing", put("tool/call", "data.name", "other")),
     "no result": ("unanswered-call", blank("tool/result", 1)),
     "no system head": (
@@ -127,11 +128,11 @@ TOLERATED: dict[str, Change] = {
     "queued input without content": append("agent/inbox/spliced", _QUEUED),
     "a known type marked ignorable": put("turn/start", "ignorable", True),
     "a null reason": put("turn/end", "data.reason", None),
-    "a lone surrogate": put("user/message", "data.content.0", text("\ud83d"), -1),
+    "a lone surrogate": put("user/message", "data.content.0", text("\ud83d")[0], -1),
 }
 
 
-def broken(name: str) -> Builder:
+def broken(name: str) -> Log:
     log = sound()
     (TOLERATED[name] if name in TOLERATED else BROKEN[name][1])(log)
     return log
@@ -141,14 +142,14 @@ def broken(name: str) -> Builder:
 def test_one_cause_is_one_fault(name: str, tmp_path: Path) -> None:
     (code, change), log = BROKEN[name], sound()
     seq = change(log)
-    verdict = check(write_log(tmp_path / "log.zstd", log.rows))
+    verdict = check(log.write(tmp_path / "log.zstd"))
     assert not verdict.ok
     assert [(found.code, found.seq) for found in verdict.codec.faults if found.is_error] == [(code, seq)]
 
 
 @pytest.mark.parametrize("name", TOLERATED)
 def test_what_dsh_lets_pass_passes(name: str, tmp_path: Path) -> None:
-    verdict = check(write_log(tmp_path / "log.zstd", broken(name).rows))
+    verdict = check(broken(name).write(tmp_path / "log.zstd"))
     warnings = {"a null reason": ["null-reason"], "a lone surrogate": ["lone-surrogate"]}
     warnings["a block that is no object"] = ["bad-block"]
     assert (verdict.ok, [found.code for found in verdict.codec.faults]) == (True, warnings.get(name, []))
@@ -158,11 +159,11 @@ def test_separate_causes_are_all_listed(tmp_path: Path) -> None:
     log = sound()
     names = ("an extra envelope key", "no result", "a retired source", "no compaction/end", "an orphan removal")
     expected = [(BROKEN[name][0], BROKEN[name][1](log)) for name in names]
-    report = check(write_log(tmp_path / "log.zstd", log.rows)).codec
+    report = check(log.write(tmp_path / "log.zstd")).codec
     assert [(found.code, found.seq) for found in report.faults] == sorted(expected, key=lambda pair: pair[1])
 
 
 def test_follow_ons_are_counted_and_kept(tmp_path: Path) -> None:
-    report = check(write_log(tmp_path / "log.zstd", broken("no turn/start").rows)).codec
+    report = check(broken("no turn/start").write(tmp_path / "log.zstd")).codec
     assert f"({len(report.follow_ons)} more faults up to seq {report.follow_ons[-1].seq} " in report.faults[0].message
     assert {"outside-step", "turn-order"} <= {found.code for found in report.follow_ons}

@@ -12,9 +12,9 @@ from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.later_releases import newer_sign
-from tests.check.builder import rare_types
 from tests.check.mutations import _originals
 from tests.check.oracle import resume_oracle
+from tests.check.rare_types import rare_types
 from tests.repair.support import made, of_type, renumbered
 from tests.rig import rows, write_log
 

@@ -8,11 +8,11 @@ import zstandard
 
 from dshslim.log import limits
 from dshslim.log.frames import MAGIC
-from tests.check.builder import Builder
+from tests.builder import Log
 from tests.rig.logs import encode
 
 pack = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-HEADER = pack(encode([Builder().header]))
+HEADER = pack(encode([Log().header]))
 _MIB = 1 << 20
 
 

@@ -16,13 +16,13 @@ from dshslim.log.frames import MAGIC
 from dshslim.log.rows import parse_row
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.scan import open_log
-from tests.check.builder import rare_types
 from tests.check.mutations import slots
+from tests.check.rare_types import rare_types
 from tests.log.shapes import HEADER, pack, record
 from tests.rig.logs import encode
 
 _log = rare_types()
-_log.compact([event["seq"] for event in _log.events if "surfaceOp" in event][1:])
+_log.compact()
 TEXT = encode(_log.rows)
 LINES = TEXT.splitlines(keepends=True)
 PACKED = b"".join(map(pack, LINES))

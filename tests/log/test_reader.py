@@ -15,16 +15,16 @@ from dshslim.errors import LogError
 from dshslim.log import writer
 from dshslim.log.reader import LogFile
 from dshslim.session.scan import open_log
-from tests.check.builder import Builder, text
+from tests.builder import Log
 from tests.log.shapes import HEADER, one_frame, pack, record
 from tests.rig import frames, plaintext, recordings
 from tests.rig.logs import encode
 
 
 def sample() -> list[dict]:
-    log = Builder().chat(2)
+    log = Log(settings=False).chat(2)
     log.events[3]["data"]["header"]["tools"][0]["description"] = "运行命令"
-    log.user(text("你好，café \u2028 😀"))
+    log.user("你好，café \u2028 😀")
     return log.chat().rows
 
 

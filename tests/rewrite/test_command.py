@@ -90,7 +90,7 @@ def test_bad_input_gets_one_message_and_no_output(content, cause, tmp_path):
     ],
 )
 def test_a_bad_value_is_a_usage_error(words, tmp_path):
-    result = run("rewrite", LOG, tmp_path / "out", *words, code=2)
+    run("rewrite", LOG, tmp_path / "out", *words, code=2)
     assert list(tmp_path.iterdir()) == []
 
 
