@@ -1,7 +1,11 @@
 """Words can change without changing what dshslim does, stores or prints as JSON."""
 
+import json
+from pathlib import Path
+
 import pytest
 
+from dshslim.home.manifest import read_manifest
 from dshslim.rewrite import digest
 from dshslim.session.labels import ACTIONS, CAUSES, STATES
 from dshslim.session.scan import open_log
@@ -44,6 +48,14 @@ def test_new_labels_are_shown_and_json_changes_only_in_its_wording(home, monkeyp
     reword(monkeypatch)
     assert ids(ask(home, *words)) == ids(before)
     assert "状态" in run(home, *words).output
+
+
+def test_a_version_1_manifest_of_an_interrupted_swap_gives_ids(tmp_path):
+    stored = next((Path(__file__).parents[1] / "fixtures" / "backup-v1").rglob("manifest.json"))
+    document = json.loads(stored.read_bytes()) | {"reason": "slim (interrupted)", "swap": None}
+    (tmp_path / stored.name).write_text(json.dumps(document))
+    manifest = read_manifest(tmp_path)
+    assert (manifest.reason, manifest.interrupted) == ("slim", True)
 
 
 def test_an_earlier_digest_is_read_whatever_the_heading_says_now(tmp_path, monkeypatch):

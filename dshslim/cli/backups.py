@@ -15,6 +15,7 @@ from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
+from dshslim.home.manifest import INTERRUPTED
 from dshslim.home.store import back_up
 from dshslim.ops.prune import Pruning, plan_prune, prune, stored_bytes
 from dshslim.session.clock import format_time
@@ -97,7 +98,8 @@ def _described(session: Session, backup: Backup, undo: int | None = None) -> dic
         "session": session.id,
         "number": backup.number,
         "created": manifest.created,
-        "reason": manifest.reason,
+        "reason": manifest.reason + (INTERRUPTED if manifest.interrupted else ""),
+        "interrupted": manifest.interrupted,
         "bytes": stored_bytes(backup),
         "sha256": backup.digest.sha256,
         "folder": backup.folder,
@@ -112,8 +114,9 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
             say(session.id + ("" if session.log.exists() else "  (no longer in the home)"))
         for one in shelf:
             note = "  <- rollback restores this" if one.number == next_undo(shelf) else ""
+            mark = " (interrupted)" if one.manifest.interrupted else ""
             when, size = format_time(one.manifest.created, zone), byte_size(stored_bytes(one))
-            say(f"{one.number:>5}  {when}  {size:>9}  {one.manifest.reason}{note}")
+            say(f"{one.number:>5}  {when}  {size:>9}  {one.manifest.reason}{mark}{note}")
     found = [one for shelf in shelves.values() for one in shelf]
     say(f"{plural(len(found), 'backup')}, {byte_size(sum(map(stored_bytes, found)))}, in {backups_root(home)}")
 

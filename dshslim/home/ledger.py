@@ -55,7 +55,7 @@ def _decided(backup: Backup, *, took_place: bool) -> Backup:
     manifest = backup.manifest
     if took_place and manifest.swap:
         return replace(backup, manifest=replace(manifest, swap=replace(manifest.swap, confirmed=True)))
-    return replace(backup, manifest=replace(manifest, swap=None, reason=f"{manifest.reason} (interrupted)"))
+    return replace(backup, manifest=replace(manifest, swap=None, interrupted=True))
 
 
 def _save(backup: Backup) -> Backup:

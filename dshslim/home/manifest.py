@@ -13,6 +13,7 @@ from dshslim.log.jsontext import Json, dig, dumps, loads
 
 MANIFEST_NAME = "manifest.json"
 VERSION = 2
+INTERRUPTED = " (interrupted)"  # ends the `reason` in older manifests and in `backups --json`
 _V1_PERMISSIONS = {"permissions": "permission/preset", "sandbox": "sandbox/mode", "approval policy": "approval/policy"}
 
 Count = Annotated[int, Meta(ge=0)]
@@ -62,7 +63,8 @@ class Manifest(_Stored, frozen=True, kw_only=True):
     project: str  # the name of the project folder
     created: int  # milliseconds since the epoch
     order: Count = 0  # counts up through the whole home, whatever the clock does
-    reason: str
+    reason: str  # an id: the command, and after `watch` its strategy
+    interrupted: bool = False  # the swap that it announced never took place
     log: FileName
     files: dict[FileName, FileHash]
     previous_swap: int | None = None  # the backup that a rollback would have put back at the time
@@ -99,7 +101,8 @@ def read_manifest(folder: Path) -> Manifest:
         why = error.strerror if isinstance(error, OSError) else error
         hint = "The log in that folder may still be whole: `dshslim check` tells, and `dshslim swap` installs it."
         raise RefusedError("bad-backup", f"cannot read {path}: {why}", hint) from None
-    return manifest
+    reason, mark, _ = manifest.reason.partition(INTERRUPTED)
+    return replace(manifest, reason=reason, interrupted=True) if mark else manifest
 
 
 def _from_version_1(manifest: Manifest) -> Manifest:

@@ -24,6 +24,7 @@ from dshslim.home.store import back_up
 from dshslim.log.jsontext import dumps
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
+from dshslim.session.labels import state_label
 from dshslim.session.scan import Progress, open_log
 
 
@@ -49,7 +50,7 @@ def verify(session: Session, *, progress: Progress | None = None) -> Verificatio
     try:
         with open_log(session.log, thorough=True, progress=progress) as whole:
             index = as_dsh_reads(whole)
-            findings = [_log(index, session, swap), *(_promises(index, swap) if swap else ())]
+            findings = [_log(index, session, swap), *(_expectations(index, swap) if swap else ())]
             findings.append(_cache(session, records, index))
     except LogError as error:
         findings = [Finding("log", False, error.message, error.hint)]
@@ -94,7 +95,7 @@ def _log(index: Index, session: Session, swap: Swap | None) -> Finding:
     return Finding("log", True, f"passes its check ({len(index):,} events)")
 
 
-def _promises(index: Index, swap: Swap) -> Iterator[Finding]:
+def _expectations(index: Index, swap: Swap) -> Iterator[Finding]:
     hint = "Something other than DSH or dshslim has changed the log. `dshslim backups` lists what can be restored."
     if starts_with(index.log.path, swap.stable):
         since = len(index) - swap.events
@@ -103,14 +104,14 @@ def _promises(index: Index, swap: Swap) -> Iterator[Finding]:
         yield Finding("installed", False, "the log does not start with what was installed", hint)
     if swap.promise is None:
         return
-    promised, found = swap.promise, expectation_of(index, swap.events)
+    planned, found = swap.promise, expectation_of(index, swap.events)
     recorded = {name: value for name, value in found.permissions.items() if isinstance(value, dict) and value}
     recorded.pop("permission/preset", None)
-    settings = [f"{BY_NAME[name].label} {next(iter(value.values()))}" for name, value in recorded.items()]
+    settings = [f"{state_label(BY_NAME[name].state)} {next(iter(value.values()))}" for name, value in recorded.items()]
     for check, expected, actual, summary in (
-        ("turns", promised.turns, found.turns, f"{found.turns:,}"),
-        ("permissions", promised.permissions, found.permissions, ", ".join(settings) or "none recorded"),
-        ("inbox", promised.queued, found.queued, f"{sum(map(len, found.queued.values())):,} queued"),
+        ("turns", planned.turns, found.turns, f"{found.turns:,}"),
+        ("permissions", planned.permissions, found.permissions, ", ".join(settings) or "none recorded"),
+        ("inbox", planned.queued, found.queued, f"{sum(map(len, found.queued.values())):,} queued"),
     ):
         if expected == actual:
             yield Finding(check, True, f"{summary}, as planned")

@@ -13,8 +13,9 @@ from dshslim.ops.verify import Verification
 from dshslim.watch.records import Action, Record, now
 from dshslim.watch.settings import Strategy
 from dshslim.watch.stop import StopSignal
-from dshslim.watch.strategy import LEAST_GAIN, choose_cut, is_worthwhile
+from dshslim.watch.strategy import choose_cut, is_worthwhile
 from dshslim.watch.survey import stamp_of
+from dshslim.watch.wording import NOTES
 
 _REASON = "watch"
 
@@ -39,16 +40,15 @@ def act(
             raise RefusedError("log-changed", "it has just been written to")
         if note := _done_before(job, reason):
             return None, note
-        cut = choose_cut(job, strategy, critical_bytes)
+        rule = choose_cut(job, strategy, critical_bytes)
         if not is_worthwhile(job, strategy, critical_bytes):
-            what = f"{strategy} would gain less than {LEAST_GAIN:.0%} of its size or context by keeping {cut}"
-            return None, Problem("little-gain", what)
+            return None, NOTES["little-gain"]
         if not was_held:
             _refuse_if_held(session)
         done = None if dry_run else job.apply(reason)
         shown = job.preview
     backup = done.backup if done else None
-    action = Action(now(), session.id, strategy, cut, shown.before, shown.after, shown.window, backup, shown.warnings)
+    action = Action(now(), session.id, strategy, shown.before, shown.after, shown.window, backup, shown.warnings, rule)
     return action, _complaint(done.verification) if done and done.verification else None
 
 
@@ -65,15 +65,13 @@ def _done_before(job: Slim, reason: str) -> Problem | None:
         # Merely opening a session appends an event or two.
         if starts_with(log, swap.stable) and not substantial(job.index, swap.events):
             if swap.restores is not None:
-                return Problem(
-                    "rolled-back", "it was rolled back and has not changed since", "Exclude it to keep it so."
-                )
+                return NOTES["rolled-back"]
             if backup.manifest.reason == reason:
-                return Problem("already-slimmed", "it has not changed since it was slimmed")
+                return NOTES["already-slimmed"]
     for backup in backups:
         is_ours = backup.manifest.swap is not None and backup.manifest.reason.startswith(_REASON)
         if is_ours and backup.digest.bytes == job.index.log.size and starts_with(log, backup.digest):
-            return Problem("rolled-back", f"it is backup {backup.number}, put back", "Exclude it to keep it so.")
+            return NOTES["rolled-back"]
     return None
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from dshslim.errors import DshslimError, Problem
 from dshslim.rewrite.preview import Figures
 from dshslim.watch.settings import Strategy
+from dshslim.watch.wording import NOTES, CutRule
 
 Rating = Literal["ok", "warning", "critical", "damaged", "excluded"]
 RATINGS: tuple[Rating, ...] = get_args(Rating)
@@ -36,17 +37,24 @@ class Record(Struct, omit_defaults=True):
     failures: int = 0
     retry_at: int | None = None
 
+    def __post_init__(self) -> None:
+        self.note = self.note and NOTES.get(self.note.code, self.note)
 
-class Action(Struct, frozen=True):
+
+class Action(Struct):
     time: int
     session: str
     strategy: Strategy
-    cut: str  # what decided its place
     before: Figures
     after: Figures
     window: int | None
     backup: int | None  # None in a dry run
     warnings: list[str]
+    rule: CutRule | None = None  # 0.1.0 stored only `cut`
+    cut: str = ""
+
+    def __post_init__(self) -> None:
+        self.cut = self.rule.in_words() if self.rule else self.cut
 
 
 class Pass(Struct, frozen=True):

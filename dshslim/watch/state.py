@@ -9,9 +9,10 @@ from msgspec import Struct
 from dshslim.errors import Problem, RefusedError
 from dshslim.home.install import replace_log
 from dshslim.log.durable import hand_over, staged
-from dshslim.log.jsontext import dig, dumps, loads
+from dshslim.log.jsontext import Json, dig, dumps, loads
 from dshslim.watch.records import Action, Pass, Record
 from dshslim.watch.settings import Settings
+from dshslim.watch.wording import NOTES
 
 VERSION = 1
 RECENT_ACTIONS = 50
@@ -64,9 +65,20 @@ def save(home: Path, stored: State | Run) -> None:
     """Atomic but not synced, to spare a small server's disk: `load` copes with what a power cut leaves."""
     path = _path(home, type(stored))
     with staged(path) as stage:
-        stage.write_bytes(dumps(msgspec.to_builtins(stored)))
+        stage.write_bytes(dumps(_without_wording(msgspec.to_builtins(stored))))
         hand_over(stage, path.parent.stat())
         replace_log(stage, path)  # on Windows, `--status` may have it open
+
+
+def _without_wording(document: Json) -> Json:
+    """Empty rather than left out, so that 0.1.0 still reads the file."""
+    for record in document.get("sessions", {}).values():
+        if dig(record, "note", "code") in NOTES:
+            record["note"].update(message="", hint="")
+    for action in document.get("actions", ()):
+        if action["rule"]:
+            action["cut"] = ""
+    return document
 
 
 def _path(home: Path, kind: type[State | Run]) -> Path:

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from dshslim.analyze.policy import ROOMY, UNATTENDED_GAIN, is_worth_it_unattended
+from dshslim.analyze.policy import ROOMY, is_worth_it_unattended
 from dshslim.errors import RefusedError
 from dshslim.ops.slim import Slim
 from dshslim.rewrite.choose import make_plan
 from dshslim.session.index import Index
 from dshslim.watch.settings import Strategy
+from dshslim.watch.wording import CutRule
 
-LEAST_GAIN = UNATTENDED_GAIN
 LONG_PAUSE_MINUTES = 30
 _SHARES = {"moderate": 0.5, "aggressive": 0.2, "task-boundary": 0.5}
 _DOES_NOT_FIT = ("last-turn-too-large", "over-budget")
 
 
-def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> str:
+def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> CutRule:
     """Tighten the job's plan, which is the default slim, and say what decided the place of the cut."""
-    why, visible = "what the model still sees", job.plan.turns_kept
+    why, visible = CutRule("visible"), job.plan.turns_kept
     if strategy == "gentle":
         return why
     share = _SHARES[strategy]
@@ -34,16 +34,16 @@ def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> str:
                 hint = "`--strategy aggressive` would keep the checkpoint alone; `dshslim slim` has more choices."
                 raise RefusedError(error.code, error.message, hint) from error
             _replan(job, keep=0, max_window_share=None)
-            return f"the checkpoint alone, as the last turn does not fit in {share:.0%} of the window"
+            return CutRule("checkpoint", share)
         if not job.plan.exact:
-            why = f"{share:.0%} of the window"
+            why = CutRule("window", share)
     else:
-        why += " (the log records no window)"
+        why = CutRule("no-window")
     # A large window can hold more than a file of the critical size does.
     if job.preview.after.bytes >= critical_bytes and _fit_bytes(job, int(share * critical_bytes)):
-        why = f"{share:.0%} of the critical size"
+        why = CutRule("critical-size", share)
     if strategy == "task-boundary" and not job.plan.exact:
-        return _move_to_a_break(job, visible, critical_bytes) or f"{why}, with no natural break nearby"
+        return _move_to_a_break(job, visible, critical_bytes) or replace(why, no_break=True)
     return why
 
 
@@ -69,7 +69,7 @@ def _fit_bytes(job: Slim, limit: int) -> bool:
     return True
 
 
-def _move_to_a_break(job: Slim, visible: int, critical_bytes: int) -> str | None:
+def _move_to_a_break(job: Slim, visible: int, critical_bytes: int) -> CutRule | None:
     """Nearby is up to half the kept turns either way. The nearest break wins, and of two the later."""
     usual, kept = job.plan, job.plan.turns_kept
     reach = max(1, kept // 2)
@@ -92,7 +92,7 @@ def _leaves_room(job: Slim, critical_bytes: int) -> bool:
     return is_small and is_worthwhile(job, "task-boundary", critical_bytes)
 
 
-def _breaks(index: Index, numbers: range) -> Iterator[tuple[int, str]]:
+def _breaks(index: Index, numbers: range) -> Iterator[tuple[int, CutRule]]:
     """Those numbers of turns to keep that put the cut on a break, each with its kind."""
     turns = index.turns
     finished = [seq for seq, operation in index.goal_events if operation in ("complete", "clear")]
@@ -100,6 +100,6 @@ def _breaks(index: Index, numbers: range) -> Iterator[tuple[int, str]]:
         last, first = turns[-kept - 1], turns[-kept]
         minutes = (index.times[first.start] - index.times[last.end or last.start]) // 60_000
         if bisect.bisect(finished, last.start) < bisect.bisect(finished, first.start):
-            yield kept, "the turns after a finished goal"
+            yield kept, CutRule("goal")
         elif minutes >= LONG_PAUSE_MINUTES:
-            yield kept, f"the turns after a pause of {minutes:,} minutes"
+            yield kept, CutRule("pause", minutes)

@@ -22,6 +22,7 @@ from dshslim.watch.settings import Settings, Strategy
 from dshslim.watch.state import RECENT_ACTIONS, Run, State, load, save
 from dshslim.watch.stop import StopSignal
 from dshslim.watch.survey import log_at, rate, read_into, stamp_of, stamps
+from dshslim.watch.wording import NOTES
 
 # These can go away while the log stays as it is.
 _PASSING = ("file-error", "file-open", "unreadable", "bad-copy", "out-of-memory", "maybe-in-use", "unknown-root")
@@ -148,7 +149,7 @@ class Watcher:
         if record.settled == policy or (record.retry_at is not None and not _is_retry_due(record)):
             return
         if 0 <= now() - record.active < settings.idle * 1000:
-            self._note("waiting", record, Problem("active", "it was active a short while ago"))
+            self._note("waiting", record, NOTES["active"])
             return
         session = self._session(key, record)
         try:
@@ -168,12 +169,12 @@ class Watcher:
     def _fail(self, record: Record, error: Exception, policy: str) -> None:
         note = note_of(error)
         if note.code == "in-use":
-            self._note("waiting", record, Problem(note.code, "it is in use"))
+            self._note("waiting", record, NOTES["in-use"])
         elif note.code == "in-database":
             record.settled, self._is_dirty = policy, True
             self._note("skipped", record, note)
         elif note.code == "log-changed":
-            self._note("waiting", record, Problem("active", "it has just been written to"))
+            self._note("waiting", record, NOTES["active"])
         else:
             _schedule_retry(record, note)
             record.settled, self._is_dirty = policy if record.retry_at is None else None, True
