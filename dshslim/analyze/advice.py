@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.policy import AIM, CROWDED, ROOMY, is_crowded, is_worth_a_backup
+from dshslim.analyze.subject import Subject
 from dshslim.errors import RefusedError
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.options import DEFAULT_KEEP
-from dshslim.rewrite.preview import Figures, figures
+from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.preview import Figures, Preview, figures
+from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
 
@@ -26,7 +29,7 @@ def advise(cuts: Cuts) -> Advice:
     if default.refused:
         reason = f"A cut would be refused: {default.refused.message}. {default.refused.hint}"
         return Advice(reason, cuts.subject.check_command())
-    if advice := make_room(cuts, figures(cuts.index)):
+    if advice := _make_room(cuts, figures(cuts.index)):
         return advice
     if default.preview and is_worth_a_backup(default.preview):
         reason = "This takes only what the model does not see: replay streams, and whatever a compaction hid."
@@ -34,7 +37,22 @@ def advise(cuts: Cuts) -> Advice:
     return Advice("No cut is needed: none would gain much without changing what the model sees.")
 
 
-def make_room(cuts: Cuts, now: Figures) -> Advice | None:
+def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, has_gain: bool) -> Advice | None:
+    """A KEEP for one whose slim leaves the context crowded, or gains nothing as the model still sees every turn."""
+    options = replace(plan.options, max_tokens=None, max_window_share=None, max_bytes=None, since=None, summary=None)
+    if plan.options.is_default_slim:
+        options = replace(options, strip_streams=False, empty_hidden=False)
+    cuts = Cuts(index, subject, options=options)
+    if is_crowded(shown.after.tokens, shown.window):
+        return _make_room(cuts, shown.after)
+    if has_gain or not plan.exact or plan.turns_kept < 2:
+        return None
+    cut = cuts.cut(min(DEFAULT_KEEP, plan.turns_kept // 2))
+    reason = "To replace older turns with a digest, give a number of turns to keep."
+    return Advice(reason, cut.command, cut) if cut.command else None
+
+
+def _make_room(cuts: Cuts, now: Figures) -> Advice | None:
     """The cut that relieves a crowded context. `now` is the log as it is, or as another cut would leave it."""
     window = context_window(cuts.index)
     if not window or not is_crowded(now.tokens, window):
@@ -43,15 +61,8 @@ def make_room(cuts: Cuts, now: Figures) -> Advice | None:
     cut = cuts.cut(turns)
     if not cut.preview or cut.preview.after.tokens >= now.tokens or cut.no_gain:
         return None
-    return Advice(f"The context fills {now.tokens / window:.0%} of the model's window. {how}", cut.command, cut)
-
-
-def digest_older_turns(cuts: Cuts, turns: int) -> Advice | None:
-    """For one who wants a smaller log though the model still sees all of its `turns`."""
-    cut = cuts.cut(min(DEFAULT_KEEP, turns // 2))
-    if not cut.turns_kept or not cut.command:
-        return None
-    return Advice("To replace older turns with a digest, give a number of turns to keep.", cut.command, cut)
+    fills = "fills" if now.tokens == cuts.index.context_tokens else "would still fill"
+    return Advice(f"The context {fills} {now.tokens / window:.0%} of the model's window. {how}", cut.command, cut)
 
 
 def _turns_that_leave_room(cuts: Cuts, most: int) -> tuple[int, str]:
@@ -59,8 +70,8 @@ def _turns_that_leave_room(cuts: Cuts, most: int) -> tuple[int, str]:
         with contextlib.suppress(RefusedError):
             turns = make_plan(cuts.index, replace(cuts.options, keep=keep, max_window_share=share)).turns_kept
             what = "the last turn, which fits" if share == CROWDED else "the turns that fit"
-            return turns, f"This keeps {what} in {share:.0%} of it."
+            return turns, f"To make room, keep {what} in {share:.0%} of it."
     return 0, (
-        f"Not even the last turn fits in {CROWDED:.0%} of it, so this keeps only a checkpoint; "
+        f"Not even the last turn fits in {CROWDED:.0%} of it, so keep only a checkpoint; "
         "--externalize 16k may save that turn."
     )

@@ -71,7 +71,9 @@ def _places(change: Change) -> str:
 
 
 def _extent(loss: Loss, zone: tzinfo | None) -> list[str]:
-    parts = [] if loss.first_turn is None else [_range("turn ", loss.first_turn, loss.last_turn)]
+    parts = (
+        [] if loss.first_session_turn is None else [_range("turn ", loss.first_session_turn, loss.last_session_turn)]
+    )
     parts.append(_range("seq ", loss.first_seq, loss.last_seq))
     if loss.start_time is not None:
         end = None if loss.end_time is None else format_time(loss.end_time, zone)

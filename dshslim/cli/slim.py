@@ -4,12 +4,14 @@ from typing import Any
 import click
 from msgspec.structs import asdict, replace
 
+from dshslim.analyze.advice import advise_after
+from dshslim.analyze.policy import is_crowded, why_no_gain
 from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import confirm, say, warn
 from dshslim.cli.preview import show_preview, show_warnings
 from dshslim.cli.running import aside, conclude, read_run, run_options, show_verification
-from dshslim.cli.session_argument import command_for, read_session, session_argument
+from dshslim.cli.session_argument import command_for, read_session, session_argument, subject_of
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP
 from dshslim.errors import DshslimError, UsageError
@@ -101,15 +103,7 @@ def _cut(job: Slim, given: dict[str, Any]) -> _Outcome:
             usual, job.plan = job.plan, stand_in
         else:
             job.plan = with_summary(job.plan)
-        has_gain, suggestion = job.has_gain, job.suggested_keep()
-        facts.update(has_gain=has_gain, suggested_keep=suggestion)
-        show_warnings(job.preview)
-        if not has_gain:
-            _say_no_gain(job, suggestion)
-        elif _shows_preview(given):
-            show_preview(job.preview)
-        if suggestion is not None:
-            _suggest(job, suggestion)
+        facts.update(_show_cut(job, in_full=_shows_preview(given)))
 
     def ask(job: Slim) -> None:
         confirm(f"Back up and slim {job.session.log.parent.name}?", yes=given["yes"])
@@ -148,25 +142,17 @@ def _with_room_for_summary(job: Slim) -> Plan | None:
     return summary.reserved if summary else None
 
 
-def _say_no_gain(job: Slim, suggestion: int | None) -> None:
-    plan = job.plan
-    if plan.options.is_default_slim:
-        why = "what can go without changing the model's view is too little to be worth a backup"
-    elif plan.turns_dropped:
-        why = "the checkpoint would be as large as the turns that it replaces"
-    elif plan.options.keep == "all":
-        why = "the log cannot be packed any tighter"
-    else:
-        why = "the model still sees every turn" if plan.exact else f"all turns would stay ({plan.turns_kept:,})"
-    if plan.options.externalize is not None and not plan.externalized:
-        why += ", and no text is long enough to be moved"
-    say(f"Nothing to gain: {why}.")
-    if plan.exact and suggestion is None and plan.turns_kept > 1:
-        example = command_for(job.session, "slim", min(60, plan.turns_kept // 2))
-        say(f"To replace older turns with a digest, give a number of turns to keep: {example}")
-
-
-def _suggest(job: Slim, keep: int) -> None:
-    share = job.plan.tokens / (job.preview.window or 1)
-    command = command_for(job.session, "slim", keep)
-    say(f"The context stays at about {share:.0%} of the model's window. To make room: {command}")
+def _show_cut(job: Slim, *, in_full: bool) -> dict[str, Any]:
+    """Say what the cut does and what else may help, and return that part of the JSON document."""
+    index, plan, shown = job.index, job.plan, job.preview
+    show_warnings(shown)
+    if no_gain := why_no_gain(index, plan, shown):
+        say(no_gain.message)
+    elif in_full:
+        show_preview(shown)
+    advice = advise_after(index, subject_of(job.session, index), plan, shown, has_gain=not no_gain)
+    if advice:
+        say(advice.reason)
+        say(f"  {advice.command}")
+    keep = advice.cut.keep if advice and advice.cut and is_crowded(shown.after.tokens, shown.window) else None
+    return {"has_gain": not no_gain, "suggested_keep": keep}

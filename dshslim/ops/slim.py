@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from dshslim.errors import RefusedError
+from dshslim.analyze.policy import why_no_gain
 from dshslim.history.recall import recall_hint
 from dshslim.home.expectation import expectation_of
 from dshslim.home.external import external_folder
@@ -15,14 +15,11 @@ from dshslim.ops.pipeline import Job, Run
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked
-from dshslim.rewrite.options import Options, for_slim, is_worth_a_backup
+from dshslim.rewrite.options import Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview, preview
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
-
-NEAR_WINDOW = 0.6
-SUGGESTED_SHARE = 0.3
 
 
 class Slim(Job[Preview]):
@@ -55,29 +52,7 @@ class Slim(Job[Preview]):
 
     @property
     def has_gain(self) -> bool:
-        """Whether a swap is worth its backup. Merely packing the same events tighter is not, unless asked for."""
-        plan, shown, options = self.plan, self.preview, self.plan.options
-        if options.has_own_summary and shown.context_changes:
-            return True
-        if any(unknown.type in options.drop_types for unknown in self.index.unknown.values()):
-            return True
-        if options.is_default_slim:
-            return is_worth_a_backup(shown.before.bytes, shown.after.bytes)
-        is_smaller = shown.after.bytes < shown.before.bytes or shown.after.tokens < shown.before.tokens
-        wants_packing = options.keep == "all" or shown.before.bytes > (options.max_bytes or shown.before.bytes)
-        shrinks_events = plan.externalized or plan.emptied or options.strip_streams
-        return is_smaller and bool(plan.turns_dropped or shrinks_events or wants_packing)
-
-    def suggested_keep(self) -> int | None:
-        """A KEEP that leaves room to talk, if the context would still be near the model's window."""
-        window, plan = self.preview.window, self.plan
-        if not window or plan.tokens < NEAR_WINDOW * window or not plan.turns_kept:
-            return None
-        options = replace(plan.options, keep=plan.turns_kept, max_window_share=SUGGESTED_SHARE, max_bytes=None)
-        try:
-            return make_plan(self.index, options).turns_kept
-        except RefusedError:  # the last turn alone is too large
-            return 0
+        return why_no_gain(self.index, self.plan, self.preview) is None
 
     def _room_needed(self) -> int:
         return self.preview.after.bytes

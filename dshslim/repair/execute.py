@@ -136,6 +136,10 @@ def _require_every_message(new_log: NewLog, written: Index) -> None:
 
 
 def _report(index: Index, written: Index, notes: Notes) -> RepairReport:
+    numbering = index if index.opening else written
+    for loss in notes.losses:
+        loss.first_session_turn = loss.first_turn and numbering.session_turn(loss.first_turn)
+        loss.last_session_turn = loss.last_turn and numbering.session_turn(loss.last_turn)
     if notes.losses:
         notes.warnings.insert(0, _LOST_STATE)
     for found in written.faults:

@@ -15,7 +15,7 @@ class Change(Struct):
 
 
 class Loss(Struct, kw_only=True):
-    """Events that IN lacks or that cannot be kept. Turns are numbered as in IN, and times are in milliseconds."""
+    """Events that IN lacks or that cannot be kept. `first_turn` is as IN numbers it, and times are in milliseconds."""
 
     code: str
     what: str
@@ -25,6 +25,8 @@ class Loss(Struct, kw_only=True):
     bytes: int = 0
     first_turn: int | None = None
     last_turn: int | None = None
+    first_session_turn: int | None = None
+    last_session_turn: int | None = None
     start_time: int | None = None
     end_time: int | None = None
 

@@ -15,7 +15,6 @@ Keep = int | Literal["visible", "all"]
 DEFAULT_KEEP = 60
 DIGEST_TOKENS = 4000
 SMALLEST_EXTERNALIZE = 2000
-_LEAST_GAIN_SHARE, _LEAST_GAIN_BYTES = 0.1, 4096
 
 
 class Options(Struct, frozen=True):
@@ -76,8 +75,3 @@ def for_slim(options: Options) -> Options:
     options = replace(options, keep="visible", strip_streams=True, empty_hidden=True)
     options.__post_init__()
     return options
-
-
-def is_worth_a_backup(bytes_before: int, bytes_after: int) -> bool:
-    """For the default slim, which finds a little to take after every turn."""
-    return bytes_before - bytes_after >= max(_LEAST_GAIN_BYTES, _LEAST_GAIN_SHARE * bytes_before)

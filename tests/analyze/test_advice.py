@@ -1,5 +1,6 @@
 """The figures beside any suggested command, against that command's dry run."""
 
+import json
 import shlex
 from functools import cache
 
@@ -109,3 +110,60 @@ def test_turns_are_numbered_as_search_numbers_them(home, tmp_path):
     assert "before turn 99," in run(home, "keptstats", "chat-bot", 2).stdout
     events = [*ask(home, "analyze", "chat-bot")["largest"], *ask(home, "stateevents", "chat-bot", "--all")["events"]]
     assert {event["session_turn"] - event["turn"] for event in [*events, *tail["events"]] if event["turn"]} == {95}
+
+
+def test_repair_numbers_lost_turns_as_search_does(home, tmp_path):
+    lines = rows(recording(cut_before(home, "chat-bot", 4), home))
+    starts = [at for at, row in enumerate(lines) if row["type"] == "turn/start"]
+    words = "repair", write_log(tmp_path / "gap.zstd", lines[: starts[2]] + lines[starts[3] :]), tmp_path / "out.zstd"
+    (loss,) = (loss for loss in ask(*words, "--salvage", "--dry-run")["losses"] if loss["code"] == "seq-gap")
+    assert (loss["first_turn"], loss["first_session_turn"], loss["last_session_turn"]) == (3, 98, 98)
+    assert "  turn 98, seq " in run(*words, "--salvage").stdout
+    assert "turn 99 starts where turn 98 is due" in run("tail", words[1]).stderr
+
+
+def suggested_by_slim(home, *words):
+    lines = run(home, "slim", *words, "--dry-run").stdout.splitlines()
+    return next((line.strip() for line in lines if line.startswith("  dshslim slim")), None)
+
+
+@pytest.mark.parametrize("name", ["usage-3x", "never-compacted", "auto-compacted", "odd-content"])
+@pytest.mark.parametrize("share", [0.68, 0.72, 0.95])
+def test_analyze_slim_and_watch_agree_on_a_crowded_context(home, name, share):
+    advice = ask(home, "analyze", fill(home, name, share))["advice"]
+    keep, is_crowded = ask(home, "slim", name, "--dry-run")["suggested_keep"], share > 0.7
+    rated = map(json.loads, run(home, "watch", "--once", "--dry-run", "--include", name, "--json").stdout.splitlines())
+    assert any(line.get("rating") in ("warning", "critical") for line in rated) == is_crowded == (keep is not None)
+    assert bool(advice["cut"] and advice["cut"]["after"]["context_changes"]) == is_crowded
+    if is_crowded:
+        assert (suggested_by_slim(home, name), keep) == (advice["command"], advice["cut"]["keep"])
+        assert ask(home, *shlex.split(advice["command"])[1:], "--yes")["preview"] == advice["cut"]["preview"]
+        assert ask(home, "slim", name, "--dry-run")["suggested_keep"] is None
+
+
+def test_slim_suggests_a_command_with_the_options_that_it_reckoned_with(home):
+    given = "--no-summary", "--externalize", "2k", "--strip-streams"
+    command = suggested_by_slim(home, fill(home, "usage-3x", 0.95), 39, *given)
+    assert all(flag in command for flag in given if flag != "2k")
+    has_gain, real = dry_run(home, command)
+    assert has_gain
+    assert 0.3 < real["after"]["tokens"] / real["window"] <= 0.4
+
+
+@pytest.mark.parametrize("name", recordings())
+def test_what_slim_suggests_when_it_gains_nothing_does_gain(home, name):
+    run(home, "slim", name, "--yes")
+    command = suggested_by_slim(home, name)
+    assert dry_run(home, command)[0] if command else name not in ("chat-bot", "usage-3x")
+
+
+@pytest.mark.parametrize(
+    ("strategy", "cut"), [("gentle", ""), ("moderate", "visible --max-tokens 50%"), ("aggressive", "0")]
+)
+def test_the_watcher_reports_the_dry_run_of_its_slim(home, strategy, cut):
+    words = "--strategy", strategy, "--include", fill(home, "usage-3x", 0.9), "--idle", 0
+    lines = map(json.loads, run(home, "watch", "--once", "--dry-run", "--json", *words).stdout.splitlines())
+    (action,) = (line["action"] for line in lines if line["event"] == "would-slim")
+    has_gain, real = dry_run(home, f"dshslim slim usage-3x {cut} --strip-streams --empty-hidden")
+    assert has_gain
+    assert all(action[key] == real[key] for key in ("before", "after", "window", "warnings"))

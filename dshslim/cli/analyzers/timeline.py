@@ -76,7 +76,8 @@ def _keep_row(cut: Cut, zone: tzinfo | None) -> tuple[object, ...]:
     shown, place = cut.preview, (str(cut.keep), cut.turns_kept, when(cut.kept_from, zone))
     if shown is None or cut.no_gain:
         return *place, None, None, "nothing to gain" if cut.no_gain else "refused"
-    view = f"loses {plural(shown.user_messages_leaving, 'user message')}" if shown.context_changes else "same"
+    leaving = shown.user_messages_leaving
+    view = f"loses {plural(leaving, 'user message')}" if leaving else "changes" if shown.context_changes else "same"
     return *place, size_after(shown), shown.after.tokens, view
 
 
