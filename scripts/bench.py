@@ -96,7 +96,7 @@ class Bench:
             quarter, whole = (self.work / f"{shape}-{count}.jsonl.zstd" for count in (size // 4, size))
             for log, count in ((quarter, size // 4), (whole, size)):
                 if not log.exists():
-                    script("benchmark/shapes.py", shape, count, log)
+                    script("benchmark/extreme_logs.py", shape, count, log)
             yield self.row(
                 f"`rewrite`, {size:,} {what}", self.rewriting(whole), self.rewriting(quarter), "a quarter of that"
             )

@@ -36,7 +36,7 @@ class ContentBlock(Payload):
     arguments: Any = None
 
 
-class Source(Payload):
+class MessageSource(Payload):
     kind: Name
     call_id: Any = None
     provider: Any = None
@@ -50,10 +50,10 @@ class Source(Payload):
     through: Any = None
 
 
-class Message(Payload):
+class MessageData(Payload):
     id: Name
     role: str
-    source: Source
+    source: MessageSource
     content: list[ContentBlock]
     tool_call_id: Any = None
     is_error: Any = UNSET
@@ -72,7 +72,7 @@ class InStep(InTurn):
 
 
 class StepMessage(InStep, kw_only=True):
-    message: Message
+    message: MessageData
     header_seq: Any = UNSET
 
 
@@ -81,7 +81,7 @@ class Usage(Payload):
     output_tokens: Count
     cache_read_tokens: Count | None = None
     cache_write_tokens: Count | None = None
-    is_odd: bool = False  # set by session/tolerance.py: the log holds something else than these counts
+    is_odd: bool = False  # set by session/odd_payloads.py: the log holds something else than these counts
 
     @property
     def prompt_tokens(self) -> int:
@@ -93,7 +93,7 @@ class Attempt(InStep):
 
 
 class Reply(Attempt, kw_only=True):
-    message: Message
+    message: MessageData
     usage: Usage | UnsetType = UNSET
 
 
@@ -125,7 +125,7 @@ class ToolCall(InStep, kw_only=True):
 
 
 class ToolResult(InStep, kw_only=True):
-    message: Message
+    message: MessageData
     error: Any = UNSET
 
 
@@ -167,7 +167,7 @@ class Retry(InStep, kw_only=True):
 class Splice(Payload):
     target: str
     start: Count
-    inserted: list[Message]
+    inserted: list[MessageData]
     removed_count: Count | None = None
 
 

@@ -12,7 +12,7 @@ _PARTS = ("compaction/start", "compaction/summary", "compaction/end", "session/e
 _UNFINISHED = "The compaction was never finished."
 
 
-class Bracket:
+class OpenCompaction:
     def __init__(self, new_log: NewLog) -> None:
         self._new_log = new_log
         self.ids: Json = {}  # empty while no compaction is open

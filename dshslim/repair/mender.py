@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from dshslim.repair.bracket import Bracket
+from dshslim.repair.bracket import OpenCompaction
 from dshslim.repair.calls import Calls
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.gaps import Gap
@@ -25,7 +25,7 @@ class Mender:
         self._new_log = new_log
         surface = Surface(new_log)
         self._calls = calls = Calls(new_log, surface)
-        self._bracket = bracket = Bracket(new_log)
+        self._bracket = bracket = OpenCompaction(new_log)
         self._turns = turns = Turns(new_log, calls, bracket)
         self._inbox = inbox = Inbox(new_log)
         goal, dispatches, commands = Goal(new_log), Dispatches(new_log, turns), Commands(new_log)

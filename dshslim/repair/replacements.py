@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from dshslim.log.jsontext import Json
-from dshslim.repair.bracket import Bracket, is_checkpoint
+from dshslim.repair.bracket import OpenCompaction, is_checkpoint
 from dshslim.repair.calls import Calls
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.messages import Messages
@@ -21,7 +21,7 @@ _ENDS_PRUNING = ("turn/start", "step/start", "compaction/summary")
 
 class Replacements:
     def __init__(
-        self, new_log: NewLog, surface: Surface, turns: Turns, calls: Calls, bracket: Bracket, messages: Messages
+        self, new_log: NewLog, surface: Surface, turns: Turns, calls: Calls, bracket: OpenCompaction, messages: Messages
     ) -> None:
         self._new_log, self._surface, self._turns = new_log, surface, turns
         self._calls, self._bracket, self._messages = calls, bracket, messages

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dshslim.repair.bracket import Bracket
+from dshslim.repair.bracket import OpenCompaction
 from dshslim.repair.calls import Calls
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.gaps import Gap
@@ -11,7 +11,7 @@ from dshslim.session.folds.base import is_count, is_same
 
 
 class Turns:
-    def __init__(self, new_log: NewLog, calls: Calls, bracket: Bracket) -> None:
+    def __init__(self, new_log: NewLog, calls: Calls, bracket: OpenCompaction) -> None:
         self._new_log, self._calls, self._bracket = new_log, calls, bracket
         self.count = self.last_step = 0
         self.numbers: dict[int, int] = {}  # old -> new

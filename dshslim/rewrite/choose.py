@@ -74,8 +74,8 @@ def _turns_since(index: Index, since: int) -> int:
 
 def _largest(fits: Callable[[int], bool], low: int, most: int) -> int:
     """Doubling first keeps the cost in step with the answer, not with the log."""
-    while low < most and fits(trial := min(most, low * 2)):
-        low = trial
+    while low < most and fits(doubled := min(most, low * 2)):
+        low = doubled
     high = min(most, low * 2)
     while high - low > 1:
         middle = (low + high) // 2

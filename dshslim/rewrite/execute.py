@@ -70,12 +70,12 @@ def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, read
         return list(map(write, ready)) if ready else write_planned(index, plan, write, compress=compress)
 
     with checked_write(stage, fill, fingerprints=index.fingerprints is not None and not plan.moves_events) as written:
-        if problem := _broken_promise(index, plan, written):
+        if problem := _departure_from_plan(index, plan, written):
             raise RefusedError("check-failed", f"the new log failed its check: {problem}", _AFTER_FAILED_CHECK)
         return written.log.size
 
 
-def _broken_promise(index: Index, plan: Plan, written: Index) -> str | None:
+def _departure_from_plan(index: Index, plan: Plan, written: Index) -> str | None:
     if errors := own_errors(written, index):
         return str(errors[0])
     options = plan.options

@@ -111,17 +111,19 @@ class _Graft:
         self._turn_shift = len(restored.all_turns) - len(installed_turns)
         # A turn that was open and stayed in the installed log has been closed by DSH, among the newer events.
         was_kept = bool(installed_turns) and (installed_turns[-1].end or start) >= start
-        self._closers = closing_events(restored) if self._newer and not was_kept else []
-        self.seqs = seqs.joined(SeqMap.closing_up(start, len(live), left_out, len(restored) + len(self._closers)))
+        self._closing_events = closing_events(restored) if self._newer and not was_kept else []
+        self.seqs = seqs.joined(
+            SeqMap.closing_up(start, len(live), left_out, len(restored) + len(self._closing_events))
+        )
         self._live_seq = self.seqs.inverted().get
-        self._surface = [*restored.surface, *(row.seq for row in self._closers if row.surface_op == "append")]
+        self._surface = [*restored.surface, *(row.seq for row in self._closing_events if row.surface_op == "append")]
         self._originals: dict[int, int] = {}  # a grafted tool/result -> the restored one that it stands for
         samples, last_reply = live.samples, live.last_of("assistant/message") or 0
         self._metered = {sample.seq: sample for sample in samples if sample.seq >= last_reply or sample is samples[-1]}
 
     def lines(self, copied: int) -> Iterator[bytes]:
         yield from map(self._restored.line, range(copied, len(self._restored)))
-        yield from (row.line() for row in self._closers)
+        yield from (row.line() for row in self._closing_events)
         for seq in self._newer:
             yield self._moved(parse_row(self._live.line(seq))).line()
 

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from dshslim.log import models
-from dshslim.session.labels import state_label
 from dshslim.session.watermark import UPLOAD_MARKER
 
 
@@ -54,10 +53,6 @@ class EventType(Struct, frozen=True):
     version: int = 0
     closed: bool = False  # whether DSH 0.2.1rc2 refuses any more
 
-    @property
-    def label(self) -> str:
-        return state_label(self.state)
-
 
 def _seqs(when_gone: WhenGone, *paths: str) -> tuple[SeqField, ...]:
     return tuple(SeqField(tuple(path.split(".")), when_gone) for path in paths)
@@ -94,7 +89,7 @@ TABLE = (
         seq_fields=_seqs(WhenGone.CARRY, "headerSeq"),
         keys="turn step message headerSeq",
     ),
-    EventType("user/message", models.Message, role="user", keys="id role content source"),
+    EventType("user/message", models.MessageData, role="user", keys="id role content source"),
     _in_turn("assistant/message", models.Reply, role="assistant", keys="turn step message stream usage interrupted"),
     _in_turn("assistant/attempt", models.Attempt, keys="turn step stream"),
     _in_turn("tool/call", models.ToolCall, keys="turn step callId name arguments"),

@@ -27,7 +27,7 @@ class State(Struct, kw_only=True):
     problems: list[Problem] = []  # of the last pass, and of no one session
 
 
-class Run(Struct, kw_only=True):
+class LastRun(Struct, kw_only=True):
     """Written after every pass, and so kept small."""
 
     version: int = VERSION
@@ -36,7 +36,7 @@ class Run(Struct, kw_only=True):
     last_pass: Pass | None = None
 
 
-Stored = TypeVar("Stored", State, Run)
+Stored = TypeVar("Stored", State, LastRun)
 
 
 def watch_folder(home: Path) -> Path:
@@ -61,7 +61,7 @@ def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
     raise RefusedError("newer-state", what, "Upgrade dshslim, or delete that file.")
 
 
-def save(home: Path, stored: State | Run) -> None:
+def save(home: Path, stored: State | LastRun) -> None:
     """Atomic but not synced, to spare a small server's disk: `load` copes with what a power cut leaves."""
     path = _path(home, type(stored))
     with staged(path) as stage:
@@ -81,5 +81,5 @@ def _without_wording(document: Json) -> Json:
     return document
 
 
-def _path(home: Path, kind: type[State | Run]) -> Path:
+def _path(home: Path, kind: type[State | LastRun]) -> Path:
     return watch_folder(home) / ("state.json" if kind is State else "run.json")

@@ -11,7 +11,7 @@ from dshslim.ops.prune import stored_bytes
 from dshslim.watch.lock import is_running
 from dshslim.watch.records import Action, Pass, Rating, Reading, note_of
 from dshslim.watch.settings import Settings
-from dshslim.watch.state import Run, State, load
+from dshslim.watch.state import LastRun, State, load
 
 VERSION = 1
 _WORST_FIRST = ("damaged", "critical", "warning", "ok", "excluded")
@@ -41,7 +41,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
 def read_status(home: Path, read_settings: Callable[[], Settings]) -> Status:
     problems: list[Problem] = []
-    running, run, state = is_running(home), load(home, Run, problems), load(home, State, problems)
+    running, run, state = is_running(home), load(home, LastRun, problems), load(home, State, problems)
     shelves = all_backups(home, lambda error: problems.append(note_of(error)))
     backups = [backup for shelf in shelves.values() for backup in shelf]
     records = sorted(state.sessions.values(), key=lambda record: (_WORST_FIRST.index(record.rating), record.id))

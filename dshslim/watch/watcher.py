@@ -19,7 +19,7 @@ from dshslim.watch.action import act
 from dshslim.watch.records import RATINGS, Action, Pass, Rating, Reading, Record, Stamp, WatchEvent, note_of, now
 from dshslim.watch.selection import fits, is_watched
 from dshslim.watch.settings import Settings, Strategy
-from dshslim.watch.state import RECENT_ACTIONS, Run, State, load, save
+from dshslim.watch.state import RECENT_ACTIONS, LastRun, State, load, save
 from dshslim.watch.stop import StopSignal
 from dshslim.watch.survey import log_at, rate, read_into, stamp_of, stamps
 from dshslim.watch.wording import NOTES
@@ -43,7 +43,7 @@ class Watcher:
         self._home, self._report, self._stop, self._dry_run = home, report, stop or StopSignal(), dry_run
         self._load_problems: list[Problem] = []
         self._state = State() if dry_run else load(home, State, self._load_problems)
-        self._run = Run() if dry_run else load(home, Run, self._load_problems)
+        self._run = LastRun() if dry_run else load(home, LastRun, self._load_problems)
         self._settings = Settings()
         self._rated_under: Settings | None = None
         self._tally: Counter[str] = Counter()
@@ -222,7 +222,7 @@ class Watcher:
         if self._is_dirty:
             self._is_dirty = not self._save(self._state)
 
-    def _save(self, stored: State | Run) -> bool:
+    def _save(self, stored: State | LastRun) -> bool:
         """On a full disk, go on from memory."""
         try:
             if not self._dry_run:

@@ -13,7 +13,7 @@ from dshslim.rewrite.execute import rewrite
 from dshslim.session.faults import CODES
 from dshslim.session.scan import open_log
 from tests.builder import Log, text
-from tests.log.shapes import HEADER, message, one_frame, pack, record
+from tests.log.extreme_logs import HEADER, message, one_frame, pack, record
 from tests.rig import FIXTURES, mixed_logs, odd, recordings, rows
 from tests.rig.logs import encode
 

@@ -18,7 +18,7 @@ from dshslim.session.catalog import BY_NAME
 from dshslim.session.scan import open_log
 from tests.check.mutations import slots
 from tests.check.rare_types import rare_types
-from tests.log.shapes import HEADER, pack, record
+from tests.log.extreme_logs import HEADER, pack, record
 from tests.rig.logs import encode
 
 _log = rare_types()

@@ -11,7 +11,7 @@ from dshslim.check.verdict import check
 from dshslim.errors import LimitError
 from dshslim.log import limits, reader
 from dshslim.rewrite.execute import rewrite
-from tests.log.shapes import BOMBS, REAL, nested, one_frame, record
+from tests.log.extreme_logs import BOMBS, REAL, nested, one_frame, record
 from tests.rig import FIXTURES, rows
 
 _CAP = 600 << 20

@@ -16,7 +16,7 @@ from dshslim.log import writer
 from dshslim.log.reader import LogFile
 from dshslim.session.scan import open_log
 from tests.builder import Log
-from tests.log.shapes import HEADER, one_frame, pack, record
+from tests.log.extreme_logs import HEADER, one_frame, pack, record
 from tests.rig import frames, plaintext, recordings
 from tests.rig.logs import encode
 

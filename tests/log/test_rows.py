@@ -7,7 +7,7 @@ import pytest
 from dshslim.errors import LimitError
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 from dshslim.log.rows import expand_seqs, parse_row
-from tests.log.shapes import nested, record
+from tests.log.extreme_logs import nested, record
 
 
 @pytest.mark.parametrize(

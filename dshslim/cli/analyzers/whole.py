@@ -15,6 +15,7 @@ from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
 from dshslim.session.labels import CAUSES
 
 _BAR = 30
+_SURFACE, _OLDER_FILE = "Surface", "Older file"  # the facts that are wrapped
 
 
 @click.command()
@@ -102,7 +103,7 @@ def overview(name: str, home: str | None, zone: tzinfo | None, show_all: bool, a
         emit_json(result)
         return
     for label, value in _facts(result, zone):
-        if label in ("Surface", "Older file"):
+        if label in (_SURFACE, _OLDER_FILE):
             show_paragraph(f"{label:<16}{value}", indent=16)
         elif value is not None:
             say(f"{label:<16}{value}")
@@ -160,12 +161,12 @@ def _facts(result: library.Overview, zone: tzinfo | None) -> list[tuple[str, str
         ("Size", f"{byte_size(result.bytes)} on disk, {plural(result.events, 'event')}, format {header.version}"),
         ("Turns", f"{result.turns:,}{earlier}"),
         ("Context", f"{plural(result.visible_messages, 'message')}, about {result.tokens:,} tokens{window}"),
-        ("Surface", ", ".join(operations)),
+        (_SURFACE, ", ".join(operations)),
         ("Created", when(header.created_at, zone)),
         ("First activity", when(result.first_activity, zone)),
         ("Last activity", when(result.last_activity, zone)),
         *(
-            ("Older file", f"{f.name}, {byte_size(f.bytes)}; DSH ignores it, a cut leaves it")
+            (_OLDER_FILE, f"{f.name}, {byte_size(f.bytes)}; DSH ignores it, a cut leaves it")
             for f in result.older_files
         ),
     ]

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from dshslim.log.models import Bracket, Event, Message, Prune, Summary, SurfaceEvent
+from dshslim.log.models import Bracket, Event, MessageData, Prune, Summary, SurfaceEvent
 from dshslim.session.catalog import KIND
 from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.folds.messages import FORBIDDEN_BLOCKS, holds_block
@@ -92,7 +92,7 @@ class CompactionFold(Fold):
                 )
             compaction.summary = event.seq
 
-    def _checkpoint(self, event: SurfaceEvent[Message]) -> None:
+    def _checkpoint(self, event: SurfaceEvent[MessageData]) -> None:
         source = event.data.source
         if source.kind != "compact-checkpoint" or event.surface_op == "append":
             return

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, UnsetType
 
 from dshslim.log.jsontext import dig
-from dshslim.log.models import Count, Event, Message, Name, Payload
+from dshslim.log.models import Count, Event, MessageData, Name, Payload
 from dshslim.session.folds.base import Fold, Handler, is_same
 from dshslim.session.index import Index
 from dshslim.session.later_releases import has_higher_version, newer_sign
@@ -79,7 +79,7 @@ class GoalFold(Fold):
             self.report("goal-chain", seq, problem)
         self.index.goal_events.append((seq, "broken" if problem else operation))
 
-    def _round(self, event: Event[Message]) -> None:
+    def _round(self, event: Event[MessageData]) -> None:
         source, current = event.data.source, self._current
         if source.kind != "goal":
             return

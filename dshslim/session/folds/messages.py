@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from dshslim.log.jsontext import dig
-from dshslim.log.models import Count, Event, Message, Name, Payload, Reply, StepMessage, ToolResult
+from dshslim.log.models import Count, Event, MessageData, Name, Payload, Reply, StepMessage, ToolResult
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.index import Index
@@ -52,7 +52,7 @@ class MessageFold(Fold):
             case "user/message", {"source": {"kind": str(kind)}}:
                 self.index.sources[event.seq] = kind
 
-    def _user(self, event: Event[Message]) -> None:
+    def _user(self, event: Event[MessageData]) -> None:
         source = event.data.source
         self.index.sources[event.seq] = source_name(source.kind, source.form)
         if source.kind == CLEARING_SOURCE and is_count(source.through):
@@ -92,7 +92,7 @@ class MessageFold(Fold):
             if kind := next((block["type"] for block in blocks if not _fits_a_prompt(block)), None):
                 self.report("bad-message", event.seq, f"a {kind} block of a system message is incomplete")
 
-    def _has_new_source(self, seq: int, message: Message) -> bool:
+    def _has_new_source(self, seq: int, message: MessageData) -> bool:
         """For the roles on which DSH 0.2.1rc2 allows only one kind of source."""
         if is_new := is_new_source(message.source.kind):
             self.index.report_newer(seq, f"the source kind {message.source.kind} on a {self.index.type_of(seq)}")
@@ -121,7 +121,7 @@ class MessageFold(Fold):
                 if not _defines_once(self.index.payload(header), block["toolName"]):
                     self.report("tool-change", seq, f"the header at seq {header} does not define {block['toolName']}")
 
-    def _take(self, seq: int, message: Message, role: str) -> None:
+    def _take(self, seq: int, message: MessageData, role: str) -> None:
         if message.role != role:
             self.report("bad-message", seq, f"the message has the role {message.role} instead of {role}")
         if message.source.kind == "plugin":

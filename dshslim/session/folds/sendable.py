@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from dshslim.log.jsontext import mask_lone_surrogates
-from dshslim.log.models import Event, Message
+from dshslim.log.models import Event, MessageData
 from dshslim.session.catalog import TABLE
 from dshslim.session.folds.base import Fold, Handler, is_name
 from dshslim.session.folds.inbox import InboxFold
@@ -51,7 +51,7 @@ class SendableFold(Fold):
         content = self.index.payload(item.seq)["inserted"][item.position].get("content")
         return all(map(is_sendable, content)) if isinstance(content, list) else not isinstance(content, str)
 
-    def _look(self, seq: int, message: Message) -> None:
+    def _look(self, seq: int, message: MessageData) -> None:
         for at, block in enumerate(message.content):
             if block.type == "tool-call":
                 # Arguments are JSON inside a string, and DSH parses them before it sends them.

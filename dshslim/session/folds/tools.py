@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from dshslim.log.jsontext import loads
-from dshslim.log.models import ContentBlock, Dispatch, Event, Message, Reply, SurfaceEvent, ToolCall, ToolResult
+from dshslim.log.models import ContentBlock, Dispatch, Event, MessageData, Reply, SurfaceEvent, ToolCall, ToolResult
 from dshslim.session.folds.base import Fold, Handler, is_name
 from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Index, Question
@@ -143,7 +143,7 @@ class ToolFold(Fold):
         self._questions[call_id] = Question(events)
         self.index.questions.append(self._questions[call_id])
 
-    def _late_answer(self, event: Event[Message]) -> None:
+    def _late_answer(self, event: Event[MessageData]) -> None:
         source = event.data.source
         if source.kind == "user-question-reply" and (question := self._questions.pop(str(source.call_id), None)):
             question.answered = event.seq

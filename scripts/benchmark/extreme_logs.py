@@ -1,4 +1,4 @@
-"""Write a log of an extreme shape:  python shapes.py frames|line|surface SIZE OUT"""
+"""Write a log of an extreme shape:  python extreme_logs.py frames|line|surface SIZE OUT"""
 
 import random
 import sys
