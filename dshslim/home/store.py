@@ -25,7 +25,6 @@ from dshslim.log.jsontext import dumps
 from dshslim.session.clock import format_time
 
 ABANDONED_SECONDS = 3600
-SUMMARY_NAME = "summary.txt"
 
 
 class PendingBackup:
@@ -62,9 +61,8 @@ class PendingBackup:
             self._files[log.name] = hash_of(log)
         return self._is_link
 
-    def keep_summary(self, summary: str) -> None:
-        """The one part of a cut that cannot be made again from the old log."""
-        self._files[SUMMARY_NAME] = hash_of(self._write(SUMMARY_NAME, summary.encode(errors="surrogatepass")))
+    def keep(self, name: str, content: bytes) -> None:
+        self._files[name] = hash_of(self._write(name, content))
 
     def publish(self, reason: str, previous_swap: int | None, swap: Swap | None = None) -> Backup:
         session, shelf = self._session, self._folder.parent
@@ -99,7 +97,7 @@ class PendingBackup:
             if source and source.is_file():
                 self._copy(source, name or source.name)
         if record := cache.legacy.get(id):
-            self._files["legacy-cache.json"] = hash_of(self._write("legacy-cache.json", dumps(record)))
+            self.keep("legacy-cache.json", dumps(record))
 
     def _copy(self, source: Path, name: str) -> None:
         self._files[name] = copy_verified(source, self._create(name))

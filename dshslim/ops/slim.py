@@ -12,6 +12,7 @@ from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.store import PendingBackup
 from dshslim.log.durable import hand_over
 from dshslim.ops.pipeline import Job, Run
+from dshslim.restore.rebuild import CUT_NAME, cut_record
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked
@@ -65,8 +66,7 @@ class Slim(Job[Preview]):
             # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
             promise = replace(expectation_of(index, len(index)), turns=plan.turns_kept)
             self.record = replace(describe(new, None), promise=promise, seq_runs=plan.seqs.inverted())
-        if plan.options.summary is not None:
-            backup.keep_summary(plan.options.summary)
+            backup.keep(CUT_NAME, cut_record(index, plan, new))
         self._previewed, self._preview = plan, preview(index, plan, self.record.installed.bytes, self.run.zone)
         index.log.close()
 

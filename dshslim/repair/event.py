@@ -9,6 +9,8 @@ from dshslim.log.jsontext import Json, dumps, loads
 from dshslim.log.rows import Row, parse_row
 from dshslim.repair.report import Notes
 from dshslim.session.catalog import BY_NAME
+from dshslim.session.decode import OddEvent
+from dshslim.session.unknown import Unknown, describe
 
 MADE = -1  # in place of a source row, for an event that the repair adds
 _ENVELOPE = frozenset(field.encode_name for field in msgspec.structs.fields(Row))
@@ -47,6 +49,15 @@ class MendedEvent:
             self.row.set_payload(self.data)
             self.edited = False
         return self.row
+
+
+def unknown_of(event: MendedEvent) -> Unknown | None:
+    if event.type in BY_NAME:
+        return None
+    row = event.row
+    return describe(
+        OddEvent(row.type, row.seq, row.time, event.data, row.surface_op, row.source_event_seqs, row.ignorable)
+    )
 
 
 def read_event(line: bytes, source: int, seq: int, time: int, notes: Notes) -> MendedEvent:

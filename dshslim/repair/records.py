@@ -3,15 +3,14 @@
 from msgspec import UNSET
 
 from dshslim.errors import RefusedError
-from dshslim.repair.event import MendedEvent
+from dshslim.repair.event import MendedEvent, unknown_of
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
 from dshslim.session.catalog import BY_NAME
-from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import is_count
 from dshslim.session.later_releases import newer_sign
-from dshslim.session.unknown import Unknown, describe
+from dshslim.session.unknown import Unknown
 from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER, marker_payload
 from dshslim.transform.references import last_kept, pin_title
 
@@ -117,16 +116,14 @@ class Records:
             elif known and self._turns.numbers and self._turns.count != new_log.old_turn:
                 new_log.drop(event, "turn-order", "dropped a record of a turn that is not there")
                 return
-        if new_log.has_moved and not new_log.move(event, unknown=None if known else self._unknown(event)):
+        if new_log.has_moved and not new_log.move(event, unknown=self._unknown(event)):
             new_log.discard(event, "seq-gap", "the event that it belongs to is gone")
         else:
             new_log.emit(event)
 
-    def _unknown(self, event: MendedEvent) -> Unknown:
-        row = event.settled()
-        envelope = {"surface_op": row.surface_op, "source_event_seqs": row.source_event_seqs}
-        unknown = describe(OddEvent(row.type, row.seq, data=event.data, ignorable=row.ignorable, **envelope))
-        if what := unknown.unmappable(event.seq, self._new_log.lookup(event)):
+    def _unknown(self, event: MendedEvent) -> Unknown | None:
+        row, unknown = event.row, unknown_of(event)
+        if unknown and (what := unknown.unmappable(event.seq, self._new_log.lookup(event))):
             if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
                 raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
             self._new_log.notes.warn(f"{what}; it was left as it is.")

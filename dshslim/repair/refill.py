@@ -1,18 +1,40 @@
 """Put events that a damaged log has lost back in their places, from a sound copy of the log's start."""
 
+import contextlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
 from dshslim.log.durable import synced
 from dshslim.log.reader import LogFile
 from dshslim.log.rows import parse_row
 from dshslim.log.writer import write_log
+from dshslim.repair.event import read_event, unknown_of
 from dshslim.repair.report import Notes
-from dshslim.repair.survey import Survey
-from dshslim.session.index import Index
+from dshslim.repair.survey import UNREADABLE, Survey
+from dshslim.session.index import OPENING_RECORD, Index
+from dshslim.transform.references import move_event
+from dshslim.transform.seqmap import SeqMap
 
 _PIECE = 1 << 20
+
+
+class Recut(Struct, frozen=True):
+    """How a new cut stands for the first `events` of the damaged log, which were an older cut of the same turns."""
+
+    events: int
+    seqs: SeqMap  # for the events that both have
+    shift: int  # of all later ones
+    checkpoint: int | None
+
+    def new_seq(self, seq: int) -> int | None:
+        """Of the events that a cut makes up, later ones can name only the checkpoint."""
+        new = seq + self.shift if seq >= self.events else self.seqs.get(seq)
+        return self.checkpoint if new is None else new
 
 
 class Remains:
@@ -26,16 +48,28 @@ class Remains:
         """Of the first `events` seqs."""
         return [seq for seq in range(events) if seq not in self._rows]
 
-    def fits(self, copy: Index) -> bool:
+    def own_summary(self) -> str | None:
+        """What the cut added to its checkpoint, if the opening is still there."""
+        types = self._survey.types
+        if OPENING_RECORD in types and "compaction/summary" in types:
+            with contextlib.suppress(ValueError):
+                match parse_row(self._log.line(types.index("compaction/summary"))).payload():
+                    case {"provider": "dshslim", "summary": [*_, {"text": str(text)}]}:
+                        return text
+        return None
+
+    def fits(self, copy: Index, recut: Recut | None = None) -> bool:
         """Whether each event that both hold is the same one, and no other row stands among them."""
         seqs, rows = self._survey.seqs, self._survey.rows
-        shared = [row for row in rows if seqs[row] < len(copy)]
+        events, places = (recut.events, recut.seqs) if recut else (len(copy), SeqMap.unmoved(len(copy)))
+        shared = [row for row in rows if seqs[row] < events]
         is_in_order = shared == rows[: len(shared)] and len({seqs[row] for row in shared}) == len(shared)
-        return is_in_order and copy.header == self._log.header and all(self._is_event_of(copy, row) for row in shared)
+        are_same = (self._is_event(row, copy, seq) for row in shared if (seq := places.get(seqs[row])) is not None)
+        return is_in_order and copy.header == self._log.header and all(are_same)
 
-    def _is_event_of(self, copy: Index, row: int) -> bool:
+    def _is_event(self, row: int, copy: Index, seq: int) -> bool:
         try:
-            event, seq = parse_row(self._log.line(row)), self._survey.seqs[row]
+            event = parse_row(self._log.line(row))
         except ValueError:
             return False
         return (event.type, event.time) == (copy.type_of(seq), copy.times[seq])
@@ -55,6 +89,30 @@ class Remains:
             if after:
                 write_log(file.write, log.line(after[0]), map(log.line, after[1:]), compress=log.compressed)
             _copy(log.path, resume_at, log.size, file)
+
+    def write_recut(self, copy: Index, recut: Recut, target: Path, copied_bytes: int) -> None:
+        """Like `write_refilled`, but the later events move. Lost ones leave a gap, or their bytes at the end."""
+        log, survey = self._log, self._survey
+        later = [row for row in survey.rows if survey.seqs[row] >= recut.events]
+        tail, unreadable = copied_bytes, []
+        if later:
+            flaws = (flaw for flaw in log.flaws if flaw.code in UNREADABLE and flaw.row > later[-1])
+            tail = min((flaw.offset for flaw in flaws), default=log.size)
+            unreadable = [log.line(row) for row in range(later[-1] + 1, log.rows) if log.offset(row) < tail]
+        lines = chain(map(copy.line, range(len(copy))), (self._moved(row, recut) for row in later), unreadable)
+        with synced(target) as file:
+            write_log(file.write, log.header_line, lines, compress=log.compressed)
+            _copy(log.path, tail, log.size, file)
+
+    def _moved(self, row: int, recut: Recut) -> bytes:
+        event = read_event(self._log.line(row), row, self._survey.seqs[row], self._log.header.created_at, Notes())
+        unknown = unknown_of(event)
+        if unknown and unknown.required and (what := unknown.unmappable(event.seq, recut.new_seq)):
+            raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
+        with contextlib.suppress(ValueError, LookupError, TypeError):  # a malformed event is the repair's to mend
+            move_event(event.row, recut.new_seq, unknown)
+        event.row.seq += recut.shift
+        return event.row.line()
 
     def _merged(self, copy: Index) -> Iterator[bytes]:
         return (self._log.line(self._rows[seq]) if seq in self._rows else copy.line(seq) for seq in range(len(copy)))

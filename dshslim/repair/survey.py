@@ -11,6 +11,7 @@ from dshslim.log.rows import parse_row
 from dshslim.repair.report import Notes
 from dshslim.session.folds.base import is_count, is_name
 
+UNREADABLE = ("damaged-frame", "stray-bytes")
 _FORM_ACTIONS = {
     "edited": "removed the byte-order mark and wrote the lines as DSH does",
     "blank-line": "removed the blank lines",
@@ -41,7 +42,7 @@ class Survey:
         self.damage: list[Damage] = []
         self._read()
         for flaw in log.flaws:
-            if flaw.code in ("damaged-frame", "stray-bytes"):
+            if flaw.code in UNREADABLE:
                 self.damage.append(Damage(flaw.code, flaw.message, flaw.row, flaw.offset, self._extent(flaw.offset)))
             else:
                 notes.change(flaw.code, _FORM_ACTIONS.get(flaw.code, f"mended: {flaw.message}"), offset=flaw.offset)

@@ -1,6 +1,7 @@
 """Repair a log of a session, after taking the events that it has lost from the session's backups."""
 
 import contextlib
+import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, LogError
 from dshslim.home.backups import Backup
-from dshslim.home.external import external_folder
 from dshslim.home.files import copy_verified, has_hash
 from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import Session
@@ -19,10 +19,11 @@ from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
 from dshslim.log.writer import write_log
 from dshslim.repair.execute import needs_repair, write_repaired
-from dshslim.repair.refill import Remains
+from dshslim.repair.refill import Recut, Remains
 from dshslim.repair.report import Change, RepairReport
 from dshslim.restore.chain import Walk
-from dshslim.restore.rebuild import write_cut_again
+from dshslim.restore.rebuild import write_afresh, write_recorded
+from dshslim.rewrite.options import Options
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.transform.seqmap import SeqMap
@@ -40,6 +41,7 @@ class _Copy(Struct, frozen=True):
     path: Path
     bytes: int  # that it took up there
     is_exact: bool = True
+    recut: Recut | None = None  # if its events have other seqs than they had there
 
 
 class Recovery(Struct, frozen=True):
@@ -80,6 +82,14 @@ class Recovery(Struct, frozen=True):
             if report.nothing_to_do:
                 report = replace(report, bytes_after=copy_verified(refilled, stage).bytes)
         copy, seqs = found
+        if recut := copy.recut:
+            later = SeqMap([(recut.events + recut.shift, recut.events, sys.maxsize)])
+            runs = runs.then(recut.seqs.inverted().joined(later))
+            for loss in report.losses:
+                loss.first_seq, loss.last_seq = (
+                    loss.first_seq - recut.shift,
+                    loss.last_seq and loss.last_seq - recut.shift,
+                )
         return replace(
             report,
             events_before=damaged.log.rows,
@@ -92,9 +102,12 @@ class Recovery(Struct, frozen=True):
         remains = Remains(damaged.log)
         with staged(target) as scratch, contextlib.closing(self._fitting(remains, scratch)) as fitting:
             for copy, start in fitting:
-                if not (seqs := remains.lacking(len(start))):
+                if not (seqs := remains.lacking(copy.recut.events if copy.recut else len(start))):
                     break  # the others are shorter still
-                remains.write_refilled(start, target, copy.bytes)
+                if copy.recut:
+                    remains.write_recut(start, copy.recut, target, copy.bytes)
+                else:
+                    remains.write_refilled(start, target, copy.bytes)
                 return copy, seqs
         return None
 
@@ -103,7 +116,7 @@ class Recovery(Struct, frozen=True):
     ) -> Generator[tuple[_Copy, Index], None, None]:
         for copy in self._copies(remains, scratch, even_if_whole):
             with contextlib.suppress(LogError), open_log(copy.path) as start:
-                if is_whole(start) and remains.fits(start):
+                if is_whole(start) and remains.fits(start, copy.recut):
                     yield copy, start
 
     def _copies(self, remains: Remains, scratch: Path, even_if_whole: bool) -> Iterator[_Copy]:
@@ -116,8 +129,8 @@ class Recovery(Struct, frozen=True):
         backup, swap = latest
         # A swap may have put back an earlier log, as a rollback does.
         yield from _intact([earlier for earlier in self.backups if earlier.digest == swap.installed])
-        if is_intact(backup) and self._install_again(backup, swap, scratch):
-            yield _Copy(backup.number, scratch, swap.installed.bytes, has_hash(scratch, swap.installed))
+        if is_intact(backup) and (copy := self._install_again(backup, swap, scratch, remains)):
+            yield copy
         if swap.restores is not None:
             yield from _intact([earlier for earlier in self.backups if earlier.number == swap.restores])
             yield from self._before(swap.restores)._copies(remains, scratch, even_if_whole)  # if that one is damaged
@@ -125,20 +138,27 @@ class Recovery(Struct, frozen=True):
     def _before(self, number: int) -> "Recovery":
         return replace(self, backups=[backup for backup in self.backups if backup.number < number])
 
-    def _install_again(self, backup: Backup, swap: Swap, target: Path) -> bool:
-        earlier = self._before(backup.number)
+    def _install_again(self, backup: Backup, swap: Swap, target: Path, remains: Remains) -> _Copy | None:
+        earlier, copy = self._before(backup.number), _Copy(backup.number, target, swap.installed.bytes)
         with contextlib.suppress(DshslimError), open_log(backup.log, thorough=swap.repairs) as displaced:
             if swap.repairs:
                 earlier.write_repaired(displaced, target, salvage=True)
             elif restored := next((one for one in earlier.backups if one.number == swap.restores), None):
                 back_then = replace(self.session, log=backup.log)
-                with contextlib.closing(Walk(back_then, displaced, earlier.backups, restored, write_salvaged)) as walk:
+                walk = Walk(back_then, displaced, earlier.backups, restored, write_salvaged, target)
+                with contextlib.closing(walk):
                     walk.run()
                     copy_verified(walk.log.log.path, target)
-            else:
-                return write_cut_again(displaced, backup, swap, target, self.recall, external_folder(self.session))
-            return has_hash(target, swap.installed)
-        return False
+            elif write_recorded(displaced, backup, swap, target):
+                return replace(copy, is_exact=has_hash(target, swap.installed))
+            elif swap.restores is None:
+                recut = write_afresh(
+                    displaced, swap, target, Options(summary=remains.own_summary(), recall=self.recall)
+                )
+                if recut and not has_hash(target, swap.installed):
+                    return replace(copy, is_exact=False, recut=recut)
+            return copy if has_hash(target, swap.installed) else None
+        return None
 
 
 def write_salvaged(session: Session, backups: list[Backup], damaged: Index, stage: Path) -> tuple[RepairReport, SeqMap]:

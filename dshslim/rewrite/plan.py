@@ -1,6 +1,6 @@
 """The plan of one cut: plain data, shared by previews, analyzers and the writer."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from dshslim.log.rows import Row
 from dshslim.rewrite.checkpoint import Checkpoint
@@ -15,8 +15,8 @@ class Plan(Struct, kw_only=True):
     events: int  # in the new log
     cut: int = 0  # the old seq at which the kept turns start
     dropped: set[int] = set()  # the events from there on that go all the same
-    turns_kept: int
-    turns_dropped: int
+    turns_kept: int = 0
+    turns_dropped: int = 0
     tokens: int = 0  # of the next request, calibrated
     exact: bool = False  # planned as KEEP `visible`
     first_turn: int = 1  # the old number of the first turn that stays
@@ -25,7 +25,7 @@ class Plan(Struct, kw_only=True):
     opening: list[Row | int] = []  # a new event, or the old seq of a carried one
     opening_sent: int = 0  # the new seq through which those count as uploaded
     carried: dict[str, list[int]] = {}  # the old events whose state the opening holds, by label
-    surface: SurfaceCut
+    surface: SurfaceCut = field(default_factory=SurfaceCut)
     checkpoint: Checkpoint | None = None
     checkpoint_seq: int | None = None
 

@@ -104,7 +104,7 @@ class Planner:
         dropped = {seq for seq in gone if seq >= cut}
         plan.dropped, carried_to = dropped, {}
         if cut:
-            carried = self._carried(plan, dropped, gone)
+            carried = carry.select(index, cut, surface, dropped, gone, exact=plan.exact)
             if plan.checkpoint is None:
                 carried.questions = []
             plan.carried = self._by_state(carried, surface)
@@ -115,9 +115,6 @@ class Planner:
             plan.opening_sent, carried_to = opening.sent_through, opening.new_seqs
         plan.seqs = SeqMap.of(carried_to.items()).joined(SeqMap.closing_up(cut, len(index), dropped, len(plan.opening)))
         plan.events = len(plan.opening) + len(index) - cut - len(dropped)
-
-    def _carried(self, plan: Plan, dropped: set[int], gone_unknown: set[int]) -> carry.Carried:
-        return carry.select(self.index, plan.cut, plan.surface, dropped, gone_unknown, exact=plan.exact)
 
     def _refuse_lost_targets(self, plan: Plan) -> None:
         for seq, targets in self.index.needs.items():

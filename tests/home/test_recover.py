@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from dshslim.restore.rebuild import _FirstReleasePlanner
-from dshslim.rewrite.options import Options
+from dshslim.rewrite.opening import OpeningTurn
+from dshslim.rewrite.planner import Planner
 from dshslim.session.scan import open_log
+from dshslim.session.state import session_state
 from tests.command import ask, run
 from tests.homes import copy_home
-from tests.rig import HOME, Dsh, odd, plaintext, rows, write_log
+from tests.rig import Dsh, odd, plaintext, rows, write_log
 
 from .support import append, log_of, make_plain, prompts, refusal, talk
 
@@ -21,6 +22,19 @@ def flip_bit(log, at):
     data = bytearray(log.read_bytes())
     data[at] ^= 4
     log.write_bytes(data)
+
+
+def talk_and_state(log):
+    """What the model sees, with the checkpoint only as a place, and every message of the kept turns."""
+    with open_log(log) as index:
+        seen = ["checkpoint" if index.is_checkpoint(seq) else index.message(seq) for seq in index.visible_seqs()]
+        kept = [index.message(seq) for seq in index.seqs_of("assistant/message", index.turns[0].start)]
+        return seen, kept, session_state(index), [turn.number for turn in index.turns]
+
+
+def without_record(home):
+    for record in home.glob("dshslim/backups/*/*/cut.jsonl"):
+        record.unlink()
 
 
 def repair(home, id=ID, *options):
@@ -58,15 +72,20 @@ def test_a_damaged_cut_is_made_again_and_dsh_goes_on_as_before(home):
         (ID, (0, "--no-summary")),
         (ID, ("all", "--externalize", "2k")),
         (ID, ("--max-tokens", "12k")),
+        ("auto-compacted", (8,)),
+        ("auto-compacted", (8, "--no-summary")),
+        ("auto-compacted", ("all", "--empty-hidden")),
+        ("chat-bot", ()),
     ],
 )
-def test_each_kind_of_cut_comes_back_byte_for_byte(home, id, options):
+def test_each_kind_of_cut_comes_back_byte_for_byte_without_the_planner(home, id, options, monkeypatch):
     log = log_of(home, id)
     assert ask(home, "slim", id, *options, "--yes")["changed"]
     size = log.stat().st_size
     talk(log, "later")
     sound = log.read_bytes()
     flip_bit(log, size - 100)
+    monkeypatch.delattr(Planner, "plan")
     assert repair(home, id)["changes"][0]["code"] == "from-backup"
     assert log.read_bytes() == sound
 
@@ -76,12 +95,10 @@ def test_a_cut_of_the_first_release_is_made_again(tmp_path):
     home = copy_home(tmp_path, "backup-v1")
     log, (backup,) = log_of(home, "retries"), home.glob("dshslim/backups/*/*/session.*")
     Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
-    before, later = rows(log), prompts(log)[-1]
+    before, later = talk_and_state(log), prompts(log)[-1]
     flip_bit(log, 2000)
     assert not repair(home, "retries")["losses"]
-    # Token estimates were made in another way when the fixture was.
-    differing = [new["type"] for old, new in zip(before, rows(log), strict=True) if old != new]
-    assert differing == ["plugin:dshslim/opening", "assistant/message"]
+    assert talk_and_state(log) == before
     with Dsh(home) as dsh:
         dsh.next_turn("retries", "first")
         run(home, "rollback", "retries", "--to", 1, "--yes")
@@ -99,17 +116,64 @@ def test_a_summary_comes_back_and_a_digest_stands_in_only_with_a_warning(home, t
     other = shutil.copytree(home, tmp_path / "other")
     assert not repair(home)["warnings"]
     assert log.read_bytes() == sound
-    (other / folder.relative_to(home) / "summary.txt").unlink()
+    (other / folder.relative_to(home) / "cut.jsonl").unlink()
     assert "digest stands in" in repair(other)["warnings"][0]
     assert prompts(log_of(other, ID)) == said
-    assert b"FileHash of earlier turns" in plaintext(log_of(other, ID))
+    assert b"Digest of earlier turns" in plaintext(log_of(other, ID))
 
 
-def test_the_first_release_left_out_a_stale_todo_list_and_so_does_its_cut_made_again():
-    with open_log(log_of(HOME, "stateful")) as index:
-        seqs = _FirstReleasePlanner(index, Options()).plan(3).seqs
-    # From the manifest of `slim stateful 3` by that release.
-    assert [seqs.get(old) for old in (136, 252, 257, 265, 296)] == [9, 26, 30, 37, 65]
+@pytest.fixture
+def other_planner(monkeypatch):
+    """From now on, cuts have a longer opening."""
+
+    def build(opening, *given, **named):
+        opening._add("feedback/record", {"text": "from a later planner"})
+        usual(opening, *given, **named)
+
+    usual = OpeningTurn.build
+    return lambda: monkeypatch.setattr(OpeningTurn, "build", build)
+
+
+@pytest.mark.dsh
+def test_without_its_record_a_cut_is_made_afresh_and_a_later_compaction_follows_it(home, other_planner):
+    log = log_of(home, "stateful")
+    Path(rows(log)[0]["cwd"]).mkdir(parents=True, exist_ok=True)
+    run(home, "slim", "stateful", 3, "--yes")
+    size = log.stat().st_size
+    with Dsh(home) as dsh:
+        dsh.next_turn("stateful", "first", then="/compact")
+        before, seen = talk_and_state(log), dsh.load(log)["messages"]
+        without_record(home)
+        other_planner()
+        flip_bit(log, size // 2)
+        report = repair(home, "stateful")
+        assert [change["code"] for change in report["changes"]] == ["from-backup"]
+        assert b"from a later planner" in plaintext(log)
+        assert (talk_and_state(log), dsh.load(log)["messages"]) == (before, seen)
+        run(home, "rollback", "stateful", "--to", 1, "--yes")
+        dsh.next_turn("stateful", "second")
+    assert prompts(log)[-2:] == ["first", "second"]
+
+
+def test_a_cut_made_afresh_keeps_the_summary_that_is_left(home, tmp_path, other_planner):
+    log, summary = make_plain(log_of(home, ID)), tmp_path / "summary.txt"
+    summary.write_text("We chose the blue one.")
+    run(home, "slim", ID, 5, "--summary-file", summary, "--yes")
+    lines = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join([*lines[:-9], b"?\n", *lines[-8:]]))
+    without_record(home)
+    other_planner()
+    assert not repair(home)["losses"]
+    assert log.read_bytes().count(b"We chose the blue one.") == 2
+
+
+@pytest.fixture(params=["recorded", "afresh"])
+def slimmed(request, home, other_planner):
+    run(home, "slim", ID, 5, "--yes")
+    if request.param == "afresh":
+        without_record(home)
+        other_planner()
+    return log_of(home, ID)
 
 
 @pytest.mark.parametrize("is_plain", [False, True])
@@ -131,18 +195,18 @@ def test_a_plain_backup_fills_the_hole(home, harm, is_plain):
     assert rows(log) == sound
 
 
-@pytest.mark.parametrize("later", [["lost"], ["lost", "kept"]])
-def test_only_what_no_backup_has_needs_salvage(home, later):
-    log = log_of(home, ID)
-    run(home, "slim", ID, 5, "--yes")
-    size, events, said = log.stat().st_size, len(rows(log)) - 1, prompts(log)
+@pytest.mark.parametrize("later", [["lost"], ["lost", "kept"], ["kept", "lost"]])
+def test_only_what_no_backup_has_needs_salvage(home, slimmed, later):
+    log, starts = slimmed, {}
+    size, said = log.stat().st_size, prompts(log)
     for text in later:
+        starts[text] = log.stat().st_size, len(rows(log)) - 1
         talk(log, text)
     flip_bit(log, size // 2)
-    flip_bit(log, size + 50)
-    assert refusal(home, "slim", ID, "--repair", "--yes") == "damaged-frame"
-    assert [loss["first_seq"] for loss in repair(home, ID, "--salvage")["losses"]] == [events]
-    assert prompts(log) == said + later[1:]
+    flip_bit(log, starts["lost"][0] + 50)
+    assert refusal(home, "slim", ID, "--repair", "--yes") in ("damaged-frame", "seq-gap")
+    assert [loss["first_seq"] for loss in repair(home, ID, "--salvage")["losses"]] == [starts["lost"][1]]
+    assert prompts(log) == said + [text for text in later if text != "lost"]
 
 
 @pytest.mark.parametrize("first", [("backup", ID), ("slim", ID, 5, "--yes")])
