@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from tests.rig import write_log
+from tests.rig import rows, write_log
 
 START = 1_790_000_000_000
 PROVIDER = {"provider": "deepseek-official", "model": "deepseek-flash"}
@@ -34,6 +34,22 @@ class Log:
     def write(self, path):
         return write_log(path, self.rows)
 
+    def reload(self, path):
+        """Go on from what is stored, which a command may have changed. The clock runs on."""
+        self.header, *self.events = rows(path)
+        self.ids += len(self.events)  # past those that another builder gave
+        self.turns, self.surface = sum(event["type"] == "turn/start" for event in self.events), []
+        for event in self.events:
+            self._show(event)
+
+    def _show(self, event):
+        if (operation := event.get("surfaceOp")) == "append":
+            self.surface.append(event["seq"])
+        elif operation:
+            first, last = (self.surface.index(operation[end]) for end in ("startSeq", "endSeq"))
+            self.surface[first : last + 1] = [event["seq"]]
+        return event["seq"]
+
     def id(self, kind):
         self.ids += 1
         return f"{kind}-{self.ids}"
@@ -49,15 +65,12 @@ class Log:
 
     def append(self, type, sources=None, /, **data):
         envelope = {"surfaceOp": "append"} | ({"sourceEventSeqs": sources} if sources else {})
-        self.surface.append(self.add(type, envelope, **data))
-        return self.surface[-1]
+        return self._show(self.events[self.add(type, envelope, **data)])
 
     def replace(self, type, span, /, **data):
         operation = {"op": "replace", "startSeq": span[0], "endSeq": span[-1]}
         seq = self.add(type, {"surfaceOp": operation, "sourceEventSeqs": list(span)}, **data)
-        start = self.surface.index(span[0])
-        self.surface[start : start + len(span)] = [seq]
-        return seq
+        return self._show(self.events[seq])
 
     @property
     def at(self):
@@ -123,8 +136,8 @@ class Log:
         message = self.message("assistant", content, kind="model", **PROVIDER)
         return self.append("assistant/message", **self.at, message=message, stream=list(stream), **more)
 
-    def ask_for(self, name="read", arguments='{"file_path": "a.py"}'):
-        call_id = self.id("call")
+    def ask_for(self, name="read", arguments='{"file_path": "a.py"}', call_id=None):
+        call_id = call_id or self.id("call")
         self.reply([{"type": "tool-call", "id": call_id, "name": name, "arguments": arguments}])
         return call_id
 
@@ -132,9 +145,9 @@ class Log:
         return self.message("tool", text(output), kind="tool", callId=call_id) | {"toolCallId": call_id}
 
     @contextmanager
-    def calling(self, output="contents", name="read", arguments='{"file_path": "a.py"}', **more):
+    def calling(self, output="contents", name="read", arguments='{"file_path": "a.py"}', call_id=None, **more):
         """The block runs between a tool's call and its result, and is given the call's id."""
-        call_id = self.ask_for(name, arguments)
+        call_id = self.ask_for(name, arguments, call_id)
         call = self.add("tool/call", **self.at, callId=call_id, name=name, arguments=arguments)
         yield call_id
         self.append("tool/result", [call], **self.at, message=self.result_message(call_id, output), **more)

@@ -9,10 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dshslim.history import export
+from tests.command import run
 from tests.rig.content import AWKWARD
 
 from .conftest import chat
-from .talk import Talk, run
+from .talk import Talk
 
 HOSTILE = "````\n# heading\n![x](x.png) <img src=x>\r```\r~~~\n\t中文 \x9b \u202e" + " ".join(AWKWARD[1:])
 
@@ -74,7 +75,7 @@ def test_never_over_a_log_or_among_dshs_files(talk: Talk, tmp_path: Path) -> Non
         targets += [session.log.with_name("session.lock"), session.log.parent.with_name("history.jsonl")]
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     for target in targets:
-        result = run("export", talk.log, "-o", target, "--force", "--json")
+        result = run("export", talk.log, "-o", target, "--force", "--json", code=1)
         assert json.loads(result.stdout)["error"]["code"] in ("out-is-log", "would-disturb-dsh")
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 

@@ -18,11 +18,12 @@ import pytest
 import dshslim
 from dshslim.history.recall import recall_command
 from dshslim.home.locate import Session, find_session
+from tests.command import run
 from tests.rig import Dsh, Json, call, say
 from tests.rig.content import Words
 
 from .conftest import chat
-from .talk import Talk, run
+from .talk import Talk
 
 
 @pytest.fixture

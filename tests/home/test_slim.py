@@ -17,21 +17,10 @@ from dshslim.ops.slim import Slim
 from dshslim.repair.execute import repair
 from dshslim.rewrite.execute import rewrite
 from dshslim.rewrite.options import Options
+from tests.command import ask, run
 from tests.rig import log_path, odd, plaintext, recordings, rows, write_log
 
-from .support import (
-    append,
-    ask,
-    cache_of,
-    log_of,
-    make_plain,
-    other_process_leasing,
-    prompts,
-    refusal,
-    run,
-    snapshot,
-    talk,
-)
+from .support import append, cache_of, log_of, make_plain, other_process_leasing, prompts, refusal, snapshot, talk
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no owner and mode bits")
 

@@ -15,8 +15,9 @@ from dshslim.home.locate import find_session
 from dshslim.log.durable import staged, synced
 from dshslim.ops.swap import SwapIn
 from dshslim.ops.verify import evict, unretire
+from tests.command import ask, run
 
-from .support import ask, cache_of, log_of, read_json, run
+from .support import cache_of, log_of, read_json
 
 IDS = ("retries", "crashed")
 

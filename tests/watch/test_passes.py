@@ -15,8 +15,9 @@ from dshslim.home.locate import list_logs
 from dshslim.watch import action as acting
 from dshslim.watch import state, survey, watcher
 from dshslim.watch.settings import Settings
-from tests.home.support import append, ask, other_process_leasing, refusal, run, snapshot, talk
-from tests.rewrite.builder import Log
+from tests.builder import Log
+from tests.command import ask, run
+from tests.home.support import append, other_process_leasing, refusal, snapshot, talk
 from tests.rig import log_path, odd
 
 from .support import action, backups, chat, full, gist, news, once, place, without_window
