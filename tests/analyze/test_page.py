@@ -37,6 +37,18 @@ def assert_quiet(page: Page) -> None:
     assert not page.evaluate("/NaN|undefined|Infinity/.test(document.querySelector('main').innerHTML)")
 
 
+def test_a_stop_with_nothing_to_gain_offers_no_command(page: Page, home: Path, tmp_path: Path) -> None:
+    run(home, "slim", "never-compacted", "--yes")
+    show(page, recording("never-compacted", home), tmp_path)
+    is_offered = "getComputedStyle(document.getElementById('copy')).visibility == 'visible'"
+    assert (page.text("#size"), page.evaluate(is_offered)) == ("-", False)
+    assert page.text("#verdict").startswith("Nothing to gain")
+    page.click("#keep", across=0.3)
+    assert page.evaluate(is_offered)
+    assert page.text("#command").startswith("dshslim slim never-compacted ")
+    assert_quiet(page)
+
+
 def test_the_slider_shows_what_rewrite_does(page: Page, tmp_path: Path) -> None:
     log, out = written(tmp_path, over_days(recording("chat-bot"), [20, 10, 60, 10])), tmp_path / "out.jsonl.zstd"
     show(page, log, tmp_path)
