@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dshslim.log.jsontext import dig, dumps
 from dshslim.session.catalog import BY_NAME
-from dshslim.session.content import checkpoint_parts, text_of
+from dshslim.session.content import checkpoint_parts, readable_text
 from dshslim.session.index import Index
 
 _LONGEST = 160
@@ -95,9 +95,9 @@ def _describe(index: Index, seq: int) -> str:
 
 
 def _words(content: Any) -> str:
-    blocks = content if isinstance(content, list) else []
-    others = [dig(b, "name") or dig(b, "type") for b in blocks if dig(b, "type") not in ("text", "reasoning")]
-    return "".join(f"[{name}] " for name in others) + text_of(blocks)
+    """The text comes last, since only the start is shown."""
+    blocks = sorted(content, key=lambda block: dig(block, "type") == "text") if isinstance(content, list) else []
+    return readable_text(blocks, call="[{name}]")
 
 
 def _text(value: Any) -> str:

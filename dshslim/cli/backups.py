@@ -75,13 +75,15 @@ def backups(
         require_sessions(root)
     sessions = [find_backed_up(names[0], home)] if names else _backed_up(root, problems)
     root = sessions[0].require_home() if sessions else root
-    shelves = {session: judged_backups(session, problems.append if names else pass_over) for session in sessions}
+    on_problem = problems.append if names else pass_over
+    shelves = {session: judged_backups(session, on_problem, namesakes=True) for session in sessions}
     for problem in problems:
         warn(f"{problem.message}. {problem.hint}")
     if keep is not None:
         _prune([plan for session in sessions if (plan := plan_prune(session, keep, zone))], dry_run, yes, as_json)
     elif as_json:
-        listed = [_described(session, one, next_undo(shelf)) for session, shelf in shelves.items() for one in shelf]
+        undos = {session: next_undo(judged_backups(session, pass_over)) for session in sessions}
+        listed = [_described(session, one, undos[session]) for session, shelf in shelves.items() for one in shelf]
         emit_json({"folder": backups_root(root), "backups": listed, "problems": [found.message for found in problems]})
     else:
         _list(root, shelves, zone)
@@ -112,8 +114,11 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
     for session, shelf in shelves.items():
         if shelf:
             say(session.id + ("" if session.log.exists() else "  (no longer in the home)"))
+        own = judged_backups(session, pass_over)
         for one in shelf:
-            note = "  <- rollback restores this" if one.number == next_undo(shelf) else ""
+            note = "  <- rollback restores this" if one.number == next_undo(own) else ""
+            if one not in own:
+                note = f"  (a deleted session with the same id; `search` and `export` take {one.log})"
             mark = " (interrupted)" if one.manifest.interrupted else ""
             when, size = format_time(one.manifest.created, zone), byte_size(stored_bytes(one))
             say(f"{one.number:>5}  {when}  {size:>9}  {one.manifest.reason}{mark}{note}")

@@ -18,11 +18,11 @@ from dshslim.errors import RefusedError, UsageError
 from dshslim.history import export as formats
 from dshslim.history.destination import encoded, write_export
 from dshslim.history.matching import Patterns, Words
-from dshslim.history.message import ROLES, Message, speaker
 from dshslim.history.search import DEFAULT_LIMIT, SearchResult
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
 from dshslim.session.clock import format_time
+from dshslim.session.messages import ROLES, Message
 
 _FORM_BY_SUFFIX = {".jsonl": "jsonl", ".json": "json"}
 
@@ -104,7 +104,7 @@ def search(
         emit_json({"session": history.session.id, "hits": hits, **facts})
         return
     for hit in found.hits:
-        who = speaker(hit.role, hit.name, hit.undone)
+        who = formats.speaker(hit.role, hit.name, hit.undone)
         say(f"turn {hit.turn}  {format_time(hit.time, zone)}  {who}: {hit.snippet}")
     say(" ".join(_closing(found)))
 
@@ -135,7 +135,7 @@ def _print_turn(history: History, selection: Selection, zone: tzinfo | None, as_
         emit_json({"session": history.session.id, "messages": records, "problems": history.problems})
         return
     for message in messages:
-        who = speaker(message.role, message.name, message.undone)
+        who = formats.speaker(message.role, message.name, message.undone)
         say(f"turn {message.turn}  {format_time(message.time, zone)}  {who}:")
         # Indented, so that no text can pose as another message.
         click.echo("  " + formats.plain_text(message.text.rstrip(), printable).replace("\n", "\n  "))

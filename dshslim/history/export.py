@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
 
-from dshslim.history.message import Message, role_label
 from dshslim.history.timeline import History
 from dshslim.log.jsontext import Json, dumps
 from dshslim.session.clock import format_time
+from dshslim.session.messages import QUEUED, Message, Role
+from dshslim.session.sources import Voice
 
 FORMAT, VERSION = "dshslim-history", 1
 
@@ -20,6 +21,15 @@ _ACTIVE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 
 def iso_time(milliseconds: int, zone: tzinfo | None) -> str:
     return re.sub(r"(?<=[+-]\d\d)(?=\d\d$)", ":", format_time(milliseconds, zone, "%Y-%m-%dT%H:%M:%S%z"))
+
+
+def role_label(role: Role, name: str) -> str:
+    """Only the owner is called the user."""
+    return Voice.CHAT if role == "user" and name not in ("", QUEUED) else role
+
+
+def speaker(role: Role, name: str, undone: bool) -> str:
+    return f"{role_label(role, name)} {name}".strip() + (" (undone)" if undone else "")
 
 
 def as_record(message: Message, zone: tzinfo | None) -> Json:
@@ -59,11 +69,9 @@ def markdown(history: History, messages: Iterable[Message], zone: tzinfo | None,
         if message.turn != turn:
             turn = message.turn
             yield f"\n## Turn {turn}\n" if turn else "\n## Before the first turn\n"
-        speaker = role_label(message.role, message.name).capitalize() + (
-            f" {_name(message.name)}" if message.name else ""
-        )
+        who = role_label(message.role, message.name).capitalize() + (f" {_name(message.name)}" if message.name else "")
         when = format_time(message.time, zone, "%Y-%m-%d %H:%M:%S %z")
-        yield f"\n### {speaker}, {when}{' (undone)' if message.undone else ''}\n\n{_fenced(message.text, escape)}"
+        yield f"\n### {who}, {when}{' (undone)' if message.undone else ''}\n\n{_fenced(message.text, escape)}"
     if history.problems:
         yield "\n## This history is incomplete\n\n" + _fenced("\n".join(history.problems), escape)
 

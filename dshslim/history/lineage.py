@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from dshslim.errors import LogError
-from dshslim.history.events import type_of
 from dshslim.history.sources import Source
 from dshslim.log.jsontext import dig, loads
 from dshslim.log.reader import LogFile
 from dshslim.session.index import OPENING_RECORD
+from dshslim.session.messages import type_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
 _NAMING_KEYS = {OPENING_RECORD.encode(): "session", UPLOAD_MARKER.encode(): "sessionId"}

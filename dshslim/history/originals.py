@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Generator
 
-from dshslim.history.message import Message
 from dshslim.session.emptied import is_emptied
+from dshslim.session.messages import Message
 
 Copies = Generator[Message, None, None]
 
@@ -15,14 +15,14 @@ class Originals:
         self._open_copies = open_copies
         self._next: dict[Copies, Message | None] | None = None
         self._turn = -1
-        self._texts: dict[tuple[str, str, int], str] = {}
+        self._texts: dict[int, str] = {}
         self.lost_turns: list[int] = []  # one entry for each message that has no original
 
     def text_of(self, emptied: Message) -> str:
         """The note itself if no log has the original."""
         if emptied.turn != self._turn:
             self._read_turn(emptied.turn)
-        text = self._texts.get((emptied.id, emptied.role, emptied.time))
+        text = self._texts.get(emptied.key)
         if text is None:
             self.lost_turns.append(emptied.turn)
         return text or emptied.text
@@ -38,6 +38,6 @@ class Originals:
         for copies, message in self._next.items():
             while message and message.turn <= turn:
                 if message.turn == turn and not is_emptied(message.text):
-                    self._texts.setdefault((message.id, message.role, message.time), message.text)
+                    self._texts.setdefault(message.key, message.text)
                 message = next(copies, None)
             self._next[copies] = message

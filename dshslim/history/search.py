@@ -5,8 +5,8 @@ import heapq
 from msgspec import Struct
 
 from dshslim.history.matching import Matcher, Span
-from dshslim.history.message import ROLES, Message, Role
 from dshslim.history.timeline import EVERYTHING, History, Selection
+from dshslim.session.messages import ROLES, Message, Role
 
 DEFAULT_LIMIT = 10
 _SNIPPET_CHARS = 240
@@ -39,7 +39,7 @@ def search(
     """When there are more than `limit`, what the user said comes first, and within a role the newest."""
     best: list[tuple[tuple[bool, int], int, Hit]] = []
     total = own_searches = 0
-    for message in history.messages(selection):
+    for message in history.messages(selection, with_state=True):
         if (spans := matcher.find(message.text)) is None:
             continue
         if message.is_recall and not include_searches:
@@ -51,7 +51,8 @@ def search(
             heapq.heappush(best, (rank, total, _hit(message, spans)))
         elif best and rank >= best[0][0]:
             heapq.heapreplace(best, (rank, total, _hit(message, spans)))
-    return SearchResult([hit for _, _, hit in sorted(best, key=lambda entry: entry[1])], total, own_searches)
+    in_order = sorted(best, key=lambda entry: (entry[2].turn, entry[1]))
+    return SearchResult([hit for _, _, hit in in_order], total, own_searches)
 
 
 def _hit(message: Message, spans: list[Span]) -> Hit:

@@ -1,123 +1,141 @@
 """The logs that hold a session's history."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError
-from dshslim.history.events import MessageReader, TurnStart, turns_dropped
-from dshslim.home.backups import numbered_folders, shelf_of
+from dshslim.home.backups import numbered_folders, session_created, shelf_of
 from dshslim.home.database import missing_turns
-from dshslim.home.files import hash_of
+from dshslim.home.files import has_hash, starts_with
 from dshslim.home.locate import Session, live_log
-from dshslim.home.manifest import Swap, read_manifest
+from dshslim.home.manifest import Manifest, Swap, read_manifest
 from dshslim.home.room import is_same_file
 from dshslim.log.header import Header
+from dshslim.log.jsontext import dig
 from dshslim.log.reader import LogFile
+from dshslim.session.messages import Message, MessageReader, opening_record
 
 Report = Callable[[str], None]
 
-_COMPARED_BYTES = 1 << 18
 
-
-class Source(Struct):
+class Source(Struct, eq=False):
     label: str
     path: Path
     header: Header
-    size: int
-    dropped: int | None  # turns that earlier cuts took from it
+    opening: Any  # the record of the cut that it comes from
+    has_opening: bool  # also if that record is lost
+    dropped: int  # turns of the session that lie before it
+    manifest: Manifest | None = None  # only if the log is as it says
     swap: Swap | None = None  # that replaced it
-    has_lost_start: bool = False  # then `dropped` is taken from the other logs
-    precedes_rollback: bool = False
+    turns: list[int] = []  # those that have been read
 
     @property
-    def displaced(self) -> bool:
-        return _is_rollback(self.swap)
+    def is_rolled_back(self) -> bool:
+        return self.swap is not None and self.swap.restores is not None
+
+    @property
+    def is_set_aside(self) -> bool:
+        """Whether what replaced it may have another past: a backup, or a file of the user's."""
+        return self.is_rolled_back or (self.manifest is not None and self.manifest.reason == "swap")
+
+    def is_start_of(self, later: "Source") -> bool:
+        if self.manifest is None or self.swap or self.opening != later.opening:
+            return False
+        return starts_with(later.path, self.manifest.files[self.manifest.log])
+
+    def leads_to(self, later: "Source") -> bool:
+        """Whether that is what a slim made of this log, with whatever was said since."""
+        if not (self.manifest and self.swap) or self.is_set_aside or self.swap.repairs:
+            return False
+        return starts_with(later.path, self.swap.stable)
+
+    def messages(self, report: Report) -> Iterator[Message]:
+        try:
+            with LogFile(self.path) as log:
+                if opening_record(log) != self.opening:
+                    raise LogError("changed", "it was replaced while the history was being read; run this again")
+                reader = MessageReader(log, self.dropped, has_opening=self.has_opening)
+                self.turns = reader.turns
+                yield from reader
+                if reader.bad_rows or any(flaw.code == "damaged-frame" for flaw in log.flaws):
+                    report(f"{self.label} is damaged, so messages may be missing: {self.path}")
+        except LogError as error:
+            report(f"{self.label} cannot be read to its end: {error}")
 
 
-def find_sources(session: Session, report: Report) -> list[Source]:
-    """Oldest first. Each backup that is damaged or unreadable is reported; with no readable log at all, it raises."""
+def find_sources(session: Session, report: Report, created: int | None = None) -> list[Source]:
+    """Oldest first. Each backup that is damaged or unreadable is reported; with no readable log at all, it raises.
+
+    Of several sessions that had this id, it takes the one that began at `created`, or else the latest.
+    """
     sources: list[Source] = []
     if problem := missing_turns(session.log):
         report(problem)
+    created = created or session_created(session.log)
     for number, folder in numbered_folders(shelf_of(session)) if session.home else ():
-        if is_same_file(folder / session.log.name, session.log):
-            continue
-        label, swap = f"backup {number}", None
-        try:
-            log, swap = _backed_up_log(label, folder, report)
-            sources.append(_source(label, log, swap))
-        except (DshslimError, OSError) as error:
-            report(f"{label} is left out: {error}")
-        for source in sources if _is_rollback(swap) else ():
-            source.precedes_rollback = True
+        if not is_same_file(folder / session.log.name, session.log):
+            try:
+                sources += _backed_up(f"backup {number}", folder, created, report)
+            except (DshslimError, OSError) as error:
+                report(f"backup {number} is left out: {error}")
     try:
         sources.append(_source("the live log" if session.home else "the log", session.log))
     except LogError as error:
         if not sources:
             raise
         report(f"the live log is left out: {error}")
+    if sources:
+        created = created or sources[-1].header.created_at
+    if not (sources := [source for source in sources if source.header.created_at == created]):
+        raise LogError("unreadable", f"no log of that session {session.id} can be read", "Check its backups.")
     for position, source in enumerate(sources):
-        if source.has_lost_start:
+        if source.dropped < 0:
             source.dropped = _dropped_by_neighbours(sources, position)
-    return list(_without_prefixes(sources))
+            source.has_opening = source.dropped > 0
+    return sources
 
 
-def _is_rollback(swap: Swap | None) -> bool:
-    return swap is not None and swap.restores is not None
-
-
-def _dropped_by_neighbours(sources: list[Source], position: int) -> int | None:
+def _dropped_by_neighbours(sources: list[Source], position: int) -> int:
     """Without its opening record, a cut log's turns would pass for the session's first ones."""
     source, later = sources[position], next(iter(sources[position + 1 :]), None)
-    if later and later.dropped is not None and (source.swap is None or source.swap.repairs):
+    if later and later.dropped > 0 and (source.swap is None or source.swap.repairs):
         return later.dropped
     if not position:
-        return None
+        return 0
     earlier = sources[position - 1]
     if earlier.swap is None or earlier.swap.promise is None or earlier.swap.repairs:
         return earlier.dropped
-    with suppress(LogError), LogFile(earlier.path) as log:
-        starts = (item.turn for item in MessageReader(log, earlier.dropped) if isinstance(item, TurnStart))
-        return max(max(starts, default=earlier.dropped or 0) - earlier.swap.promise.turns, 0) or None
-    return None
+    last = max((message.turn for message in earlier.messages(lambda _: None)), default=earlier.dropped)
+    return max(max([last, *earlier.turns]) - earlier.swap.promise.turns, 0)
 
 
-def _backed_up_log(label: str, folder: Path, report: Report) -> tuple[Path, Swap | None]:
+def _backed_up(label: str, folder: Path, created: int | None, report: Report) -> list[Source]:
     try:
         manifest = read_manifest(folder)
     except DshslimError as error:
         if error.code == "newer-backup" or (log := live_log(folder)) is None:
             raise
         report(f"{label} is read unchecked: {error}")
-        return log, None
-    log = folder / manifest.log
-    if log.is_file() and hash_of(log) != manifest.files[manifest.log]:
-        report(f"{label} has changed since it was made, so messages may be missing or altered: {log}")
-    return log, manifest.swap
+        return [_source(label, log)]
+    if created and manifest.session_created not in (None, created):
+        return []
+    source = _source(label, folder / manifest.log)
+    source.swap = manifest.swap
+    if has_hash(source.path, manifest.files[manifest.log]):
+        source.manifest = manifest
+    else:
+        report(f"{label} has changed since it was made, so messages may be missing or altered: {source.path}")
+    return [source]
 
 
-def _source(label: str, path: Path, swap: Swap | None = None) -> Source:
+def _source(label: str, path: Path) -> Source:
+    """`dropped` is -1 if only the other logs can tell."""
     with LogFile(path) as log:
-        dropped = turns_dropped(log)
+        opening = opening_record(log)
         is_lost = any(flaw.row == 0 and flaw.code in ("damaged-frame", "stray-bytes") for flaw in log.flaws)
-        return Source(label, path, log.header, log.size, dropped, swap, has_lost_start=dropped is None and is_lost)
-
-
-def _without_prefixes(sources: list[Source]) -> Iterator[Source]:
-    """DSH only appends, so most plain backups are the start of a later log. Comparing is far cheaper than reading."""
-    for position, source in enumerate(sources):
-        if not any(_starts(later, source) for later in sources[position + 1 :]):
-            yield source
-
-
-def _starts(log: Source, start: Source) -> bool:
-    if log.dropped != start.dropped or log.size < start.size:
-        return False
-    with log.path.open("rb") as whole, start.path.open("rb") as part:
-        while piece := part.read(_COMPARED_BYTES):
-            if piece != whole.read(len(piece)):
-                return False
-    return True
+    if not isinstance(dropped := dig(opening, "turnsDropped"), int):
+        dropped = -1 if is_lost or opening is not None else 0
+    return Source(label, path, log.header, opening, opening is not None, dropped)

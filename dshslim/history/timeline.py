@@ -1,24 +1,24 @@
 """All logs of a session as one run of messages: turn by turn, each message once, in its oldest form."""
 
 import os
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, filterfalse, pairwise, takewhile
 
 from msgspec import Struct
 
 from dshslim.errors import LogError, UsageError
-from dshslim.history.events import MessageReader, TurnStart, turns_dropped
+from dshslim.history.ancestry import Ancestry
+from dshslim.history.leftovers import Leftovers
 from dshslim.history.lineage import forebears
-from dshslim.history.message import ROLES, Message
 from dshslim.history.originals import Copies, Originals
-from dshslim.history.sources import Report, Source, find_sources
-from dshslim.home.backups import all_backups, find_backed_up, pass_over, shelf_of
+from dshslim.history.sources import find_sources
+from dshslim.home.backups import all_backups, find_backed_up, pass_over, session_created, shelf_of, successor_of
 from dshslim.home.external import MovedTexts, external_folder
 from dshslim.home.locate import Session, list_logs
-from dshslim.log.reader import LogFile
 from dshslim.session.content import MOVED_MARK, moved_paths, restore_moved
 from dshslim.session.emptied import is_emptied
+from dshslim.session.messages import ROLES, Message
 
 
 class Selection(Struct, frozen=True):
@@ -48,21 +48,20 @@ EVERYTHING = Selection()
 class History:
     """Reads without a lock and writes nothing. `problems` and `last_turn` are complete once the messages are read."""
 
-    def __init__(self, session: Session, descendants: tuple[str, ...] = ()) -> None:
+    def __init__(self, session: Session, descendants: tuple[str, ...] = (), created: int | None = None) -> None:
         self.session, self._lineage = session, (*descendants, session.id)
         self.problems: list[str] = []
         self.last_turn = 0
-        self._sources = find_sources(session, self._report)
+        self._sources = find_sources(session, self._report, created)
         self.header, self.newest_log = self._sources[-1].header, self._sources[-1].path
 
-    def messages(self, selection: Selection = EVERYTHING) -> Iterator[Message]:
-        seen: set[int] = set()
+    def messages(self, selection: Selection = EVERYTHING, *, with_state: bool = False) -> Iterator[Message]:
+        """`with_state` adds what else the logs hold and no message says: a title, a goal, queued input, a digest."""
         moved, missing = MovedTexts(self.session), []
+        messages = self._with_state(selection.turn) if with_state else self._each_once(selection.turn)
         with closing(Originals(self._copies_in_the_family)) as originals:
-            for message in self._all_copies(selection.turn):
-                # Not by seq, which cuts and rollbacks change, nor by text: the same words may be sent twice.
-                if selection.admits(message) and (key := hash((message.id, message.role, message.time))) not in seen:
-                    seen.add(key)
+            for message in messages:
+                if message.text and selection.admits(message) and (with_state or not message.is_state):
                     if message.role in ("tool", "reasoning") and is_emptied(message.text):
                         message.text = originals.text_of(message)
                     if MOVED_MARK in message.text:
@@ -76,6 +75,11 @@ class History:
             what = f"a slim emptied tool output or reasoning in {_span(lost[0], lost[-1])} (messages: {len(lost):,})"
             self._report(f"{what}, and no log that can be read has the originals; {self._where_to_look()}")
 
+    def _with_state(self, last: int | None) -> Iterator[Message]:
+        leftovers = Leftovers(self._sources[-1])
+        yield from filterfalse(leftovers.keeps, self._each_once(last))
+        yield from leftovers.rest(is_whole=not self.problems)
+
     def _report_missing_files(self, missing: list[tuple[int, str]]) -> None:
         turns, (_, example) = _span(missing[0][0], missing[-1][0]), missing[0]
         what = f"text that --externalize moved out of {turns} is missing or damaged (files: {len(missing):,})"
@@ -84,46 +88,46 @@ class History:
 
     def _copies_in_the_family(self) -> list[Copies]:
         """A fork inherits the notes of a slim, and the backups of its parent hold the originals."""
-        family = [History(self.session)]
+        family = [self]
         for member in family:
             known = {history.session.id for history in family}
             family += [history for history in member._forebears() if history.session.id not in known]
-        return [history._all_copies(None) for history in family]
+        return [history._each_once(None) for history in family[1:]]
 
-    def _all_copies(self, last: int | None) -> Copies:
-        cursors = [_Cursor(source, self._report) for source in self._sources]
-        # A displaced log may hold shortened copies of what the restored one holds whole.
-        originals_first = sorted(cursors, key=lambda cursor: cursor.source.displaced)
-        self.last_turn = 0
-        yield from self._inherited(last)
-        try:
-            while turns := [cursor.next.turn for cursor in cursors if cursor.next]:
-                turn = min(turns)
-                here = [(cursor, cursor.next) for cursor in originals_first if cursor.next and cursor.next.turn == turn]
-                self._reach(turn, is_held=any(cursor.is_open for cursor, _ in here))
-                if last is not None and turn > last:
-                    return
-                # The newest log that was not cut after this turn knows whether the turn still stands.
-                standing = next((c.next for c in reversed(cursors) if (c.source.dropped or 0) < turn), None)
-                for cursor, start in here:
-                    undone = cursor.is_open and cursor.source.precedes_rollback and start != standing
-                    yield from cursor.take_turn(undone)
-        finally:
-            for cursor in cursors:
-                cursor.close()
-
-    def _inherited(self, last: int | None) -> Iterator[Message]:
-        """A fork of a session that was cut starts without the dropped turns; the parent's backups hold them."""
-        missing = min(source.dropped or 0 for source in self._sources)
-        if not missing or (parent := next(self._forebears(), None)) is None:
-            return  # `_reach` names the turns that are missing, and the parent
-        wanted = missing if last is None else min(missing, last)
-        for message in parent._all_copies(wanted):
-            if message.time <= self.header.created_at:
-                self.last_turn = message.turn
+    def _each_once(self, last: int | None) -> Copies:
+        seen: set[int] = set()
+        inherited: set[int] = set()
+        for message in chain(self._inherited(last, inherited), self._copies(last)):
+            if (key := message.key) not in seen:
+                seen.add(key)
                 yield message
-        if self.last_turn == wanted:
-            self.last_turn = missing
+        held = inherited.union(*(source.turns for source in self._sources))
+        self.last_turn = max([*held, *(source.dropped for source in self._sources)])
+        end = self.last_turn if last is None else min(last, self.last_turn)
+        for before, after in pairwise([0, *sorted(turn for turn in held if 0 < turn <= end), end + 1]):
+            if after - before > 1:
+                turns = f"{_span(before + 1, after - 1)} {'is' if after - before == 2 else 'are'}"
+                self._report(f"{turns} in no log that can be read; {self._where_to_look()}")
+
+    def _copies(self, last: int | None) -> Iterator[Message]:
+        # DSH only appends, so most plain backups are the start of the next log. Comparing is cheaper than reading.
+        logs = [one for one, later in pairwise(self._sources) if not one.is_start_of(later)] + self._sources[-1:]
+        if all(earlier.leads_to(later) for earlier, later in pairwise(logs)):
+            streams = [source.messages(self._report) for source in logs if last is None or source.dropped <= last]
+        else:
+            streams = [Ancestry(logs, self._report).messages()]
+        for stream in streams:
+            yield from stream if last is None else takewhile(lambda message: message.turn <= last, stream)
+
+    def _inherited(self, last: int | None, turns: set[int]) -> Iterator[Message]:
+        """A fork of a session that was cut starts without the dropped turns; the parent's backups hold them."""
+        missing = min(source.dropped for source in self._sources)
+        if not missing or (parent := next(self._forebears(), None)) is None:
+            return
+        for message in parent._each_once(missing if last is None else min(missing, last)):
+            if message.time <= self.header.created_at:
+                turns.add(message.turn)
+                yield message
         for problem in parent.problems:
             self._report(f"in the parent session {parent.session.id}, {problem}")
 
@@ -136,13 +140,6 @@ class History:
                 if found := next((session for session in known if session.id == name), None):
                     with suppress(LogError):
                         yield History(found, self._lineage)
-
-    def _reach(self, turn: int, *, is_held: bool) -> None:
-        first, last = self.last_turn + 1, turn - is_held
-        if first <= last:
-            turns = f"turn {first} is" if first == last else f"turns {first} to {last} are"
-            self._report(f"{turns} in no log that can be read; {self._where_to_look()}")
-        self.last_turn = turn
 
     def _where_to_look(self) -> str:
         if self.session.home is None:
@@ -161,42 +158,11 @@ def _span(first: int, last: int) -> str:
 
 
 def open_history(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> History:
-    """`name` is what `find_session` takes, or the id of a session that DSH has deleted and that has backups."""
-    return History(find_backed_up(name, home))
+    """`name` is what `find_session` takes, or the id of a session that DSH has deleted and that has backups.
 
-
-class _Cursor:
-    """A place in one log. The file is opened only when the history gets to where the log was cut."""
-
-    def __init__(self, source: Source, report: Report) -> None:
-        self.source, self._report = source, report
-        self.next: TurnStart | None = TurnStart(source.dropped or 0)
-        self.is_open = False
-        self._items = self._read()
-
-    def take_turn(self, undone: bool) -> Iterator[Message]:
-        self.is_open, self.next = True, None
-        for item in self._items:
-            if isinstance(item, TurnStart):
-                self.next = item
-                return
-            item.undone = undone
-            yield item
-
-    def close(self) -> None:
-        self._items.close()
-
-    def _read(self) -> Generator[TurnStart | Message, None, None]:
-        source = self.source
-        try:
-            with LogFile(source.path) as log:
-                if turns_dropped(log) != (None if source.has_lost_start else source.dropped):
-                    raise LogError("changed", "it was replaced while the history was being read; run this again")
-                reader = MessageReader(log, source.dropped)
-                yield from reader
-                lost = reader.bad_rows + sum(flaw.code == "damaged-frame" for flaw in log.flaws)
-        except LogError as error:
-            self._report(f"{source.label} cannot be read to its end: {error}")
-            return
-        if lost:
-            self._report(f"{source.label} is damaged, so messages may be missing: {source.path}")
+    Once a new session has taken that id, any backup's log names the deleted one.
+    """
+    session = find_backed_up(name, home)
+    if successor := successor_of(session.log):
+        return History(successor, created=session_created(session.log))
+    return History(session)

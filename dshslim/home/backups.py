@@ -32,6 +32,11 @@ class Backup(Struct, frozen=True):
     def digest(self) -> FileHash:
         return self.manifest.files[self.manifest.log]
 
+    @property
+    def began(self) -> int | None:
+        """When its session did, which tells apart two with one id. A version 1 manifest does not say."""
+        return self.manifest.session_created or session_created(self.log)
+
 
 def pass_over(_: DshslimError) -> None:
     """For work that an unreadable backup must not hold up."""
@@ -51,9 +56,18 @@ def numbered_folders(shelf: Path) -> list[tuple[int, Path]]:
     return sorted((int(match[1]), folder) for folder in folders if (match := _FOLDER.fullmatch(folder.name)))
 
 
-def list_backups(session: Session, on_problem: OnProblem | None = None) -> list[Backup]:
-    """Oldest first; none outside a home. An unreadable backup raises, unless `on_problem` takes the error."""
-    return _apart_from(session.log, _read_shelf(shelf_of(session), on_problem)) if session.home else []
+def list_backups(session: Session, on_problem: OnProblem | None = None, *, namesakes: bool = False) -> list[Backup]:
+    """Oldest first; none outside a home. An unreadable backup raises, unless `on_problem` takes the error.
+
+    DSH may give a deleted session's id to a new one. `namesakes` includes the backups of such other sessions.
+    """
+    backups = _apart_from(session.log, _read_shelf(shelf_of(session), on_problem)) if session.home else []
+    if namesakes or not backups:
+        return backups
+    created = session_created(session.log) or backups[-1].began
+    own = {backup.number for backup in backups if backup.began in (None, created)}
+    # The rollback that brought this session back is recorded with the log that it displaced.
+    return [one for one in backups if one.number in own or (one.manifest.swap and one.manifest.swap.restores in own)]
 
 
 def _apart_from(log: Path, backups: list[Backup]) -> list[Backup]:
@@ -88,6 +102,19 @@ def session_created(log: Path) -> int | None:
     """When the session in this log began, if its header can be read."""
     with contextlib.suppress(LogError), LogFile(log) as opened:
         return opened.header.created_at
+    return None
+
+
+def successor_of(log: Path) -> Session | None:
+    """For a backup's log: the other session that has its id now, if there is one."""
+    shelf = log.parent.parent
+    if not _FOLDER.fullmatch(log.parent.name) or shelf.parent != backups_root(home := shelf.parent.parent.parent):
+        return None
+    with contextlib.suppress(RefusedError):
+        session = find_backed_up(layout.session_id(shelf.name), home)
+        latest = session.log if session.log.exists() else numbered_folders(shelf)[-1][1] / log.name
+        if session_created(latest) not in (None, session_created(log)):
+            return session
     return None
 
 

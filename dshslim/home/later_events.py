@@ -1,9 +1,9 @@
 """What a live log holds beyond some other version of it."""
 
-import copy
-
 from dshslim.session.clock import format_time
+from dshslim.session.identity import mark_of, marks_of
 from dshslim.session.index import Index
+from dshslim.session.scan import prefix_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
 
@@ -17,12 +17,12 @@ def is_marker(name: str) -> bool:
 
 
 def before_late_markers(live: Index, other: Index) -> Index:
-    """A view of `live` that ends before the markers which it gained after `other` was made."""
-    end, known = len(live), set(zip(other.times, other.kinds, strict=True))
-    while end and is_marker(live.type_of(end - 1)) and (live.times[end - 1], live.kinds[end - 1]) not in known:
+    """`live` as it was before the markers that it gained after `other` was made. Its upload watermark stays."""
+    end, known = len(live), marks_of(other)
+    while end and is_marker(live.type_of(end - 1)) and mark_of(live, end - 1) not in known:
         end -= 1
-    view = copy.copy(live)
-    view.kinds = live.kinds[:end]  # which gives an index its length; only the watermark still counts those markers
+    view = prefix_of(live, end)
+    view.sent_through, view.last_upload = live.sent_through, live.last_upload
     return view
 
 
@@ -40,12 +40,8 @@ def missing_from(other: Index, live: Index) -> list[int]:
         # Times survive every rewrite. The last one is looked for, not compared, since clocks get set back.
         known = {*other.times, *([cut.cut_at] if cut else [])}
         start = next((seq + 1 for seq in reversed(range(len(live))) if live.times[seq] in known), 0)
-    held = set(zip(other.times, other.kinds, strict=True)) if start < len(live) else set()
-    return [seq for seq in substantial(live, start) if (live.times[seq], live.kinds[seq]) not in held]
-
-
-def turns_since_start(index: Index) -> int:
-    return len(index.turns) + (index.opening.turns_dropped if index.opening else 0)
+    held = marks_of(other) if start < len(live) else set()
+    return [seq for seq in substantial(live, start) if mark_of(live, seq) not in held]
 
 
 def in_words(live: Index, seqs: list[int], *, at_least: int = 0) -> str:

@@ -13,9 +13,9 @@ from dshslim.home.manifest import MANIFEST_NAME, Swap, encode_manifest
 from dshslim.log.durable import write_whole
 
 
-def judged_backups(session: Session, on_problem: OnProblem | None = None) -> list[Backup]:
+def judged_backups(session: Session, on_problem: OnProblem | None = None, *, namesakes: bool = False) -> list[Backup]:
     """Like `list_backups`, but a swap that never took place is left out of its manifest."""
-    return [_judged(session, backup) for backup in list_backups(session, on_problem)]
+    return [_judged(session, backup) for backup in list_backups(session, on_problem, namesakes=namesakes)]
 
 
 def settle(session: Session) -> list[Backup]:

@@ -19,11 +19,10 @@ from dshslim.home.soundness import is_intact, is_whole
 from dshslim.log.jsontext import dig, dumps, loads
 from dshslim.session.clock import day_of
 from dshslim.session.emptied import EMPTIED_NOTE
+from dshslim.session.identity import Identity, identities
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
-# An event keeps its time through every rewrite. The count tells apart those of one millisecond.
-Mark = tuple[int, str, int]
 _TALK = ("user/message", "assistant/message", "tool/result", "tool/ptc-dispatch")
 _NOTE = dumps(EMPTIED_NOTE)
 
@@ -58,18 +57,24 @@ class Pruning(Struct, frozen=True):
 def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruning | None:
     """Keep the newest `keep` sound backups, and all after them. None if nothing would go.
 
-    One whose manifest cannot be read is never deleted.
+    One whose manifest cannot be read is never deleted. A deleted session that had the same id keeps as many of its own.
     """
-    backups, moved = judged_backups(session, pass_over), MovedTexts(session)
+    backups, moved = judged_backups(session, pass_over, namesakes=True), MovedTexts(session)
     if len(backups) <= keep:
         return None
-    doomed = list(backups)
+    doomed: list[Backup] = []
+    sound: Counter[int | None] = Counter()
     damaged: list[int] = []
-    staying: list[tuple[Path, dict[Mark, _Held]]] = []
-    while doomed and len(staying) < keep:
-        backup = doomed.pop()
+    staying: list[tuple[Path, dict[Identity, _Held]]] = []
+    began = None
+    for backup in reversed(backups):
+        began = backup.began or began  # one that cannot tell goes with the next
+        if sound[began] >= keep:
+            doomed.insert(0, backup)
+            continue
         marks, is_sound = _read_marks(backup.log, moved) if is_intact(backup) else ({}, False)
         if is_sound:
+            sound[began] += 1
             staying.insert(0, (backup.log, marks))
         else:
             damaged.insert(0, backup.number)
@@ -77,7 +82,7 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
         return None
     if session.log.is_file():
         staying.insert(0, (session.log, _read_marks(session.log, moved)[0]))
-    lost: set[Mark] = set()
+    lost: set[Identity] = set()
     unreadable = []
     for backup in doomed:
         marks, is_sound = _read_marks(backup.log, moved)
@@ -85,7 +90,7 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
             mark for mark, held in marks.items() if all(kept.get(mark, _Held.NOTHING) < held for _, kept in staying)
         )
         unreadable += [] if is_sound and is_intact(backup) else [backup.number]
-    counts = Counter((day_of(time, zone), name == "turn/start") for time, name, _ in lost)
+    counts = Counter((day_of(time, zone), name == "turn/start") for (time, name), _ in lost)
     numbers = [backup.number for backup in doomed]
     return Pruning(
         session=session.id,
@@ -94,7 +99,7 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
         bytes=sum(map(stored_bytes, doomed)),
         lost_days=[LostDay(day, counts[day, True], counts[day, False]) for day in sorted({day for day, _ in counts})],
         unreadable=unreadable,
-        ends_undo=next_undo(backups) in numbers,
+        ends_undo=next_undo(judged_backups(session, pass_over)) in numbers,
         survivors=[log for log, _ in staying],
         damaged=damaged,
     )
@@ -125,17 +130,12 @@ def _is_still_there(log: Path) -> bool:
     return log.is_file()
 
 
-def _read_marks(log: Path, moved: MovedTexts) -> tuple[dict[Mark, _Held], bool]:
+def _read_marks(log: Path, moved: MovedTexts) -> tuple[dict[Identity, _Held], bool]:
     """What the log holds, and whether all of it could be read."""
-    marks: dict[Mark, _Held] = {}
-    counts: Counter[tuple[int, str]] = Counter()
     try:
         with open_log(log) as index:
-            for seq in sorted(_conversation(index)):
-                key = index.times[seq], index.type_of(seq)
-                counts[key] += 1
-                marks[*key, counts[key]] = _held(index.line(seq), moved)
-            return marks, is_whole(index)
+            in_order = reversed(identities(index, _conversation(index)).items())
+            return {identity: _held(index.line(seq), moved) for identity, seq in in_order}, is_whole(index)
     except LogError:
         return {}, False
 

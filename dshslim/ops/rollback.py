@@ -49,7 +49,7 @@ class Rollback(Job[RollbackPreview]):
 
     def _prepare(self) -> None:
         session, to, has_log = self.session, self._to, self.seen is not None
-        self._backups = _telling_backups(session) if to is None else judged_backups(session, pass_over)
+        self._backups = _telling_backups(session) if to is None else judged_backups(session, pass_over, namesakes=True)
         self._target = choose_backup(session, self._backups, next_undo(self._backups) if to is None else to)
         self.stage = self.new_stage(None if has_log else self._target.folder)
         with open_if_readable(session.log, self.run.progress) if has_log else contextlib.nullcontext() as live:

@@ -11,6 +11,7 @@ from dshslim.home.later_events import is_marker
 from dshslim.home.manifest import MANIFEST_NAME, Swap
 from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
+from dshslim.session.identity import mark_of
 from dshslim.session.index import Index
 from dshslim.transform.seqmap import SeqMap
 
@@ -58,6 +59,6 @@ def pairs_agree(runs: SeqMap, new: Index, old: Index) -> bool:
         if here >= len(new) or there >= len(old):
             return False
         names = new.type_of(here), old.type_of(there)
-        if _MISSING not in names and (names[0], new.times[here]) != (names[1], old.times[there]):
+        if _MISSING not in names and mark_of(new, here) != mark_of(old, there):
             return False
     return True

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
-from dshslim.home.backups import Backup, numbered_folders, shelf_of
+from dshslim.home.backups import Backup, list_backups, numbered_folders, pass_over, shelf_of
 from dshslim.home.files import convert, copy_verified, has_hash, hash_of
-from dshslim.home.later_events import in_words, missing_from, substantial, turns_since_start
+from dshslim.home.later_events import in_words, missing_from, substantial
 from dshslim.home.locate import Session
 from dshslim.home.manifest import read_manifest
 from dshslim.home.room import is_same_file, link_if_tight
@@ -28,6 +28,8 @@ _LEAVE = "newer events leave the session ({}); they stay in the backups"
 def choose_backup(session: Session, backups: list[Backup], number: int | None) -> Backup:
     hint = f"`{join(['dshslim', 'backups', session.id])}` lists its backups, and --to NUMBER restores one."
     if number is None:
+        if len(backups) < len(list_backups(session, pass_over, namesakes=True)):
+            hint += " Some are of an earlier session that had the same id."
         raise RefusedError("nothing-to-undo", f"no swap of {session.id} is left to undo", hint)
     for backup in backups:
         if backup.number == number:
@@ -104,7 +106,7 @@ class Staging:
 
     def _walk(self, live: Index, *, discard_newer: bool, is_chosen: bool) -> None:
         backup = self.backup
-        if backup.manifest.session_created not in (None, live.header.created_at):
+        if backup.began not in (None, live.header.created_at):
             raise cannot_graft(f"backup {backup.number} is of an earlier session that had the same id")
         with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged, self._stage)) as walk:
             walk.run()
@@ -135,7 +137,7 @@ def _leaving(backup: Backup, live: Index) -> str | None:
             return in_words(live, newer) if (newer := substantial(live, 0)) else None
         newer = missing_from(restored, live)
         # Newer turns may have been cut from the live log already.
-        talked = turns_since_start(live) - turns_since_start(restored)
+        talked = live.session_turn(len(live.all_turns)) - restored.session_turn(len(restored.all_turns))
         return in_words(live, newer, at_least=talked) if newer else None
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from dshslim.log.jsontext import dig, loads, well_formed
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
-from dshslim.session.content import text_of
+from dshslim.session.content import readable_text
 from dshslim.session.index import Index
 from dshslim.session.sources import PEOPLE, Voice, voice_of
 
@@ -45,6 +45,25 @@ class Entry(Struct, frozen=True):
     def line(self) -> str:
         return f"\n- [{self.when}] {self.tag}: {self.text}"
 
+    def quotes(self, text: str) -> bool:
+        """Whether this is an excerpt of that message. Only letters and digits count, which quoting leaves alone."""
+        whole, own = _letters(_quote(text)), self.text.partition(") ")[2] if self.tag == NOTICE else self.text
+        return all(_letters(piece) in whole for piece in _CLIPPED.split(own)[::2])
+
+
+def entries_in(digest: str) -> list[Entry]:
+    return [Entry((-1, at), *fields) for at, fields in enumerate(_ENTRY.findall(digest))]
+
+
+def split_digest(checkpoint: str) -> tuple[str, str]:
+    """A checkpoint's text ahead of its digest, and the digest."""
+    before, heading, digest = checkpoint.rpartition(_HEADING)
+    return (before, digest) if heading else (checkpoint, "")
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"&lt;|\W", "", text)
+
 
 class Digest(Struct, frozen=True):
     text: str = ""
@@ -62,7 +81,7 @@ class Digester:
 
     def digest(self, leaving: list[int], earlier: str, cut: int) -> Digest:
         """`earlier` is the digest of a previous cut; its entries compete for the same budget."""
-        old = [Entry((-1, at), *fields) for at, fields in enumerate(_ENTRY.findall(earlier))]
+        old = entries_in(earlier)
         seqs = self._by_tag(leaving)
         offered = Counter({tag: len(found) for tag, found in seqs.items()}) + Counter(entry.group for entry in old)
 
@@ -137,9 +156,7 @@ class Digester:
 
     def _entry(self, seq: int, tag: str) -> Entry | None:
         if (seq, tag) not in self._entries:
-            content = self._index.message(seq)["content"]
-            attached = [b["type"] for b in content if isinstance(b, dict) and b.get("type") in ("image", "file")]
-            text = " ".join([text_of(content).strip(), *(f"[{kind}]" for kind in attached)]).strip()
+            text = readable_text(self._index.message(seq)["content"]).strip()
             if text and tag == NOTICE:
                 text = f"({self._index.sources[seq]}) {text}"
             shown = CHAT if voice_of(self._index.sources.get(seq)) is Voice.CHAT else tag

@@ -27,9 +27,31 @@ def text_block(text: str) -> Json:
 
 
 def text_of(content: Any) -> str:
-    """The text blocks of a message, joined."""
+    """The text blocks of a message alone, joined as DSH joins them."""
     blocks = content if isinstance(content, list) else []
     return "".join(str(b.get("text", "")) for b in blocks if isinstance(b, dict) and b.get("type") == "text")
+
+
+def readable_text(content: Any, *, call: str = "") -> str:
+    """A message for a reader: a line such as `[image]` stands for each block that is no text. Without reasoning.
+
+    `call` is the form of a tool call, with `{name}` and `{arguments}`; by default calls are left out.
+    """
+    lines = []
+    for block in content if isinstance(content, list) else ():
+        if (kind := block.get("type") if isinstance(block, dict) else None) == "text":
+            lines.append(str(block.get("text") or ""))
+        elif kind == "tool-call":
+            lines += [call.format(name=block.get("name"), arguments=block.get("arguments"))] if call else []
+        elif kind not in ("reasoning", None):
+            lines.append(f"[{kind}]")
+    return "\n".join(lines)
+
+
+def wrapped_text(text: str) -> str:
+    """What a checkpoint says, without the words around it."""
+    inner = re.search(f"{OPEN_TAG}(.*){CLOSE_TAG}", text, re.DOTALL)
+    return (inner[1] if inner else text).replace(NOTHING_KEPT, "")
 
 
 def usage_in(stream_record: Any) -> Json | None:

@@ -200,10 +200,13 @@ class Index:
         """Whether the message counts as `fixed` in a Size."""
         return self.kinds[seq] == KIND["system/message"] or self.sources.get(seq) == "compact-checkpoint"
 
-    def line(self, seq: int) -> bytes:
+    def row_of(self, seq: int) -> int:
         if self.row_shifts and (position := bisect.bisect_right(self.row_shifts, seq, key=lambda shift: shift[0])):
-            seq += self.row_shifts[position - 1][1]
-        return self.log.line(seq)
+            return seq + self.row_shifts[position - 1][1]
+        return seq
+
+    def line(self, seq: int) -> bytes:
+        return self.log.line(self.row_of(seq) if self.row_shifts else seq)
 
     def event(self, seq: int) -> Json:
         return self._parse(seq, self.line(seq))

@@ -66,6 +66,11 @@ def build_index(
         raise too_deep() from None
 
 
+def prefix_of(index: Index, events: int) -> Index:
+    """The index of the first events alone, with every fold as it stood then. The log is read again for it."""
+    return index if events == len(index) else build_index(index.log, rows=index.row_of(events))
+
+
 def _fingerprint(event: Any, line: bytes) -> int:
     if type(event.data) is Reply and event.data.usage is not msgspec.UNSET:
         return hash(cut_out(line, event.data.stream) or line)

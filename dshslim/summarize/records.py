@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dshslim.log.jsontext import dumps, well_formed
 from dshslim.session.clock import format_time
-from dshslim.session.content import checkpoint_parts
+from dshslim.session.content import checkpoint_parts, readable_text
 from dshslim.session.index import Index
 from dshslim.session.sources import Voice, voice_of
 
@@ -40,17 +40,6 @@ def leaving_records(index: Index, leaving: list[int]) -> list[Passage]:
             message = index.message(seq)
             speaker = str(message.get("role")) if source in (None, "user") else f"notice ({source})"
             speaker = "chat member (not the user)" if voice_of(source) is Voice.CHAT else speaker
-            text = "\n".join(filter(None, map(_block_text, message["content"])))
+            text = readable_text(message["content"], call="[calls {name} with {arguments}]")
             records.append(Passage(speaker, well_formed(text), format_time(index.times[index.origin(seq)], UTC)))
     return [record for record in records if record.text]
-
-
-def _block_text(block: object) -> str:
-    match block:
-        case {"type": "text", "text": str(text)}:
-            return text
-        case {"type": "tool-call", "name": name, "arguments": arguments}:
-            return f"[calls {name} with {arguments}]"
-        case {"type": "image" | "file" as kind}:
-            return f"[{kind}]"
-    return ""

@@ -1,9 +1,8 @@
 """Find the seq map between two logs when no writer has given it, as for a file that the user swaps in."""
 
-from collections import defaultdict
-
 from dshslim.check.transcript import align
 from dshslim.session.catalog import KIND
+from dshslim.session.identity import identities, mark_of
 from dshslim.session.index import Index
 from dshslim.transform.seqmap import SeqMap
 
@@ -20,9 +19,9 @@ def seq_runs(original: Index, installed: Index) -> SeqMap:
     pairs = {new: old for old, new in alignment.pairs.items()}
     prompts = _prompts_by_id(original)
     pairs |= {seq: prompts[name] for name, seq in _prompts_by_id(installed).items() if name in prompts}
-    carried = {(unknown.type, original.times[seq]): seq for seq, unknown in original.unknown.items()}
+    carried = {mark_of(original, seq): seq for seq in original.unknown}
     for seq, unknown in installed.unknown.items():
-        if unknown.turn is None and (old := carried.get((unknown.type, installed.times[seq]))) is not None:
+        if unknown.turn is None and (old := carried.get(mark_of(installed, seq))) is not None:
             pairs.setdefault(seq, old)
     return SeqMap.of(pairs.items())
 
@@ -33,10 +32,5 @@ def _prompts_by_id(index: Index) -> dict[str, int]:
 
 def runs_by_time(new: Index, events: int, old: Index) -> SeqMap:
     """For a swap that stored no seq map: pair the first `events` of `new` with those of the same type and time."""
-    waiting = defaultdict(list)
-    for seq in range(len(old)):
-        waiting[old.times[seq], old.type_of(seq)].append(seq)
-    pairs = [
-        (seq, found.pop()) for seq in reversed(range(events)) if (found := waiting[new.times[seq], new.type_of(seq)])
-    ]
-    return SeqMap.of(pairs)
+    there = identities(old, range(len(old)))
+    return SeqMap.of([(seq, there[one]) for one, seq in identities(new, range(events)).items() if one in there])

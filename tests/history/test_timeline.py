@@ -137,7 +137,7 @@ def test_a_harmed_backup_is_named(talk: Talk, harm, named: str, turn_one_is_left
     talk.slim(1)
     harm(talk.backup(1))
     result = talk.run("search", "request")
-    assert (result.exit_code, "request 1." in result.stdout) == (0, turn_one_is_left)
+    assert (result.exit_code, "user: request 1." in result.stdout) == (0, turn_one_is_left)
     assert "request 6." in result.stdout
     assert named in result.stderr
     assert named in " ".join(talk.json("search", "request")["problems"])

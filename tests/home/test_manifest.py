@@ -97,4 +97,4 @@ def test_a_new_session_with_the_same_id_is_not_grafted_onto_the_old(home):
     header, *events = rows(log)
     run(home, "slim", "retries", 1, "--yes")
     write_log(log, [header | {"createdAt": header["createdAt"] + 1}, *events])
-    assert "earlier session that had the same id" in run(home, "rollback", "--yes", code=1).stderr
+    assert "earlier session that had the same id" in run(home, "rollback", "retries", "--yes", code=1).stderr

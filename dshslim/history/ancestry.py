@@ -1,0 +1,98 @@
+"""Which copy of each message to read, and whether it still stands, when the logs do not simply follow one another."""
+
+import heapq
+import math
+from array import array
+from collections.abc import Iterator
+from itertools import chain, takewhile
+
+from dshslim.history.sources import Report, Source
+from dshslim.session.messages import Message
+
+Place = tuple[int, bool, int]  # in the history: the turn, whether it is undone, and the log's rank
+
+
+class Ancestry:
+    """Reads every log once, one at a time, and remembers two numbers for each message."""
+
+    def __init__(self, sources: list[Source], report: Report) -> None:
+        self._sources, self._report = sources, report
+        self._held: dict[Source, tuple[array[int], array[int]]] = {}
+        self._read_keys()
+        standing = self._standing()
+        held_turns, last_turn = set(standing.values()), max([sources[-1].dropped, *sources[-1].turns])
+        self._chosen: dict[int, Place] = {}
+        self._stretches: dict[int, tuple[Place, Place]] = {}
+        # A log that was rolled back may hold shortened copies of what the restored one holds whole.
+        self._ranked = sorted(sources, key=lambda source: source.is_rolled_back)
+        for rank, source in enumerate(self._ranked):
+            may_be_undone = any(later.is_set_aside for later in sources[sources.index(source) :])
+            for key, turn in zip(*self._held.pop(source), strict=True):
+                # A graft gives turns new numbers, and then the copy with the new number counts.
+                if key not in self._chosen and standing.get(key, turn) == turn:
+                    is_hole = turn <= last_turn and turn not in held_turns  # its own log is damaged or gone
+                    place = self._chosen[key] = turn, may_be_undone and key not in standing and not is_hole, rank
+                    first, last = self._stretches.get(rank, (place, place))
+                    self._stretches[rank] = min(first, place), max(last, place)
+
+    def messages(self) -> Iterator[Message]:
+        """Turn by turn. A log is open only while the history is among the turns that it alone gives."""
+        lanes: list[list[int]] = []
+        for rank in sorted(self._stretches, key=self._stretches.__getitem__):
+            free = (lane for lane in lanes if self._stretches[lane[-1]][1] < self._stretches[rank][0])
+            if lane := next(free, None):
+                lane.append(rank)
+            else:
+                lanes.append([rank])
+        streams = (chain.from_iterable(map(self._stretch, lane)) for lane in lanes)
+        return (message for _, message in heapq.merge(*streams, key=lambda entry: entry[0]))
+
+    def _stretch(self, rank: int) -> Iterator[tuple[Place, Message]]:
+        last = self._stretches[rank][1][0]
+        for message in takewhile(lambda message: message.turn <= last, self._ranked[rank].messages(self._report)):
+            if (place := self._chosen.get(message.key)) and place[::2] == (message.turn, rank):
+                message.undone = place[1]
+                yield place, message
+
+    def _read_keys(self) -> None:
+        """A salvaged log may have lost its opening turn, and so counts from 1, as do the cuts that are made of it."""
+        first_turns: dict[int, int] = {}
+        shifts: dict[Source, int] = {}
+        for source in self._sources:
+            keys, turns = array("q"), array("q")
+            for message in source.messages(self._report):
+                keys.append(message.key)
+                turns.append(message.turn)
+            if source.has_opening:
+                shift = shifts.get(self._cut_from(source) or source, 0)
+            else:
+                pairs = zip(keys, turns, strict=True)
+                known = (first_turns[key] - turn for key, turn in pairs if turn > 1 and key in first_turns)
+                shift = max(0, next(known, 0)) if any(one.has_opening for one in shifts) else 0
+            shifts[source] = shift
+            source.dropped += shift
+            source.turns = [turn + shift for turn in source.turns]
+            self._held[source] = keys, array("q", (turn + shift for turn in turns))
+            for key, turn in zip(*self._held[source], strict=True):
+                first_turns.setdefault(key, turn)
+
+    def _cut_from(self, source: Source) -> Source | None:
+        """The log before the first that has this opening. Rollbacks and grafts leave an opening as it is."""
+        for position, first in enumerate(self._sources):
+            if first.opening == source.opening and (source.opening is not None or first.dropped == source.dropped):
+                earlier = self._sources[position - 1] if position else None
+                return None if earlier is None or earlier.is_rolled_back else earlier
+        return None
+
+    def _standing(self) -> dict[int, int]:
+        """The turn of each message in the live log, in the log that this was cut from, and so on."""
+        line: list[tuple[Source, float]] = [(self._sources[-1], math.inf)]
+        while (child := line[-1][0]).dropped and (parent := self._cut_from(child)):
+            line.append((parent, child.dropped if parent.is_set_aside or line[-1][1] < math.inf else math.inf))
+        standing: dict[int, int] = {}
+        for source, last in reversed(line):
+            for key, turn in zip(*self._held[source], strict=True):
+                # What a cut carries into its opening turn belongs where it first stood.
+                if turn <= last and (turn > source.dropped or key not in standing):
+                    standing[key] = turn
+        return standing

@@ -1,0 +1,31 @@
+"""Which event of one log is which of another, where no writer's seq map says.
+
+Seqs and turn numbers change, and text may be emptied or said twice. An event's time and type survive every rewrite.
+Events of one millisecond are told apart by their order or, where the lines are read anyway, by id (`Message.key`).
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from dshslim.session.index import Index
+
+Mark = tuple[int, str]
+Identity = tuple[Mark, int]
+
+
+def mark_of(index: Index, seq: int) -> Mark:
+    return index.times[seq], index.type_of(seq)
+
+
+def marks_of(index: Index) -> set[Mark]:
+    return {mark_of(index, seq) for seq in range(len(index))}
+
+
+def identities(index: Index, seqs: Iterable[int]) -> dict[Identity, int]:
+    """The seq of each. Those with one mark count from the last, since a cut takes the first ones."""
+    counts: Counter[Mark] = Counter()
+    found = {}
+    for seq in sorted(seqs, reverse=True):
+        counts[mark := mark_of(index, seq)] += 1
+        found[mark, counts[mark]] = seq
+    return found

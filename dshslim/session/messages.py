@@ -1,0 +1,254 @@
+"""The messages in one log, as text. It decodes only what was said, which is cheaper than building the index."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from dshslim.errors import LogError
+from dshslim.log.jsontext import dig, dumps, loads, mask_lone_surrogates, well_formed
+from dshslim.log.reader import LogFile
+from dshslim.session.catalog import TABLE, Carry
+from dshslim.session.content import readable_text, wrapped_text
+from dshslim.session.index import OPENING_RECORD
+from dshslim.session.sources import PEOPLE, Voice, source_name, voice_of
+
+# In the order in which search prefers them.
+Role = Literal["user", "assistant", "summary", "notice", "call", "tool", "reasoning"]
+ROLES: tuple[Role, ...] = get_args(Role)
+QUEUED, CHECKPOINT = "queued", "checkpoint"
+
+_LINE_START = b'{"type":"'
+_RECALL = re.compile(r"""\bdshslim(?:\.exe)?["']?\s+["']?(?:search|export)\b""")
+_ID_WITH_SEQ = re.compile(r"((?:forked|interrupted)-tool-result-.*)-\d+")
+# Of other types, known or not, the texts are state. A request's header only describes the model and its tools.
+_NO_STATE = {row.name.encode() for row in TABLE if row.carry is Carry.NONE} | {b"request/header", b"request/context"}
+_BOOKKEEPING = re.compile(r"\b(?:source|role|type|kind|operation|status|phase|id)\b|Id$")
+
+
+class Message(Struct, gc=False):
+    """A reply of the model is up to three kinds of these: its reasoning, its text and each tool call."""
+
+    turn: int  # counted from the session's start; 0 is before the first turn
+    time: int
+    role: Role
+    id: str
+    text: str
+    name: str = ""  # of the tool, of the source of a notice or of a chat member's words, or of the state
+    is_recall: bool = False  # the agent's own search or export, or what that printed
+    is_state: bool = False  # the log holds it beside the conversation, as it does a title or queued input
+    undone: bool = False  # not in the live log's ancestry
+
+    @property
+    def key(self) -> int:
+        """The same in every log that holds it. See `identity`."""
+        return hash((self.time, self.role, self.id, self.is_state))
+
+
+class _Source(Struct, gc=False):
+    kind: Any = None
+    form: Any = None
+
+
+class _Body(Struct, rename="camel", gc=False):
+    id: Any = None
+    source: _Source | None = None
+    content: list[dict[str, Any]] = []
+    tool_call_id: Any = None
+
+
+class _Data(_Body):
+    """The fields of every type of message."""
+
+    turn: int | None = None
+    message: _Body | None = None
+    inserted: list[_Body] = []
+    name: Any = None
+    args: Any = None
+    arguments: Any = None
+    command_id: Any = None
+    sub_call_id: Any = None
+    compaction_id: Any = None
+    provider: Any = None
+    summary: Any = None
+
+
+class _Event(Struct, rename="camel", gc=False):
+    time: int
+    data: _Data
+    surface_op: Any = None
+
+
+class _State(Struct, gc=False):
+    type: str
+    time: int
+    data: Any = None
+
+
+_decode_message, _decode_state = msgspec.json.Decoder(_Event).decode, msgspec.json.Decoder(_State).decode
+
+
+def type_of(line: bytes) -> bytes | None:
+    start = len(_LINE_START)
+    return line[start : line.find(b'"', start)] if line.startswith(_LINE_START) else None
+
+
+def opening_record(log: LogFile) -> Any:
+    """The payload, of whichever version. None if the log has no opening turn."""
+    for line in (line for lines in log.batches() for line in lines):
+        if (kind := type_of(line)) == OPENING_RECORD.encode():
+            try:
+                return dig(loads(line), "data") or {}
+            except ValueError:
+                return {}
+        if kind in (b"step/start", b"turn/end"):
+            break
+    return None
+
+
+class MessageReader:
+    """What stands between two turns goes with the earlier one, and an opening turn with the last turn dropped."""
+
+    def __init__(self, log: LogFile, dropped: int, *, has_opening: bool) -> None:
+        self.bad_rows = 0
+        self.turns: list[int] = []  # those met so far
+        self._log, self._turn, self._shift = log, dropped, dropped - has_opening
+        self._calls: dict[str, tuple[str, bool]] = {}
+        self._asked: list[str] = []  # this turn's requests and calls, which state tends to repeat
+        self._stated: set[int] = set()
+        self._readers: dict[bytes, Callable[[_Event], Iterator[Message]] | None] = {
+            b"turn/start": None,
+            b"turn/end": None,
+            b"user/message": self._user,
+            b"assistant/message": self._assistant,
+            b"tool/result": self._result,
+            b"tool/ptc-dispatch": self._dispatch,
+            b"command/run": self._command,
+            b"compaction/summary": self._summary,
+            b"agent/inbox/spliced": self._queued,
+        }
+
+    def __iter__(self) -> Iterator[Message]:
+        """A message may have no text."""
+        for lines in self._log.batches():
+            for line in lines:
+                if (kind := type_of(line)) in self._readers:
+                    if event := self._decoded(_decode_message, line):
+                        # Every event that names its turn counts, since a turn/start may lie in a damaged frame.
+                        if (turn := event.data.turn) is not None and turn + self._shift > self._turn:
+                            self._turn, self._asked = turn + self._shift, []
+                            self.turns.append(self._turn)
+                        if read := self._readers[kind]:
+                            yield from read(event)
+                elif kind not in _NO_STATE and (state := self._decoded(_decode_state, line)):
+                    yield from self._state(state)
+
+    def _decoded(self, decode: Callable[[bytes], Any], line: bytes) -> Any:
+        try:
+            try:
+                return decode(line)
+            except msgspec.DecodeError:
+                return decode(mask_lone_surrogates(line))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            self.bad_rows += 1
+            return None
+
+    def _message(self, event: _Event, role: Role, id: object, text: str, name: str = "") -> Message:
+        if role in ("user", "call"):
+            self._asked.append(text)
+        return Message(self._turn, event.time, role, str(id), text, name)
+
+    def _user(self, event: _Event) -> Iterator[Message]:
+        data = event.data
+        source = source_name(str(data.source.kind), data.source.form) if data.source else "user"
+        text = readable_text(data.content)
+        if source in PEOPLE:
+            yield self._message(event, "user", data.id, text, source if voice_of(source) is Voice.CHAT else "")
+        elif source == "compact-checkpoint":
+            text = wrapped_text(text)
+            yield Message(self._turn, event.time, "summary", str(hash(text)), text, CHECKPOINT, is_state=True)
+        elif source != "dshslim":
+            yield self._message(event, "notice", data.id, text, source)
+
+    def _assistant(self, event: _Event) -> Iterator[Message]:
+        if body := event.data.message:
+            thoughts = [str(b["text"]) for b in body.content if b.get("type") == "reasoning" and b.get("text")]
+            if thoughts:
+                yield self._message(event, "reasoning", body.id, "\n".join(thoughts))
+            if text := readable_text(body.content):
+                yield self._message(event, "assistant", body.id, text)
+            for block in body.content:
+                if block.get("type") == "tool-call":
+                    yield self._call(event, block.get("id"), block.get("name"), block.get("arguments"))
+
+    def _call(self, event: _Event, id: object, name: object, arguments: object) -> Message:
+        call = self._message(event, "call", id, _arguments_text(arguments) or "(no arguments)", str(name))
+        call.is_recall = _RECALL.search(call.text) is not None
+        self._calls[call.id] = call.name, call.is_recall
+        return call
+
+    def _result(self, event: _Event) -> Iterator[Message]:
+        # A replacement is a pruned copy, and always follows its original.
+        if (body := event.data.message) and not isinstance(event.surface_op, dict):
+            stable = _ID_WITH_SEQ.fullmatch(str(body.id))  # a cut renumbers these
+            yield self._output(event, stable[1] if stable else body.id, body.tool_call_id, body.content)
+
+    def _dispatch(self, event: _Event) -> Iterator[Message]:
+        data = event.data
+        yield self._call(event, data.sub_call_id, data.name, data.arguments)
+        yield self._output(event, data.sub_call_id, data.sub_call_id, data.content)
+
+    def _output(self, event: _Event, id: object, call_id: object, content: object) -> Message:
+        output = self._message(event, "tool", id, readable_text(content))
+        output.name, output.is_recall = self._calls.pop(str(call_id), ("", False))
+        return output
+
+    def _command(self, event: _Event) -> Iterator[Message]:
+        data = event.data
+        yield self._message(event, "user", data.command_id, f"/{data.name} {str(data.args or '').strip()}".strip())
+
+    def _summary(self, event: _Event) -> Iterator[Message]:
+        if event.data.provider != "dshslim":
+            yield self._message(event, "summary", event.data.compaction_id, readable_text(event.data.summary))
+
+    def _queued(self, event: _Event) -> Iterator[Message]:
+        for body in event.data.inserted:
+            role: Role = "user" if body.source and voice_of(str(body.source.kind)) is Voice.OWNER else "notice"
+            yield Message(
+                self._turn, event.time, role, str(body.id), readable_text(body.content), QUEUED, is_state=True
+            )
+
+    def _state(self, event: _State) -> Iterator[Message]:
+        """Its texts, less those that this log has given already."""
+        if event.type != OPENING_RECORD:
+            fields = _fields(event.data)
+            texts = [value for key, value in fields if isinstance(value, str) and not _BOOKKEEPING.search(key)]
+            new = [t for t in texts if hash(t) not in self._stated and not any(t in asked for asked in self._asked)]
+            self._stated.update(map(hash, texts))
+            id = str(hash(tuple(texts)))
+            yield Message(self._turn, event.time, "notice", id, "\n".join(new), event.type, is_state=True)
+
+
+def _arguments_text(arguments: object) -> str:
+    """Arguments are JSON inside JSON; decoded, a path or Chinese text reads as it was meant."""
+    try:
+        fields = _fields(loads(arguments.encode()) if isinstance(arguments, str) else arguments)
+        texts = ((key, value if isinstance(value, str) else dumps(value).decode()) for key, value in fields)
+        return well_formed("\n".join(f"{key}: {text}" if key else text for key, text in texts))
+    except (ValueError, LogError):
+        return str(arguments)
+
+
+def _fields(value: object) -> Iterator[tuple[str, object]]:
+    """Each plain value inside, with its dotted path."""
+    waiting = [("", value)]
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += [(f"{key}.{inner}" if key else inner, item) for inner, item in reversed(value.items())]
+        elif isinstance(value, list):
+            waiting += [(key, item) for item in reversed(value)]
+        else:
+            yield key, value
