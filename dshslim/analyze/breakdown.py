@@ -11,14 +11,14 @@ from msgspec.structs import astuple
 from dshslim.analyze.advice import Advice, advise
 from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.event_summary import EventFacts, event_facts
-from dshslim.session.catalog import KIND, MISSING
+from dshslim.session.catalog import KIND, MISSING, TABLE, Is, types_that
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 
 _LARGEST = 10
 _PROMPTS = {KIND[name] for name in ("request/header", "system/message")}
-_TOOL_OUTPUT = {KIND[name] for name in ("tool/result", "tool/ptc-dispatch")}
-_MESSAGES = {KIND[name] for name in ("user/message", "assistant/message", "developer/message", "tool/result")}
+_TOOL_OUTPUT = {KIND[name] for name in types_that(Is.TOOL_OUTPUT)}
+_MESSAGES = {KIND[row.name] for row in TABLE if row.role} - _PROMPTS
 
 
 class TypeTotal(Struct, frozen=True):

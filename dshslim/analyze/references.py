@@ -22,11 +22,6 @@ READ_BYTES = 16 << 20
 
 _MESSAGES = "any message"
 _SOURCES, _SURFACE_OP, _TURN = "sourceEventSeqs", "surfaceOp", "turn"
-_LINKING_IDS = {
-    "command/done": "commandId",
-    "tool/ptc-dispatch": "subCallId",
-    **{f"tool-workflow/{part}": "runId" for part in ("agent-start", "agent-end", "run-end")},
-}
 _FIELD_OF_FAULT = {
     "bad-sources": _SOURCES,
     "bad-replacement": _SURFACE_OP,
@@ -145,8 +140,8 @@ def _references(index: Index, seq: int) -> Iterator[tuple[str, list[int], str]]:
         for suspect in index.unknown[seq].suspects:
             yield suspect.name, [suspect.value], suspect.when_gone or _LEAVE
         return
-    if name in _LINKING_IDS and seq in index.needs:
-        yield _LINKING_IDS[name], index.needs[seq], WhenGone.CARRY
+    if BY_NAME[name].linked_by and seq in index.needs:
+        yield BY_NAME[name].linked_by, index.needs[seq], WhenGone.CARRY
     if seq in index.notices:
         yield "source.through", [index.notices[seq]], WhenGone.NARROW
     if seq in index.replaced:
@@ -207,7 +202,8 @@ def _fields(index: Index, crossing: list[Crossing]) -> list[ReferenceField]:
         (_MESSAGES, _SOURCES): WhenGone.FILTER,
         (_MESSAGES, _SURFACE_OP): WhenGone.NARROW,
         **{(row.name, _field_name(field.path)): field.when_gone for row in TABLE for field in row.seq_fields},
-        **dict.fromkeys([*_LINKING_IDS.items(), ("agent/inbox/spliced", "start")], WhenGone.CARRY),
+        **{(row.name, row.linked_by): WhenGone.CARRY for row in TABLE if row.linked_by},
+        ("agent/inbox/spliced", "start"): WhenGone.CARRY,
         **{(index.type_of(seq), "source.through"): WhenGone.NARROW for seq in index.notices},
         **{(index.type_of(seq), _TURN): WhenGone.DROP for seq in index.late},
         **{

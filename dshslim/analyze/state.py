@@ -9,7 +9,7 @@ from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_numb
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, state_of
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, Is, state_of, types_that
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import OPENING_RECORD, Index
@@ -23,11 +23,6 @@ from dshslim.session.state import (
     unfinished_todos,
     unknown_in_force,
 )
-
-_ALWAYS_SHOWN = ("permission/preset", "sandbox/mode", "approval/policy")
-# DSH writes these with every turn or restart, and few of them change anything.
-_ROUTINE = ("agent/inbox/spliced", "request/header", "request/context", "session/end-seed")
-_AUDIT = ("approval/asked", "approval/decided")
 
 
 class StateEvent(Struct, frozen=True):
@@ -73,7 +68,7 @@ def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvent
         seq
         for name, seqs in by_type.items()
         for seq in seqs
-        if routine or name not in _ROUTINE or seq in forceful or seq in rescued
+        if routine or name not in types_that(Is.ROUTINE) or seq in forceful or seq in rescued
     )
     events = {
         seq: StateEvent(
@@ -99,20 +94,21 @@ def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvent
             rescued_below=_turns_to_reach(index, min(seqs)) if seqs else None,
         )
         for name, seqs in current.items()
-        if name not in _AUDIT and (seqs or name != "session/end-seed")  # without a fork it only marks restarts
+        if name not in types_that(Is.AUDIT)
+        and (seqs or name != "session/end-seed")  # without a fork it only marks restarts
     ]
     left_out = sum(map(len, by_type.values())) - len(listed)
     return StateEvents(cut, len(index.turns), states, list(events.values()), left_out, index.faults)
 
 
 def _by_type(index: Index) -> dict[str, list[int]]:
-    names = [*_ALWAYS_SHOWN, *(row.name for row in TABLE if row.state), *_AUDIT]
+    names = [*types_that(Is.PERMISSION), *(row.name for row in TABLE if row.state), *types_that(Is.AUDIT)]
     found = {name: list(index.seqs_of(name)) for name in names}
     found["tool/call"] = [events[-2] for events in open_questions(index, len(index))]
     for seq, unknown in index.unknown.items():
         if unknown.turn is None and unknown.carry is not Carry.NONE and unknown.type != OPENING_RECORD:
             found.setdefault(unknown.type, []).append(seq)
-    return {name: seqs for name, seqs in found.items() if seqs or name in _ALWAYS_SHOWN}
+    return {name: seqs for name, seqs in found.items() if seqs or name in types_that(Is.PERMISSION)}
 
 
 def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
@@ -130,7 +126,7 @@ def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
             is_choice = name == "model/selection"
             seq = pending_choice(index, end) if is_choice else current_todos(index, end) or unfinished_todos(index, end)
             return [] if seq is None else [seq]
-    if name in _AUDIT:
+    if name in types_that(Is.AUDIT):
         return []
     if name not in BY_NAME:
         return [

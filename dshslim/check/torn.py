@@ -7,6 +7,7 @@ it, unless a turn ends among them. The index keeps those rows and calls the firs
 from typing import Any
 
 from dshslim.log.jsontext import loads
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.faults import EDITOR_MARKS, Fault, fault
 from dshslim.session.index import Index
 from dshslim.session.scan import build_index
@@ -14,7 +15,6 @@ from dshslim.session.scan import build_index
 _REJECTED = (*EDITOR_MARKS, "bad-row", "bad-envelope", "seq-gap", "seq-repeat", "bad-sources", "bad-payload")
 # DSH looks for the first even in a row that it drops, and reads on through the second.
 _NEVER_DROPPED = ("retired-source", "not-utf8")
-_NEED_A_PAYLOAD = ("system/message", "developer/message", "tool/result", "request/header")
 
 
 def as_dsh_reads(index: Index) -> Index:
@@ -52,7 +52,7 @@ def _dropped_events(index: Index, first: int) -> int | None:
     for row in range(first, log.rows):
         event = _parsed(log.line(row))
         if isinstance(event, dict):
-            is_hollow = event.get("type") in _NEED_A_PAYLOAD and not isinstance(event.get("data"), dict)
+            is_hollow = event.get("type") in types_that(Is.READ_EARLY) and not isinstance(event.get("data"), dict)
             if row not in unread and (is_hollow or event.get("type") == "turn/end"):
                 return None
             count += 1

@@ -8,7 +8,7 @@ from msgspec import Struct
 from dshslim.check.difference import Difference, explain
 from dshslim.log.jsontext import dig, loads
 from dshslim.log.rows import Row, expand_seqs, parse_row
-from dshslim.session.catalog import BY_NAME, ROWS
+from dshslim.session.catalog import BY_NAME, ROWS, Is, types_that
 from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, usage_in
 from dshslim.session.emptied import NO_STREAM, Hidden
 from dshslim.session.index import Index
@@ -16,8 +16,7 @@ from dshslim.session.positions import is_orphan, without_positions
 from dshslim.session.unknown import references_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
-_NARROWED = ("compaction/start", "compaction/summary", "compaction/end", "compaction/prune")
-_STREAMED = ("assistant/message", "assistant/attempt")
+_STREAMED = types_that(Is.STREAMED)
 
 
 class Alignment(Struct):
@@ -77,7 +76,7 @@ class _Aligner:
         if (turn or self._first_turn) < self._first_turn or (seq in old.unknown and name in self._ignored):
             return True
         # Of upload markers only the watermark counts, which is judged apart.
-        if name in (*_NARROWED, UPLOAD_MARKER) or seq in old.replaced:
+        if name in (*types_that(Is.COMPACTION), UPLOAD_MARKER) or seq in old.replaced:
             return True
         return is_orphan(ROWS.get(name), references_of(old, seq), self._alignment.pairs.get)
 
@@ -139,7 +138,7 @@ class _Aligner:
             loose = ("usage",) if old_seq in self._corrected else ()
         elif row.type == "session/title":
             loose = ("source",)  # one that loses its citations becomes the user's
-        elif row.type in _NARROWED:
+        elif row.type in types_that(Is.COMPACTION):
             loose = ("shadowedTokenCount", "summary", "rawOutput")
         elif index.is_checkpoint(row.seq) and row.seq in index.replaced:
             loose = ("content",)

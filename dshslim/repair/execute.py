@@ -14,7 +14,7 @@ from dshslim.repair.mender import Mender
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.report import Loss, Notes, RepairReport
 from dshslim.repair.survey import Survey
-from dshslim.session.catalog import KIND
+from dshslim.session.catalog import KIND, Is, types_that
 from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -127,7 +127,7 @@ def _faulty_events(written: Index) -> Iterator[tuple[Fault, int]]:
 def _require_every_message(new_log: NewLog, written: Index) -> None:
     """Each message of the old log is in the new one, or the report says why not."""
     survey = new_log.damaged.survey
-    for event_type in ("user/message", "assistant/message", "tool/result"):
+    for event_type in types_that(Is.TALK):
         present = {new_log.sources[seq] for seq in written.seqs_of(event_type)} | new_log.accounted
         for row in new_log.damaged.row_order.order:
             if survey.types[row] == event_type and row not in present:

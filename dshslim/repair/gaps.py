@@ -10,11 +10,8 @@ from msgspec import Struct
 from dshslim.log.jsontext import loads
 from dshslim.repair.report import Loss, Notes
 from dshslim.repair.survey import Damage, Survey
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import is_count
-
-_PLACED = frozenset(
-    ("turn/start", "turn/end", "step/start", "step/end", "assistant/message", "assistant/attempt", "tool/call")
-) | {"system/message", "developer/message", "tool/result"}
 
 
 class Place(Struct, frozen=True):
@@ -108,7 +105,7 @@ def _surround(survey: Survey, order: list[int], position: int, loss: Loss) -> Ga
 
 def _nearest_place(survey: Survey, rows: Iterable[int]) -> Place | None:
     for row in rows:
-        if survey.types[row] in _PLACED:
+        if survey.types[row] in types_that(Is.PLACED):
             event = loads(survey.log.line(row))
             data = event.get("data")
             # A pruned result names the turn of its original.

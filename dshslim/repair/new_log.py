@@ -9,12 +9,12 @@ from dshslim.log.rows import make_row
 from dshslim.repair.damaged_events import DamagedEvents
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.report import Loss, Notes
-from dshslim.session.catalog import ROWS, Carry
+from dshslim.session.catalog import ROWS, Carry, Is, types_that
 from dshslim.session.positions import Lookup
 from dshslim.session.unknown import Unknown
 from dshslim.transform.references import move_payload
 
-_CONVERSATION = ("user/message", "assistant/message", "tool/result", "system/message")
+_CONVERSATION = (*types_that(Is.TALK), "system/message")
 _GONE = -1
 
 

@@ -12,7 +12,7 @@ from dshslim.log.models import Usage
 from dshslim.repair.blocks import with_types, without_surrogates
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.report import Loss, Notes
-from dshslim.session.catalog import BY_NAME
+from dshslim.session.catalog import BY_NAME, Is, types_that
 from dshslim.session.content import text_block
 from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
@@ -34,9 +34,7 @@ _SOURCE_KINDS = {name: name for name in _OWN_KINDS.split()} | {
     "tools-code-mode": "ptc-mode",
     "tools-ptc": "ptc-mode",
 }
-_MESSAGE_LISTS = {"agent/inbox/spliced": "inserted", "session/title-llm-request": "messages"}
 _RENAMED_TYPES = {"tool/code-dispatch": "tool/ptc-dispatch", "tool/code-dispatch-start": "tool/ptc-dispatch-start"}
-_MARKS = ("turn/start", "turn/end", "step/start", "step/end", "session/end-seed")
 # Their menders set the fields that the decoder would miss.
 _REBUILT = ("compaction/summary", "compaction/prune", "tool/call")
 
@@ -53,7 +51,8 @@ def newer_refusal(event: MendedEvent, sign: str) -> RefusedError:
 
 def _is_left_alone(event: MendedEvent) -> bool:
     """Of the events of a newer DSH, only messages in the known layout are mended, which removes no key."""
-    holds_messages = BY_NAME[event.type].role or event.type in (*_MESSAGE_LISTS, "assistant/attempt")
+    row = BY_NAME[event.type]
+    holds_messages = row.role or row.messages_in or Is.STREAMED in row.traits
     return not holds_messages or has_higher_version(event.type, event.data)
 
 
@@ -67,7 +66,7 @@ class SingleEvents:
         if event.type in _RENAMED_TYPES and event.row.ignorable is not True:
             event.type = event.row.type = _RENAMED_TYPES[event.type]
             self._note(event, "bad-payload", "gave the retired event type its present name")
-        if event.type in _MARKS and not isinstance(event.data, dict):
+        if event.type in types_that(Is.BOUNDARY) and not isinstance(event.data, dict):
             event.data, event.edited = {}, True
             self._note(event, "bad-payload", "wrote the payload anew")
         if "lone-surrogate" in found and (clean := without_surrogates(event.data)) != event.data:
@@ -93,7 +92,7 @@ class SingleEvents:
         data = event.data
         if role := BY_NAME[event.type].role:
             self._message(event, data if role == "user" else data.get("message"), role, found)
-        elif event.type in _MESSAGE_LISTS and isinstance(messages := data.get(_MESSAGE_LISTS[event.type]), list):
+        elif (key := BY_NAME[event.type].messages_in) and isinstance(messages := data.get(key), list):
             for position, message in enumerate(messages):
                 self._message(event, message, "user", found, position)
         elif event.type == "agent/inbox/spliced" and "inserted" not in data:
@@ -106,7 +105,7 @@ class SingleEvents:
         ):
             event.set(messageSeqs=[], source={"kind": "user"})
             self._note(event, "title-citation", "made it a title that the user set")
-        if event.type in ("assistant/message", "assistant/attempt"):
+        if event.type in types_that(Is.STREAMED):
             self._reply(event, found)
 
     def _message(self, event: MendedEvent, message: Any, role: str, found: set[str], position: int = 0) -> None:

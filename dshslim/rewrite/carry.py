@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from dshslim.rewrite.narrow import SurfaceCut
-from dshslim.session.catalog import BY_NAME, TABLE, Carry
+from dshslim.session.catalog import BY_NAME, TABLE, Carry, Is, types_that
 from dshslim.session.folds.inbox import Queues, inbox_before
 from dshslim.session.index import Index
+from dshslim.session.sources import REMEMBERED
 from dshslim.session.state import (
     current_todos,
     goal_chain,
@@ -15,10 +16,6 @@ from dshslim.session.state import (
     unfinished_todos,
     unknown_in_force,
 )
-
-_NEED_A_TURN = ("request/header", "request/context", "tool/ptc-dispatch-start", "tool/ptc-dispatch")
-# DSH words or times the next injection of these by whether the log has had one, hidden or not.
-_REMEMBERED_SOURCES = ("skill-catalog", "runtime-context", "time-context")
 
 
 class Carried(Struct):
@@ -56,13 +53,13 @@ def select(
     for seq in [*traces, *(events[0] for events in questions)]:
         if index.type_of(seq) != "user/message":
             seqs.update(in_force(index, "request/header", seq))
-    seqs.update(seq for events in questions if index.type_of(events[0]) in _NEED_A_TURN for seq in events)
+    seqs.update(seq for events in questions if index.type_of(events[0]) in types_that(Is.TURN_BOUND) for seq in events)
     seqs |= _needed(index, [*seqs, *traces, *(seq for seq in index.needs if seq >= cut and seq not in dropped)], cut)
 
     last = {pending_choice(index, cut), current_todos(index, cut) if cut == len(index) else None}
     # Ahead of the opening turn, whose start clears the list as the start of a dropped turn did.
     stale_todos = {unfinished_todos(index, cut)} - last
-    inside = {seq for seq in seqs if index.type_of(seq) in _NEED_A_TURN}
+    inside = {seq for seq in seqs if index.type_of(seq) in types_that(Is.TURN_BOUND)}
     # Events keep their side of the last header; open questions count only on the session's own side of a fork.
     pivot = max(cut if header is None else header, *(events[-1] for events in questions), 0)
     return Carried(
@@ -73,7 +70,7 @@ def select(
         after=[*sorted(seq for seq in seqs - inside if seq >= pivot), *sorted(seq for seq in last if seq is not None)],
         goal=goal_chain(index, cut),
         traces=traces,
-        questions=[events for events in questions if index.type_of(events[0]) not in _NEED_A_TURN],
+        questions=[events for events in questions if index.type_of(events[0]) not in types_that(Is.TURN_BOUND)],
         inbox=inbox_before(index, cut),
     )
 
@@ -113,7 +110,7 @@ def _pending_plan_command(index: Index, cut: int) -> list[int]:
 def _traces(index: Index, cut: int, surface: SurfaceCut) -> list[int]:
     if not surface.leaving:
         return []  # no checkpoint to hide them under
-    newest = {source: seq for seq, source in index.sources.items() if source in _REMEMBERED_SOURCES}
+    newest = {source: seq for seq, source in index.sources.items() if source in REMEMBERED}
     traces = [seq for seq in newest.values() if seq < cut]
     # While a tool change of the current series is hidden, DSH sends the plain tool list instead of the changes.
     change = index.last_of("developer/message", cut)

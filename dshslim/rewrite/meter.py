@@ -4,9 +4,8 @@ from dshslim.rewrite.narrow import CHECKPOINT
 from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import TABLE, UNKNOWN
 from dshslim.session.index import Index
+from dshslim.session.sources import COMING_BACK
 from dshslim.session.tokens import Size
-
-_INJECTED_AGAIN = ("runtime-context", "skill-catalog", "agent-instructions")
 
 
 def price(index: Index, plan: Plan, node: int) -> tuple[int, int]:
@@ -38,7 +37,7 @@ def returning(index: Index, plan: Plan) -> Size:
     newest = {
         source: seq
         for seq, source in index.sources.items()
-        if source in _INJECTED_AGAIN and (source != "agent-instructions" or _is_baseline(index, seq))
+        if source in COMING_BACK and (source != "agent-instructions" or _is_baseline(index, seq))
     }
     gone = set(newest.values()).difference(plan.surface.kept_nodes)
     return Size(0, sum(index.tokens[seq] for seq in gone), sum(index.wide[seq] for seq in gone))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from dshslim.log.durable import make_private_folder, write_whole
 from dshslim.log.jsontext import Json, dumps
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.content import MOVED_END_CHARS, MOVED_META_KEY, moved_stub, read_moved, stored_form
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import Index
 
 Store = Callable[[str], Path]
 StoreFactory = Callable[[Path], Store]
-_HOLDERS = ("tool/result", "tool/ptc-dispatch", "user/message", "agent/inbox/spliced")
 _SHORTEST_GAIN = 4 * MOVED_END_CHARS
 # In a data URL, in lines of 76 as `base64` and mail write it, or in one run. The lookbehind keeps the search linear.
 _BASE64 = re.compile(
@@ -40,7 +40,12 @@ def candidates(index: Index, threshold: int) -> Iterator[int]:
     """The events that may hold a text to move. Input that is still queued stays as the user sent it."""
     queued = queued_seqs(index)
     for seq, size in enumerate(index.sizes):
-        if size > threshold and index.type_of(seq) in _HOLDERS and seq not in queued and not index.is_checkpoint(seq):
+        if (
+            size > threshold
+            and index.type_of(seq) in types_that(Is.BULKY)
+            and seq not in queued
+            and not index.is_checkpoint(seq)
+        ):
             yield seq
 
 

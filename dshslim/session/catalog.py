@@ -1,6 +1,7 @@
 """The one table of event types: how each is decoded, which fields hold positions, and what a cut does with it."""
 
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
+from functools import cache
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -32,6 +33,27 @@ class WhenGone(StrEnum):
     LEAVE = "leave"
 
 
+class Is(Flag):
+    """What else holds for a type. `types_that` lists the types."""
+
+    NOTHING = 0
+    TALK = auto()  # what the user, the model and its tools say
+    TOOL_OUTPUT = auto()
+    BULKY = auto()  # may hold text for --externalize to move
+    STREAMED = auto()
+    COMPACTION = auto()
+    PERMISSION = auto()
+    ROUTINE = auto()  # state that changes all the time
+    AUDIT = auto()
+    BOUNDARY = auto()  # its place says all, so a repair can write its payload anew
+    PLACED = auto()  # surely names the turn that is open
+    TURN_BOUND = auto()  # names no turn, but must stand in one
+    TARGET_BOUND = auto()  # goes when all that it names is gone
+    READ_EARLY = auto()  # DSH's row decoder fails on a payload that is no object
+    ONE_FIELD = auto()  # DSH reads one field, so any payload but null passes
+    UNCHECKED = auto()  # any payload passes
+
+
 class SeqField(Struct, frozen=True):
     """A payload field that holds a seq. In `path`, a `*` stands for every item of a list."""
 
@@ -47,7 +69,9 @@ class EventType(Struct, frozen=True):
     carry: Carry = Carry.NONE
     state: str = ""  # the id of the state that it holds: a key in JSON, which labels.py puts into words
     seq_fields: tuple[SeqField, ...] = ()
-    needs_a_target: bool = False  # it goes when all that it names is gone
+    linked_by: str = ""  # the id that ties it to an earlier event, which a cut then carries
+    messages_in: str = ""  # the key of a list of user messages
+    traits: Is = Is.NOTHING
     # What DSH 0.2.1rc2 writes; any more is a later release's. Brackets hold the keys inside a key, where they matter.
     keys: str = ""
     version: int = 0
@@ -67,19 +91,21 @@ def _state(name: str, carry: Carry, state: str, payload: Any = models.Payload, *
 
 
 _SPAN = _seqs(WhenGone.NARROW, "shadowedRange.start", "shadowedRange.end", "shadowedSeqs.*")
+_SETTING = Is.PERMISSION | Is.ONE_FIELD
 _CITATIONS = _seqs(WhenGone.FILTER, "messageSeqs.*")
 
 TABLE = (
-    _in_turn("turn/start", keys="turn"),
-    _in_turn("turn/end", models.TurnEnd, keys="turn reason"),
-    _in_turn("step/start", models.InStep, keys="turn step"),
-    _in_turn("step/end", models.InStep, keys="turn step"),
+    _in_turn("turn/start", traits=Is.BOUNDARY | Is.PLACED, keys="turn"),
+    _in_turn("turn/end", models.TurnEnd, traits=Is.BOUNDARY | Is.PLACED, keys="turn reason"),
+    _in_turn("step/start", models.InStep, traits=Is.BOUNDARY | Is.PLACED, keys="turn step"),
+    _in_turn("step/end", models.InStep, traits=Is.BOUNDARY | Is.PLACED, keys="turn step"),
     _in_turn(
         "system/message",
         models.StepMessage,
         role="system",
         carry=Carry.FOLD,
         state="system prompt",
+        traits=Is.PLACED | Is.READ_EARLY,
         keys="turn step message",
     ),
     _in_turn(
@@ -87,17 +113,39 @@ TABLE = (
         models.StepMessage,
         role="developer",
         seq_fields=_seqs(WhenGone.CARRY, "headerSeq"),
+        traits=Is.PLACED | Is.READ_EARLY,
         keys="turn step message headerSeq",
     ),
-    EventType("user/message", models.MessageData, role="user", keys="id role content source"),
-    _in_turn("assistant/message", models.Reply, role="assistant", keys="turn step message stream usage interrupted"),
-    _in_turn("assistant/attempt", models.Attempt, keys="turn step stream"),
-    _in_turn("tool/call", models.ToolCall, keys="turn step callId name arguments"),
-    _in_turn("tool/result", models.ToolResult, role="tool", keys="turn step message error meta"),
-    EventType("tool/ptc-dispatch-start", models.Dispatch, keys="rootCallId parentCallId subCallId name arguments"),
+    EventType(
+        "user/message", models.MessageData, role="user", traits=Is.TALK | Is.BULKY, keys="id role content source"
+    ),
+    _in_turn(
+        "assistant/message",
+        models.Reply,
+        role="assistant",
+        traits=Is.TALK | Is.STREAMED | Is.PLACED,
+        keys="turn step message stream usage interrupted",
+    ),
+    _in_turn("assistant/attempt", models.Attempt, traits=Is.STREAMED | Is.PLACED, keys="turn step stream"),
+    _in_turn("tool/call", models.ToolCall, traits=Is.PLACED, keys="turn step callId name arguments"),
+    _in_turn(
+        "tool/result",
+        models.ToolResult,
+        role="tool",
+        traits=Is.TALK | Is.TOOL_OUTPUT | Is.BULKY | Is.PLACED | Is.READ_EARLY,
+        keys="turn step message error meta",
+    ),
+    EventType(
+        "tool/ptc-dispatch-start",
+        models.Dispatch,
+        traits=Is.TURN_BOUND,
+        keys="rootCallId parentCallId subCallId name arguments",
+    ),
     EventType(
         "tool/ptc-dispatch",
         models.Dispatch,
+        linked_by="subCallId",
+        traits=Is.TOOL_OUTPUT | Is.BULKY | Is.TURN_BOUND,
         keys="rootCallId parentCallId subCallId name arguments isError content meta error",
     ),
     _state(
@@ -105,9 +153,16 @@ TABLE = (
         Carry.LAST,
         "model and tools",
         models.RequestHeader,
+        traits=Is.ROUTINE | Is.TURN_BOUND | Is.READ_EARLY,
         keys="header(config tools system adapterDefaults(reasoningEffort maxTokens)) reason startsSeries",
     ),
-    _state("request/context", Carry.LAST, "context window", keys="provider model contextWindow systemPromptUpdate"),
+    _state(
+        "request/context",
+        Carry.LAST,
+        "context window",
+        traits=Is.ROUTINE | Is.TURN_BOUND,
+        keys="provider model contextWindow systemPromptUpdate",
+    ),
     _in_turn(
         "llm/retry", models.Retry, keys="retryId turn step provider mode policyKey retry maxRetries delayMs failure"
     ),
@@ -117,40 +172,58 @@ TABLE = (
         Carry.FOLD,
         "queued input",
         models.Splice,
+        messages_in="inserted",
+        traits=Is.BULKY | Is.ROUTINE,
         keys="target start removedCount inserted outcome",
     ),
-    _state("session/end-seed", Carry.FOLD, "fork marker", models.EndSeed, keys="inherited"),
-    _in_turn("compaction/start", models.Bracket, keys="compactionId sourceCommandId turn"),
+    _state(
+        "session/end-seed", Carry.FOLD, "fork marker", models.EndSeed, traits=Is.ROUTINE | Is.BOUNDARY, keys="inherited"
+    ),
+    _in_turn("compaction/start", models.Bracket, traits=Is.COMPACTION, keys="compactionId sourceCommandId turn"),
     EventType(
         "compaction/summary",
         models.Summary,
         seq_fields=_SPAN,
+        traits=Is.COMPACTION,
         keys="compactionId sourceCommandId summary shadowedRange shadowedSeqs shadowedTokenCount provider model "
         "rawOutput llmStreamCall maxTokens usage",
     ),
-    _in_turn("compaction/end", models.Bracket, keys="compactionId sourceCommandId turn error"),
-    EventType("compaction/prune", models.Prune, seq_fields=_SPAN, keys="shadowedRange shadowedSeqs shadowedTokenCount"),
+    _in_turn("compaction/end", models.Bracket, traits=Is.COMPACTION, keys="compactionId sourceCommandId turn error"),
+    EventType(
+        "compaction/prune",
+        models.Prune,
+        seq_fields=_SPAN,
+        traits=Is.COMPACTION,
+        keys="shadowedRange shadowedSeqs shadowedTokenCount",
+    ),
     EventType(
         "image/offload",
         models.Offload,
         seq_fields=_seqs(WhenGone.FILTER, "targets.*.seq"),
-        needs_a_target=True,
+        traits=Is.TARGET_BOUND,
         keys="targets(seq imageIndexes)",
         closed=True,
     ),
-    _state("permission/preset", Carry.LAST, "permissions", keys="preset"),
-    _state("sandbox/mode", Carry.LAST, "sandbox", keys="mode source"),
-    _state("approval/policy", Carry.LAST, "approval policy", keys="policy source"),
-    _state("agent-preset/selected", Carry.ALL, "agent preset", keys="agentPreset"),
-    _state("model/selection", Carry.FOLD, "pending model choice", keys="provider model reasoningEffort"),
-    _state("plan/mode", Carry.LAST, "plan mode", keys="active"),
-    _state("working-directory/change", Carry.LAST, "working directory", keys="cwd"),
+    _state("permission/preset", Carry.LAST, "permissions", traits=_SETTING, keys="preset"),
+    _state("sandbox/mode", Carry.LAST, "sandbox", traits=_SETTING, keys="mode source"),
+    _state("approval/policy", Carry.LAST, "approval policy", traits=_SETTING, keys="policy source"),
+    _state("agent-preset/selected", Carry.ALL, "agent preset", traits=Is.ONE_FIELD, keys="agentPreset"),
+    _state(
+        "model/selection",
+        Carry.FOLD,
+        "pending model choice",
+        traits=Is.UNCHECKED,
+        keys="provider model reasoningEffort",
+    ),
+    _state("plan/mode", Carry.LAST, "plan mode", traits=Is.ONE_FIELD, keys="active"),
+    _state("working-directory/change", Carry.LAST, "working directory", traits=Is.ONE_FIELD, keys="cwd"),
     _state("session/title", Carry.LAST, "title", models.Title, seq_fields=_CITATIONS, keys="title messageSeqs source"),
     EventType(
         "session/title-llm-request",
         models.TitleRequest,
         seq_fields=_CITATIONS,
-        needs_a_target=True,
+        messages_in="messages",
+        traits=Is.TARGET_BOUND,
         keys="titleProvider messageSeqs route system messages maxTokens reasoningEffort",
     ),
     _state(
@@ -163,12 +236,13 @@ TABLE = (
         version=1,
         closed=True,
     ),
-    _state("todo/write", Carry.FOLD, "todos", keys="todos(content status)"),
+    _state("todo/write", Carry.FOLD, "todos", traits=Is.ONE_FIELD, keys="todos(content status)"),
     _state("schedule/change", Carry.ALL, "schedules", Raw, keys="version operation schedule id", version=1),
     _state(
         "subagent/descriptor",
         Carry.ALL,
         "subagent identity",
+        traits=Is.UNCHECKED,
         keys="version mode provider label agentProvider agentModel agentReasoningEffort persona toolFilter",
         version=3,
     ),
@@ -181,7 +255,13 @@ TABLE = (
         version=2,
         closed=True,
     ),
-    _state("subagent/model-selection-policy", Carry.FIRST, "subagent models", keys="allowedModels(provider model)"),
+    _state(
+        "subagent/model-selection-policy",
+        Carry.FIRST,
+        "subagent models",
+        traits=Is.UNCHECKED,
+        keys="allowedModels(provider model)",
+    ),
     _state("team/member", Carry.ALL, "team members", Raw, keys="version teamId member", version=2),
     _state("team/task", Carry.ALL, "team tasks", Raw, keys="version teamId task", version=2),
     _state("team/message/queued", Carry.ALL, "team messages", Raw, keys="version teamId message", version=2),
@@ -195,6 +275,7 @@ TABLE = (
         "command/done",
         models.Command,
         seq_fields=_seqs(WhenGone.REMOVE, "sourceEventSeq"),
+        linked_by="commandId",
         keys="commandId kind text sourceEventSeq",
     ),
     EventType(
@@ -203,16 +284,16 @@ TABLE = (
         seq_fields=_seqs(WhenGone.EARLIER, "throughSeq"),
         keys="sessionId sessionFormatVersion throughSeq",
     ),
-    EventType("approval/asked", keys="id toolName callId reason"),
-    EventType("approval/decided", keys="id outcome"),
+    EventType("approval/asked", traits=Is.AUDIT, keys="id toolName callId reason"),
+    EventType("approval/decided", traits=Is.AUDIT, keys="id outcome"),
     EventType("job/registered", keys="jobId owner kind label startedAt toolCall"),
     EventType(
         "job/settled", keys="jobId owner kind label startedAt toolCall finishedAt status cause producerReported detail"
     ),
     EventType("tool-workflow/run-start", models.Workflow, keys="runId name"),
-    EventType("tool-workflow/agent-start", models.Workflow, keys="runId seq label phase childId"),
-    EventType("tool-workflow/agent-end", models.Workflow, keys="runId seq outcome"),
-    EventType("tool-workflow/run-end", models.Workflow, keys="runId stopReason"),
+    EventType("tool-workflow/agent-start", models.Workflow, linked_by="runId", keys="runId seq label phase childId"),
+    EventType("tool-workflow/agent-end", models.Workflow, linked_by="runId", keys="runId seq outcome"),
+    EventType("tool-workflow/run-end", models.Workflow, linked_by="runId", keys="runId stopReason"),
     _in_turn("deliverables/presented", keys="turn callId files"),
     _in_turn("workspace/changes", keys="turn"),
     EventType("feedback/record", keys="text category"),
@@ -238,6 +319,12 @@ BY_NAME = {row.name: row for row in TABLE}
 KIND = {row.name: kind for kind, row in enumerate(TABLE)}
 UNKNOWN = len(TABLE)
 MISSING = UNKNOWN + 1  # the place of an event that a damaged log lacks
+
+
+@cache
+def types_that(traits: Is) -> tuple[str, ...]:
+    """Those with any of the traits."""
+    return tuple(row.name for row in TABLE if row.traits & traits)
 
 
 def state_of(event_type: str) -> str:

@@ -7,27 +7,16 @@ from typing import Any
 
 from dshslim.log import models
 from dshslim.log.jsontext import Json, dumps
-from dshslim.session.catalog import BY_NAME
-
-# DSH reads one field of these. Only null has none to read; folds/settings.py judges the value that is in force.
-_ONE_FIELD = (
-    "permission/preset",
-    "sandbox/mode",
-    "approval/policy",
-    "plan/mode",
-    "working-directory/change",
-    "todo/write",
-    "agent-preset/selected",
-)
-_ANY_PAYLOAD = ("model/selection", "subagent/descriptor", "subagent/model-selection-policy")
+from dshslim.session.catalog import BY_NAME, Is
 
 
 def as_dsh_coerces(event_type: str, data: Any) -> Any:
     """The payload with something harmless in place of each part that DSH lets pass. For the folds, never to write."""
     if isinstance(data, dict):
         return _VIEWS[event_type](data) if event_type in _VIEWS else data
-    is_record = BY_NAME[event_type].payload in (models.InTurn, models.Workflow) and event_type != "turn/start"
-    return {} if is_record or event_type in _ANY_PAYLOAD or (event_type in _ONE_FIELD and data is not None) else data
+    row = BY_NAME[event_type]
+    is_record = row.payload in (models.InTurn, models.Workflow) and event_type != "turn/start"
+    return {} if is_record or Is.UNCHECKED in row.traits or (Is.ONE_FIELD in row.traits and data is not None) else data
 
 
 def as_number(value: Any) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.session.catalog import EventType, WhenGone
+from dshslim.session.catalog import EventType, Is, WhenGone
 
 KeyPath = tuple[str | int, ...]
 Lookup = Callable[[int], int | None]
@@ -21,7 +21,7 @@ class Reference(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return ".".join(map(str, self.path))
+        return ".".join(str(key) for key in self.path if self.when_gone is None or type(key) is str)
 
     @property
     def entry(self) -> KeyPath:
@@ -59,7 +59,7 @@ def narrowed(references: Sequence[Reference], new_seq: Lookup) -> list[int] | No
 def is_orphan(row: EventType | None, references: Sequence[Reference], new_seq: Lookup) -> bool:
     """Whether the event goes because what it names is gone."""
     gone = [found.when_gone for found in references if new_seq(found.value) is None]
-    is_idle = row is not None and row.needs_a_target and len(gone) == len(references)
+    is_idle = row is not None and Is.TARGET_BOUND in row.traits and len(gone) == len(references)
     return is_idle or WhenGone.DROP in gone or narrowed(references, new_seq) == []
 
 

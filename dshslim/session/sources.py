@@ -17,6 +17,8 @@ class SourceType(Struct, frozen=True):
     kind: str
     voice: Voice
     form: str | None = None  # the row holds only for this `source.form`; in another form the message is a notice
+    comes_back: bool = False  # DSH injects it again before the next request, once it is out of the context
+    is_remembered: bool = False  # DSH words or times the next one by whether the log has had one, hidden or not
 
 
 def _rows(voice: Voice, kinds: str) -> list[SourceType]:
@@ -32,13 +34,19 @@ SOURCES = (
     *_rows(Voice.NOTICE, "agent-message subagent-settled team-message schedule webhook session-reference"),
     *_rows(Voice.NOTICE, f"{CLEARING_SOURCE} retry team-task-change plugin-reference subagent-user-message"),
     *_rows(Voice.NOTICE, "todo-reminder cua-activity cua-held-inputs cua-inputs-released"),
-    *_rows(Voice.MACHINERY, "runtime-context agent-instructions skill-catalog time-context tmux-context plan-mode"),
+    SourceType("runtime-context", Voice.MACHINERY, comes_back=True, is_remembered=True),
+    SourceType("skill-catalog", Voice.MACHINERY, comes_back=True, is_remembered=True),
+    SourceType("agent-instructions", Voice.MACHINERY, comes_back=True),
+    SourceType("time-context", Voice.MACHINERY, is_remembered=True),
     *_rows(Voice.MACHINERY, "working-directory user-approval model-selection goal tool-goal tool-jobs ptc-mode"),
     *_rows(Voice.MACHINERY, "cordis-host-runner repeat-tool-reminder compact-checkpoint skill-invocation"),
+    *_rows(Voice.MACHINERY, "tmux-context plan-mode"),
 )
 _BY_KIND = {row.kind: row for row in SOURCES}
 
 PEOPLE = frozenset(row.kind for row in SOURCES if row.voice in (Voice.OWNER, Voice.CHAT))
+COMING_BACK = frozenset(row.kind for row in SOURCES if row.comes_back)
+REMEMBERED = frozenset(row.kind for row in SOURCES if row.is_remembered)
 PROMPTS = PEOPLE - {"user-question-reply"}  # what previews count as the messages that people sent
 
 

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from dshslim.log.jsontext import Json
 from dshslim.log.rows import Row, expand_seqs
-from dshslim.session.catalog import BY_NAME, ROWS, TABLE, WhenGone
+from dshslim.session.catalog import BY_NAME, ROWS, TABLE, Is, WhenGone
 from dshslim.session.folds.tools import FORKED_RESULT
 from dshslim.session.index import Index
 from dshslim.session.positions import Lookup, is_orphan, narrowed, references_in, remove
@@ -18,7 +18,7 @@ from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 _MAY_BE_ORPHANED = [
     row.name
     for row in TABLE
-    if row.needs_a_target or any(field.when_gone in (WhenGone.DROP, WhenGone.NARROW) for field in row.seq_fields)
+    if Is.TARGET_BOUND in row.traits or {WhenGone.DROP, WhenGone.NARROW} & {field.when_gone for field in row.seq_fields}
 ]
 
 
