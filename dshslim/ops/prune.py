@@ -17,13 +17,13 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, read_manifest
 from dshslim.home.soundness import is_intact, is_whole
 from dshslim.log.jsontext import dig, dumps, loads
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.clock import day_of
 from dshslim.session.emptied import EMPTIED_NOTE
 from dshslim.session.identity import Identity, identities
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
-_TALK = ("user/message", "assistant/message", "tool/result", "tool/ptc-dispatch")
 _NOTE = dumps(EMPTIED_NOTE)
 
 
@@ -156,5 +156,5 @@ def _held(line: bytes, moved: MovedTexts) -> _Held:
 def _conversation(index: Index) -> Iterator[int]:
     """Turns and messages, without the opening of a cut and without what merely replaces other messages."""
     start = (index.all_turns[0].end or 0) if index.opening else 0
-    for name in ("turn/start", *_TALK):
+    for name in ("turn/start", *types_that(Is.TALK | Is.TOOL_OUTPUT)):
         yield from (seq for seq in index.seqs_of(name, start) if seq not in index.replaced)

@@ -12,7 +12,7 @@ from dshslim.log.models import Usage
 from dshslim.repair.blocks import with_types, without_surrogates
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.report import Loss, Notes
-from dshslim.session.catalog import BY_NAME, Is, types_that
+from dshslim.session.catalog import BY_NAME, RETIRED, Is, types_that
 from dshslim.session.content import text_block
 from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
@@ -34,7 +34,6 @@ _SOURCE_KINDS = {name: name for name in _OWN_KINDS.split()} | {
     "tools-code-mode": "ptc-mode",
     "tools-ptc": "ptc-mode",
 }
-_RENAMED_TYPES = {"tool/code-dispatch": "tool/ptc-dispatch", "tool/code-dispatch-start": "tool/ptc-dispatch-start"}
 # Their menders set the fields that the decoder would miss.
 _REBUILT = ("compaction/summary", "compaction/prune", "tool/call")
 
@@ -63,8 +62,8 @@ class SingleEvents:
 
     def mend(self, event: MendedEvent, found: set[str]) -> None:
         """`found` holds the codes of faults that only a check can see. Sets `event.problem` if it stays unreadable."""
-        if event.type in _RENAMED_TYPES and event.row.ignorable is not True:
-            event.type = event.row.type = _RENAMED_TYPES[event.type]
+        if event.type in RETIRED and event.row.ignorable is not True:
+            event.type = event.row.type = RETIRED[event.type]
             self._note(event, "bad-payload", "gave the retired event type its present name")
         if event.type in types_that(Is.BOUNDARY) and not isinstance(event.data, dict):
             event.data, event.edited = {}, True

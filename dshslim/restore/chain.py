@@ -20,13 +20,12 @@ from dshslim.log.durable import staged
 from dshslim.repair.report import Loss, RepairReport
 from dshslim.restore.links import pairs_agree, refuse_altered
 from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.shell import join
 from dshslim.transform.alignment import runs_by_time
 from dshslim.transform.seqmap import SeqMap
-
-_TALK = ("user/message", "assistant/message", "tool/result")
 
 # Repairs a log into a file with the help of earlier backups. That may take a walk in its turn.
 Mend = Callable[[Session, list[Backup], Index, Path], tuple[RepairReport, SeqMap]]
@@ -218,6 +217,6 @@ class Walk:
         if turn and (turn.end is None or turn.end >= start):
             before = range(turn.start, start)
             is_made = not SeqMap([(turn.start, turn.start, len(before))]).then(self.to_base)
-            if is_made and not any(self.log.type_of(seq) in _TALK for seq in before):
+            if is_made and not any(self.log.type_of(seq) in types_that(Is.TALK) for seq in before):
                 return turn.start
         return start

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import msgspec
+import zstandard
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -24,7 +25,7 @@ from dshslim.rewrite.shrink import file_store
 from dshslim.session.index import Index
 from dshslim.transform.seqmap import SeqMap
 
-CUT_NAME = "cut.jsonl"
+CUT_NAME = "cut.zstd"
 _VERSION = 1
 
 
@@ -48,13 +49,22 @@ def cut_record(original: Index, plan: Plan, written: Index) -> bytes:
     """What the old log and the seq map cannot tell about the cut `written`."""
     options = plan.options
     recipe = _Recipe(
-        *(_VERSION, plan.cut, sorted(plan.dropped), plan.first_turn, plan.turn_shift, plan.opening_sent),
-        *(sorted(plan.emptied), sorted(plan.externalized), options.strip_streams, options.externalize),
-        str(options.external_dir) if options.external_dir else None,
+        version=_VERSION,
+        cut=plan.cut,
+        dropped=sorted(plan.dropped),
+        first_turn=plan.first_turn,
+        turn_shift=plan.turn_shift,
+        opening_sent=plan.opening_sent,
+        emptied=sorted(plan.emptied),
+        externalized=sorted(plan.externalized),
+        strip_streams=options.strip_streams,
+        externalize=options.externalize,
+        external_dir=str(options.external_dir) if options.external_dir else None,
     )
     made = [seq for seq, event in enumerate(plan.opening) if not isinstance(event, int)]
     reworded = [seq for seq in map(plan.seqs.get, sorted(Emitter(original, plan).reworded)) if seq is not None]
-    return b"".join([dumps(msgspec.to_builtins(recipe)), b"\n", *map(written.line, made + reworded)])
+    lines = [dumps(msgspec.to_builtins(recipe)) + b"\n", *map(written.line, made + reworded)]
+    return zstandard.compress(b"".join(lines))
 
 
 def write_recorded(original: Index, backup: Backup, swap: Swap, target: Path) -> bool:
@@ -62,7 +72,7 @@ def write_recorded(original: Index, backup: Backup, swap: Swap, target: Path) ->
     path, stored = backup.folder / CUT_NAME, backup.manifest.files.get(CUT_NAME)
     if stored is None or not path.is_file() or not has_hash(path, stored):
         return False
-    first, *lines = path.read_bytes().splitlines(keepends=True)
+    first, *lines = zstandard.decompress(path.read_bytes()).splitlines(keepends=True)
     if loads(first)["version"] != _VERSION:
         return False
     recipe, sources = msgspec.convert(loads(first), _Recipe), SeqMap(swap.seq_runs)

@@ -314,6 +314,8 @@ LATER = (
     EventType("plugin:translator/result", seq_fields=_seqs(WhenGone.DROP, "requestSeq")),
 )
 
+RETIRED = {"tool/code-dispatch": "tool/ptc-dispatch", "tool/code-dispatch-start": "tool/ptc-dispatch-start"}
+
 ROWS = {row.name: row for row in (*TABLE, *LATER)}
 BY_NAME = {row.name: row for row in TABLE}
 KIND = {row.name: kind for kind, row in enumerate(TABLE)}

@@ -9,10 +9,8 @@ from dshslim.log.jsontext import dumps, well_formed
 from dshslim.session.clock import format_time
 from dshslim.session.content import checkpoint_parts, readable_text
 from dshslim.session.index import Index
-from dshslim.session.sources import Voice, voice_of
+from dshslim.session.sources import COMING_BACK, REMEMBERED, Voice, voice_of
 
-# DSH injects these again by itself.
-_RENEWED_SOURCES = ("runtime-context", "agent-instructions", "skill-catalog", "time-context")
 # Short enough for the smallest request, so that requests can be filled with whole lines.
 _PIECE_CHARS = 1500
 
@@ -36,7 +34,7 @@ def leaving_records(index: Index, leaving: list[int]) -> list[Passage]:
         source = index.sources.get(seq)
         if index.is_checkpoint(seq):
             records.append(Passage("digest of earlier turns", checkpoint_parts(index, seq).digest.strip()))
-        elif source not in _RENEWED_SOURCES:
+        elif source not in COMING_BACK | REMEMBERED:  # DSH injects those again by itself
             message = index.message(seq)
             speaker = str(message.get("role")) if source in (None, "user") else f"notice ({source})"
             speaker = "chat member (not the user)" if voice_of(source) is Voice.CHAT else speaker

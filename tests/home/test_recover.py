@@ -33,7 +33,7 @@ def talk_and_state(log):
 
 
 def without_record(home):
-    for record in home.glob("dshslim/backups/*/*/cut.jsonl"):
+    for record in home.glob("dshslim/backups/*/*/cut.zstd"):
         record.unlink()
 
 
@@ -116,7 +116,7 @@ def test_a_summary_comes_back_and_a_digest_stands_in_only_with_a_warning(home, t
     other = shutil.copytree(home, tmp_path / "other")
     assert not repair(home)["warnings"]
     assert log.read_bytes() == sound
-    (other / folder.relative_to(home) / "cut.jsonl").unlink()
+    (other / folder.relative_to(home) / "cut.zstd").unlink()
     assert "digest stands in" in repair(other)["warnings"][0]
     assert prompts(log_of(other, ID)) == said
     assert b"Digest of earlier turns" in plaintext(log_of(other, ID))

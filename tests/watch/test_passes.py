@@ -221,7 +221,8 @@ def test_status_shows_the_last_pass_the_actions_and_the_backups(empty, monkeypat
     sizes = [log.stat().st_size for log in logs]
     once(empty, *MODERATE)
     status = ask(empty, "watch", "--status")
-    assert (status["running"], status["backups"], status["backup_bytes"]) == (False, 3, sum(sizes))
+    records = sum(record.stat().st_size for record in empty.glob("dshslim/backups/*/*/cut.zstd"))
+    assert (status["running"], status["backups"], status["backup_bytes"]) == (False, 3, sum(sizes) + records)
     assert (status["last_pass"]["strategy"], status["last_pass"]["slimmed"]) == ("moderate", 3)
     assert [(done["session"], done["before"]["bytes"], done["after"]["bytes"]) for done in status["actions"]] == [
         (log.parent.name, size, log.stat().st_size) for log, size in zip(logs[1:], sizes[1:], strict=True)

@@ -7,7 +7,7 @@ import msgspec
 from dshslim.log.header import Header
 from dshslim.log.jsontext import loads
 from dshslim.log.models import Delivery, EndSeed, Event
-from dshslim.session.catalog import BY_NAME
+from dshslim.session.catalog import BY_NAME, RETIRED
 from dshslim.session.decode import OddEvent
 from dshslim.session.faults import fault, newer_fault
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
@@ -17,7 +17,6 @@ from dshslim.session.later_releases import newer_sign
 from dshslim.session.unknown import describe
 from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 
-_RETIRED_TYPES = ("tool/code-dispatch", "tool/code-dispatch-start")
 _CHILD_MODES = {0: ("continuable", "one-shot"), 1: ("continuable", "one-shot", "unknown"), 2: ("external",)}
 
 
@@ -45,7 +44,7 @@ class IdentityFold(Fold):
             self._opening(event)
         if event.ignorable is True:
             return
-        if event.type in _RETIRED_TYPES or event.surface_op is not None or event.source_event_seqs is not msgspec.UNSET:
+        if event.type in RETIRED or event.surface_op is not None or event.source_event_seqs is not msgspec.UNSET:
             self.report("bad-payload", event.seq, f"{event.type} is retired, or is no message but acts as one")
         else:
             index.report_newer(event.seq, f"the event type {event.type}")
