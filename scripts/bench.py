@@ -17,6 +17,7 @@ from benchmark.timing import Job, Words, against, run
 SCRIPTS = Path(__file__).resolve().parent
 DSHSLIM = Path(sys.executable).with_name("dshslim")
 LARGE_BYTES = 69_000_000
+OVERLAPPING = 200
 ANALYZERS = ("analyze", "overview", "turnstats", "keptstats", "stateevents", "refcheck", "samples", "byday", "tail")
 SHAPES = {
     "frames": (115_000, "one-line frames"),
@@ -87,6 +88,13 @@ class Bench:
         run(Job(self.in_home("slim", 60, "--yes"), self.fresh_home))
         yield self.row("`search` of that backup, a rare word", Job(self.in_home("search", "SUMMARY-1")))
         yield self.row("`search` of that backup, a common word", Job(self.in_home("search", "e")))
+        home = self.work / f"overlapping-{OVERLAPPING}"
+        if not home.exists():
+            script("benchmark/backups.py", home, OVERLAPPING)
+        # It fails if it needs more files than that.
+        found = run(Job(["sh", "-c", 'ulimit -n 16; exec "$@"', "sh", DSHSLIM, "search", "heavy", "e", "--home", home]))
+        label = f"`search` of {OVERLAPPING} backups that overlap by 60 turns, with at most 16 open files"
+        yield label, f"{found.seconds:.2f} s, {found.mebibytes:.0f} MiB"
 
     def scaling(self) -> Rows:
         yield self.row(

@@ -32,6 +32,8 @@ class Ancestry:
                 if key not in self._chosen and standing.get(key, turn) == turn:
                     is_hole = turn <= last_turn and turn not in held_turns  # its own log is damaged or gone
                     place = self._chosen[key] = turn, may_be_undone and key not in standing and not is_hole, rank
+                    if turn <= source.dropped:  # a checkpoint is no reason to open its log early
+                        place = max([turn, *source.turns[-1:]]), place[1], rank
                     first, last = self._stretches.get(rank, (place, place))
                     self._stretches[rank] = min(first, place), max(last, place)
 

@@ -26,6 +26,8 @@ class Leftovers:
     def keeps(self, message: Message) -> bool:
         """Look at each message of the history. True for one that has to wait for `rest`."""
         if message.is_state and message.name in (QUEUED, CHECKPOINT):
+            if message.undone:
+                return True
             if message.name == CHECKPOINT:
                 lines = split_digest(message.text)[0].splitlines()
                 message.text = "\n".join(line for line in lines if hash(line.strip()) not in self._known).strip()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -132,18 +133,20 @@ class MessageReader:
 
     def __iter__(self) -> Iterator[Message]:
         """A message may have no text."""
+        start, readers = len(_LINE_START), self._readers
         for lines in self._log.batches():
             for line in lines:
-                if (kind := type_of(line)) in self._readers:
+                if (kind := line[start : line.find(b'"', start)]) in readers:
                     if event := self._decoded(_decode_message, line):
                         # Every event that names its turn counts, since a turn/start may lie in a damaged frame.
                         if (turn := event.data.turn) is not None and turn + self._shift > self._turn:
                             self._turn, self._asked = turn + self._shift, []
                             self.turns.append(self._turn)
-                        if read := self._readers[kind]:
+                        if read := readers[kind]:
                             yield from read(event)
                 elif kind not in _NO_STATE and (state := self._decoded(_decode_state, line)):
-                    yield from self._state(state)
+                    with suppress(RecursionError):
+                        yield from self._state(state)
 
     def _decoded(self, decode: Callable[[bytes], Any], line: bytes) -> Any:
         try:
@@ -234,21 +237,22 @@ class MessageReader:
 def _arguments_text(arguments: object) -> str:
     """Arguments are JSON inside JSON; decoded, a path or Chinese text reads as it was meant."""
     try:
-        fields = _fields(loads(arguments.encode()) if isinstance(arguments, str) else arguments)
-        texts = ((key, value if isinstance(value, str) else dumps(value).decode()) for key, value in fields)
-        return well_formed("\n".join(f"{key}: {text}" if key else text for key, text in texts))
-    except (ValueError, LogError):
+        lines = []
+        for key, value in _fields(loads(arguments.encode()) if isinstance(arguments, str) else arguments):
+            text = value if isinstance(value, str) else dumps(value).decode()
+            lines.append(f"{key}: {text}" if key else text)
+        return well_formed("\n".join(lines))
+    except (ValueError, RecursionError, LogError):
         return str(arguments)
 
 
-def _fields(value: object) -> Iterator[tuple[str, object]]:
+def _fields(value: object, key: str = "") -> Iterator[tuple[str, object]]:
     """Each plain value inside, with its dotted path."""
-    waiting = [("", value)]
-    while waiting:
-        key, value = waiting.pop()
-        if isinstance(value, dict):
-            waiting += [(f"{key}.{inner}" if key else inner, item) for inner, item in reversed(value.items())]
-        elif isinstance(value, list):
-            waiting += [(key, item) for item in reversed(value)]
-        else:
-            yield key, value
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _fields(item, f"{key}.{inner}" if key else inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _fields(item, key)
+    else:
+        yield key, value
