@@ -74,7 +74,7 @@ class Job(ABC, Generic[P]):
     def __init__(self, session: Session, run: Run | None = None) -> None:
         session.require_home()
         self.run = run or Run()
-        self.session = replace(session, not_in_use=self.run.not_in_use)
+        self.session = replace(session, not_in_use=True) if self.run.not_in_use else session
         self.held = contextlib.ExitStack()  # what the job needs for as long as it is prepared
         self._may_be_overtaken = False
 

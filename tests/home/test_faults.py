@@ -91,8 +91,9 @@ def operation(request):
 
 
 @pytest.fixture
-def fresh(tmp_path, operation) -> Callable[[], Session]:
+def fresh(tmp_path, operation, monkeypatch) -> Callable[[], Session]:
     """Makes homes in which the operation is due. For a rollback, there is a turn to graft."""
+    monkeypatch.setattr("dshslim.ops.slim.recall_hint", lambda session: "the same in every home")
     template, numbers = tmp_path / "template", itertools.count()
     for source in (log_of(HOME, ID), cache_of(HOME, ID)):
         (template / source.relative_to(HOME)).parent.mkdir(parents=True)
