@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,6 +41,15 @@ def _scratch_home_for_fixtures(tmp_path_factory: pytest.TempPathFactory) -> Iter
     """Fixtures of a wider scope are set up before the per-test guard below."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DSH_HOME", str(tmp_path_factory.mktemp("default-home")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _dsh_unpacks_once() -> Iterator[None]:
+    """Else every start of DSH writes 81 MB of its libraries, which stalls each sync, and compiles its code again."""
+    with tempfile.TemporaryDirectory(prefix="dsh-cache") as cache, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PKG_NATIVE_CACHE_PATH", cache)
+        patch.setenv("NODE_COMPILE_CACHE", cache)
         yield
 
 
