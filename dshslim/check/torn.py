@@ -4,6 +4,7 @@ In a plain log, and in a last frame that is cut short, DSH drops the first row t
 it, unless a turn ends among them. The index keeps those rows and calls the first a fault, so no rewrite loses them.
 """
 
+from itertools import islice
 from typing import Any
 
 from dshslim.log.jsontext import loads
@@ -70,3 +71,13 @@ def _warning(cause: Fault, first: int, dropped: int) -> Fault:
     lost = f"it and what follows, {dropped:,} event{'s' * (dropped != 1)} in all" if dropped else "it"
     what = f"{cause.message}; DSH takes this row for a torn tail and deletes {lost}"
     return fault("torn-rows" if dropped else "torn-tail", what, seq=first)
+
+
+def stable_bytes(index: Index) -> int:
+    """How much of the file lies before any torn tail, which DSH cuts off when it next writes."""
+    log = index.log
+    end = next((flaw.offset for flaw in log.flaws if flaw.code == "torn-tail"), log.size)
+    if log.compressed or not any(found.code in ("torn-tail", "torn-rows") for found in index.faults):
+        return end
+    with log.path.open("rb") as file:  # in a plain log, whole lines can be torn too
+        return min(end, sum(map(len, islice(file, 1 + len(index)))))

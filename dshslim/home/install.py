@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dshslim.check.torn import as_dsh_reads
+from dshslim.check.torn import as_dsh_reads, stable_bytes
 from dshslim.errors import DshslimError, InUseError, RefusedError
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
@@ -28,7 +28,6 @@ from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest
 from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, sync_folder
-from dshslim.rewrite.graft import stable_bytes
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.transform.alignment import seq_runs

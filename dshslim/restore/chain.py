@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dshslim.check.blocking import blocking_errors
+from dshslim.check.torn import stable_bytes
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
 from dshslim.home.files import has_hash, hash_of, starts_with
@@ -19,7 +20,7 @@ from dshslim.home.soundness import open_if_readable
 from dshslim.log.durable import staged
 from dshslim.repair.report import Loss, RepairReport
 from dshslim.restore.links import pairs_agree, refuse_altered
-from dshslim.rewrite.graft import cannot_graft, stable_bytes, write_grafted
+from dshslim.rewrite.graft import cannot_graft, write_grafted
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
@@ -41,7 +42,7 @@ class Walk:
         backups: list[Backup],
         target: Backup,
         mend: Mend,
-        beside: Path | None = None,
+        beside: Path,
     ) -> None:
         self.log, self.to_base, self.to_live = live, SeqMap.unmoved(len(live)), SeqMap.unmoved(len(live))
         self.newer: list[int] = []  # at the end: the events of `log` that came after the target
@@ -49,7 +50,7 @@ class Walk:
         self.is_mended = False  # at the end: whether `log` holds the target in a mended form
         self.only_adds = True  # False once a swap is undone that may itself have brought turns in
         self._session, self._target, self._write_mended = session, target, mend
-        self._beside = beside or session.log  # where the logs on the way are written
+        self._beside = beside  # where the logs on the way are written
         self._backups = {backup.number: backup for backup in backups}
         self._base, self._base_number = session.log, max(self._backups) + 1
         self._grafted_from = len(live)

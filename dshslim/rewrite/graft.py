@@ -2,10 +2,10 @@
 
 import bisect
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 from dshslim.check.blocking import blocking_errors, own_errors
+from dshslim.check.torn import stable_bytes
 from dshslim.errors import RefusedError
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
@@ -48,16 +48,6 @@ def write_grafted(
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:
     return RefusedError("cannot-graft", f"newer turns cannot be moved onto the backup: {why}", advice + _OR_DISCARD)
-
-
-def stable_bytes(index: Index) -> int:
-    """How much of the file lies before any torn tail, which DSH cuts off when it next writes."""
-    log = index.log
-    end = next((flaw.offset for flaw in log.flaws if flaw.code == "torn-tail"), log.size)
-    if log.compressed or not any(found.code in ("torn-tail", "torn-rows") for found in index.faults):
-        return end
-    with log.path.open("rb") as file:  # in a plain log, whole lines can be torn too
-        return min(end, sum(map(len, islice(file, 1 + len(index)))))
 
 
 def _copy_whole_frames(index: Index, write: Write) -> int:

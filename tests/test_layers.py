@@ -1,0 +1,51 @@
+"""Imports run one way, in the order of the table in docs/architecture.md."""
+
+import ast
+import importlib.util
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1] / "dshslim"
+# Each may import from earlier rows, and not from its neighbours.
+LAYERS = [
+    {"__init__", "errors", "shell"},
+    {"log"},
+    {"session"},
+    {"check"},
+    {"transform"},
+    {"rewrite", "repair", "home"},
+    {"summarize", "restore", "history", "analyze", "sample"},
+    {"ops"},
+    {"watch"},
+    {"api", "cli"},
+    {"__main__"},
+]
+RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+
+
+def imported(source, package):
+    """Wherever the import stands: one inside a function counts too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def wrong_way(file, source):
+    own = Path(file.parts[0]).stem
+    for name in imported(source, ".".join(["dshslim", *file.parts[:-1]])):
+        top, other, *_ = *name.split("."), ""
+        if top == "dshslim" and other != own and RANK.get(other, -1) >= RANK[own]:
+            yield f"{file.as_posix()} imports {name}"
+
+
+def test_imports_run_one_way():
+    files = [file.relative_to(PACKAGE) for file in PACKAGE.rglob("*.py")]
+    assert {Path(file.parts[0]).stem for file in files} == set(RANK)
+    assert [found for file in files for found in wrong_way(file, (PACKAGE / file).read_bytes())] == []
+
+
+def test_every_form_of_import_is_seen():
+    source = "import dshslim.cli\nfrom dshslim import ops, log\ndef later():\n  from ..rewrite.plan import Plan"
+    assert len(list(wrong_way(Path("home/store.py"), source))) == 3
