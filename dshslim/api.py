@@ -1,18 +1,35 @@
 """The public Python API. Everything else in the package may change without notice."""
 
 import os
+from collections.abc import Sequence
 from datetime import tzinfo
+from pathlib import Path
+
+from msgspec import Struct
 
 from dshslim.analyze.breakdown import Breakdown, breakdown
 from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.subject import Subject
 from dshslim.check.verdict import Verdict, check
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
-from dshslim.home.backups import find_backed_up
-from dshslim.home.locate import find_session
+from dshslim.history import search as finding
+from dshslim.history.destination import Export
+from dshslim.history.matching import Patterns, Words
+from dshslim.history.timeline import EVERYTHING, Selection, open_history
+from dshslim.home import listing
+from dshslim.home.backups import Backup, find_backed_up, pass_over
+from dshslim.home.files import explained
+from dshslim.home.ledger import judged_backups
+from dshslim.home.locate import find_session, resolve_home
+from dshslim.home.store import back_up
+from dshslim.ops import verify as checks
 from dshslim.ops.pipeline import Applied, Run
+from dshslim.ops.repair import Repair
 from dshslim.ops.rollback import Rollback, RollbackPreview
 from dshslim.ops.slim import Slim
+from dshslim.ops.swap import SwapIn, SwapPreview
+from dshslim.repair.execute import repair as repair_file
+from dshslim.repair.report import RepairReport
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_size
 from dshslim.rewrite.execute import rewrite
@@ -22,8 +39,12 @@ from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
 __all__ = [
+    "Applied",
+    "Backup",
     "Breakdown",
     "DshslimError",
+    "Exported",
+    "Found",
     "InUseError",
     "Index",
     "LimitError",
@@ -32,20 +53,41 @@ __all__ = [
     "Preview",
     "RefusedError",
     "RollbackPreview",
+    "Selection",
     "Slimmed",
     "UsageError",
     "Verdict",
     "analyze",
+    "backup",
     "check",
+    "export",
+    "list_backups",
+    "list_sessions",
     "open_log",
     "plan",
+    "repair",
+    "repair_file",
     "rewrite",
     "rollback",
+    "search",
     "slim",
+    "swap",
+    "verify",
 ]
 
 Slimmed = Applied
 _Path = str | os.PathLike[str]
+
+
+class Found(Struct, frozen=True):
+    hits: list[finding.Hit]  # oldest first
+    total: int
+    problems: list[str]  # parts of the history that could not be read
+
+
+class Exported(Struct, frozen=True):
+    messages: int
+    problems: list[str]
 
 
 def analyze(log: Index) -> Breakdown:
@@ -76,12 +118,89 @@ def rollback(
     session: _Path,
     *,
     home: _Path | None = None,
+    to: int | None = None,
     discard_newer: bool = False,
     wait: bool = False,
     not_in_use: bool = False,
 ) -> RollbackPreview:
-    """Undo the session's latest swap, without asking. Turns since then are grafted onto the restored history."""
+    """Undo the session's latest swap, or restore backup `to`, without asking. Turns since then are grafted on."""
     run = Run(wait=wait, not_in_use=not_in_use)
-    job = Rollback(find_backed_up(os.fspath(session), home), run, discard_newer=discard_newer)
+    job = Rollback(find_backed_up(session, home), run, to=to, discard_newer=discard_newer)
     job.perform()
     return job.preview
+
+
+def swap(
+    session: _Path,
+    file: _Path,
+    *,
+    home: _Path | None = None,
+    accept_changes: bool = False,
+    discard_newer: bool = False,
+    wait: bool = False,
+    not_in_use: bool = False,
+) -> Applied[SwapPreview]:
+    """Check `file`, back up the live log and install a copy of the file in its place, without asking."""
+    found, run = find_session(session, home), Run(wait=wait, not_in_use=not_in_use)
+    with SwapIn(found, Path(file), run, accept_changes=accept_changes, discard_newer=discard_newer).prepared() as job:
+        return job.apply()
+
+
+def repair(
+    session: _Path, *, home: _Path | None = None, salvage: bool = False, wait: bool = False, not_in_use: bool = False
+) -> Applied[RepairReport] | None:
+    """Back up, mend, swap and verify, without asking. Returns None if the log is sound."""
+    return Repair(find_session(session, home), Run(wait=wait, not_in_use=not_in_use), salvage=salvage).perform()
+
+
+def verify(session: _Path, *, home: _Path | None = None) -> checks.Verification:
+    """Whether the log, what the last swap promised, DSH's cache and the chat plugin's retired list are in order."""
+    found = find_session(session, home)
+    with explained(f"verify {found.id}"):
+        return checks.verify(found)
+
+
+def list_sessions(*, home: _Path | None = None) -> listing.Listing:
+    """The home's sessions, largest first."""
+    return listing.list_sessions(resolve_home(home))
+
+
+def list_backups(session: _Path, *, home: _Path | None = None) -> list[Backup]:
+    """The session's readable backups, oldest first."""
+    return judged_backups(find_backed_up(session, home), pass_over)
+
+
+def backup(session: _Path, *, home: _Path | None = None) -> Backup:
+    """Copy the log and its side files. The session may be in use."""
+    return back_up(find_session(session, home))
+
+
+def search(
+    session: _Path,
+    words: str | Sequence[str],
+    selection: Selection = EVERYTHING,
+    *,
+    home: _Path | None = None,
+    regex: bool = False,
+    limit: int | None = finding.DEFAULT_LIMIT,
+) -> Found:
+    """The messages in the live log and its backups that hold all `words`. One string is one phrase."""
+    words = [words] if isinstance(words, str) else words
+    matcher, history = Patterns(words) if regex and words else Words(words), open_history(session, home)
+    found = finding.search(history, matcher, selection, limit=limit)
+    return Found(found.hits, found.total, history.problems)
+
+
+def export(
+    session: _Path,
+    target: _Path,
+    selection: Selection = EVERYTHING,
+    *,
+    home: _Path | None = None,
+    zone: tzinfo | None = None,
+    force: bool = False,
+) -> Exported:
+    """Write the whole history to `target`: as JSONL or JSON if its name ends so, and else as Markdown."""
+    written = Export(open_history(session, home), selection, zone)
+    written.save(Path(target), force=force)
+    return Exported(written.messages, written.history.problems)

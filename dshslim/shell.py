@@ -1,12 +1,18 @@
-"""Command lines that mean the same when pasted into a POSIX shell or into PowerShell."""
+"""Text that stays text in a terminal, and command lines that mean the same in a POSIX shell and in PowerShell."""
 
 import re
 from collections.abc import Iterable
 
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BARE = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./:+-]*|--?[a-z][a-z-]*")
 # PowerShell takes typographic quotes for plain ones.
 _SINGLE_QUOTES = re.compile("(['\u2018-\u201b]+)")
 _ACTIVE_IN_DOUBLE_QUOTES = re.compile('[$`"!%\u201c-\u201e]|\\\\(?:[\\\\\n]|\\Z)')
+
+
+def printable(text: str) -> str:
+    """One line, with escapes in place of whatever a terminal would act on."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def quote(word: str) -> str:

@@ -1,7 +1,6 @@
 """Print results. Text from a log stays text: no control character reaches the terminal."""
 
 import json
-import re
 import sys
 from pathlib import PurePath
 from typing import Any
@@ -10,16 +9,11 @@ import click
 import msgspec
 
 from dshslim.errors import RefusedError
+from dshslim.shell import printable
 
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SLOW_BYTES = 32 << 20
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-
-
-def printable(text: str) -> str:
-    """One line, with escapes in place of whatever a terminal would act on."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def say(line: str = "", *, err: bool = False) -> None:

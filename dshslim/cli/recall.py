@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any
@@ -11,20 +11,19 @@ import click
 import msgspec
 
 from dshslim.cli.cut_options import Command
-from dshslim.cli.output import emit_json, json_option, plural, printable, say, warn
+from dshslim.cli.output import emit_json, json_option, plural, say, warn
 from dshslim.cli.session_argument import home_option, session_argument
 from dshslim.cli.values import PATH, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
 from dshslim.history import export as formats
-from dshslim.history.destination import encoded, write_export
+from dshslim.history.destination import Export
 from dshslim.history.matching import Patterns, Words
 from dshslim.history.search import DEFAULT_LIMIT, SearchResult
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
 from dshslim.session.clock import format_time
-from dshslim.session.messages import ROLES, Message
-
-_FORM_BY_SUFFIX = {".jsonl": "jsonl", ".json": "json"}
+from dshslim.session.messages import ROLES
+from dshslim.shell import printable
 
 
 def _read_roles(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -178,26 +177,13 @@ def export(
     target = None if target == Path("-") else target
     if as_json and form not in (None, "json") and target is None:
         raise UsageError("two-formats", "--json and --format both claim standard output", "Add -o FILE, or give one.")
-    selection, history, count = _selection(filters, zone), open_history(name, home), 0
-
-    def counted() -> Iterator[Message]:
-        nonlocal count
-        for message in history.messages(selection):
-            count += 1
-            yield message
-
-    if form is None:
-        form = _FORM_BY_SUFFIX.get(target.suffix.lower()) if target else "json" if as_json else None
-    if form == "json":
-        pieces = formats.json_document(history, counted(), zone)
-    elif form == "jsonl":
-        pieces = formats.json_lines(history, counted(), zone)
-    else:
-        pieces = formats.markdown(history, counted(), zone, printable)
+    selection, history = _selection(filters, zone), open_history(name, home)
+    written = Export(history, selection, zone)
     if target is None:
-        _stream(pieces)
+        written.write(sys.stdout.buffer, "json" if as_json else form)
     else:
-        write_export(history, pieces, target, force=force)
+        written.save(target, form, force=force)
+    count = written.messages
     _warn_of(history)
     if not count:
         warn("no message was found; check the filters, if any")
@@ -205,12 +191,6 @@ def export(
         emit_json({"session": history.session.id, "out": target, "messages": count, "problems": history.problems})
     elif target:
         say(f"Wrote {plural(count, 'message')} to {target}")
-
-
-def _stream(pieces: Iterable[str]) -> None:
-    """As UTF-8 whatever the code page, since the output is a document."""
-    sys.stdout.buffer.writelines(map(encoded, pieces))
-    sys.stdout.buffer.flush()
 
 
 def _warn_of(history: History) -> None:

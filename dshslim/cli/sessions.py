@@ -1,11 +1,12 @@
 import click
 
-from dshslim.cli.output import byte_size, emit_json, json_option, plural, printable, say, warn
+from dshslim.cli.output import byte_size, emit_json, json_option, plural, say, warn
 from dshslim.cli.session_argument import home_option
 from dshslim.cli.table import clip, show_table
 from dshslim.home.listing import Listed, list_sessions
 from dshslim.home.locate import resolve_home
 from dshslim.session.clock import format_time
+from dshslim.shell import printable
 
 _HEADINGS = (">size", ">context", "last activity", "in use", "id", "title", "workspace", "parent")
 _TITLE_CELLS, _WORKSPACE_CELLS = 30, 30

@@ -7,7 +7,8 @@ from itertools import accumulate
 from typing import TypeVar
 from unicodedata import category, east_asian_width
 
-from dshslim.cli.output import printable, say
+from dshslim.cli.output import say
+from dshslim.shell import printable
 
 Item = TypeVar("Item")
 

@@ -1,7 +1,9 @@
 """What the user asks of a rewrite."""
 
+import math
+from collections.abc import Callable, Set
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +17,28 @@ Keep = int | Literal["visible", "all"]
 DEFAULT_KEEP = 60
 DIGEST_TOKENS = 4000
 SMALLEST_EXTERNALIZE = 2000
+
+
+def _is_number(value: Any, above: float = -math.inf) -> bool:
+    return type(value) in (int, float) and above < value < math.inf
+
+
+# What each field takes besides its default.
+_VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "max_tokens": (lambda value: _is_number(value, 0), "a number of tokens above 0; a share goes in max_window_share"),
+    "max_window_share": (lambda value: _is_number(value, 0) and value <= 1, "a share above 0 and up to 1, such as 0.4"),
+    "max_bytes": (lambda value: _is_number(value, 0), "a number of bytes above 0"),
+    "since": (_is_number, "milliseconds since the epoch"),
+    "digest_tokens": (lambda value: type(value) is int and value >= 200, "a whole number of tokens, 200 or more"),
+    "externalize": (_is_number, "a number of bytes"),
+    "external_dir": (lambda value: isinstance(value, Path), "a pathlib.Path"),
+    "drop_types": (
+        lambda value: isinstance(value, Set) and all(isinstance(name, str) for name in value),
+        "a frozenset of the names of event types",
+    ),
+    **dict.fromkeys(("summary", "recall"), (lambda value: isinstance(value, str) and bool(value.strip()), "some text")),
+    **dict.fromkeys(("no_summary", "strip_streams", "empty_hidden"), (lambda value: value in (0, 1), "True or False")),
+}
 
 
 class Options(Struct, frozen=True):
@@ -40,6 +64,10 @@ class Options(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.keep not in (None, "visible", "all") and not (type(self.keep) is int and self.keep >= 0):
             raise UsageError("bad-keep", f"KEEP is {self.keep!r}", "Give a number of turns, `visible` or `all`.")
+        for name, default in zip(self.__struct_fields__[1:], self.__struct_defaults__[1:], strict=True):
+            value, (is_valid, wanted) = getattr(self, name), _VALID[name]
+            if value is not default and not is_valid(value):
+                raise UsageError("bad-option", f"the option {name} cannot be {value!r}", f"Give {wanted}.")
         if self.summary is not None and self.no_summary:
             raise UsageError("two-summaries", "a summary and --no-summary exclude each other", "Give one of them.")
         if self.has_own_summary and self.keep in ("visible", "all") and not self.has_limit:

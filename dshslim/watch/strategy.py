@@ -61,7 +61,7 @@ def _replan(job: Slim, **changes: object) -> None:
 def _fit_bytes(job: Slim, limit: int) -> bool:
     """No context is given up for a size that is out of reach."""
     try:
-        _replan(job, max_bytes=limit)
+        _replan(job, max_bytes=max(1, limit))
     except RefusedError as error:
         if error.code not in _DOES_NOT_FIT:
             raise
