@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import zstandard
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from dshslim.home.backups import Backup
 from dshslim.home.expectation import expectation_of
@@ -29,41 +29,29 @@ CUT_NAME = "cut.zstd"
 _VERSION = 1
 
 
-class _Recipe(Struct, frozen=True):
-    """The first line of `CUT_NAME`. The others are the events that the cut made or reworded, as it wrote them."""
+class _Moves(Struct, frozen=True):
+    """The stored part of a plan."""
 
-    version: int
     cut: int
-    dropped: list[int]
+    dropped: set[int]
     first_turn: int
     turn_shift: int
     opening_sent: int
-    emptied: list[int]
-    externalized: list[int]
-    strip_streams: bool
-    externalize: int | None
-    external_dir: str | None
+    emptied: set[int]
+    externalized: set[int]
 
 
 def cut_record(original: Index, plan: Plan, written: Index) -> bytes:
-    """What the old log and the seq map cannot tell about the cut `written`."""
-    options = plan.options
-    recipe = _Recipe(
-        version=_VERSION,
-        cut=plan.cut,
-        dropped=sorted(plan.dropped),
-        first_turn=plan.first_turn,
-        turn_shift=plan.turn_shift,
-        opening_sent=plan.opening_sent,
-        emptied=sorted(plan.emptied),
-        externalized=sorted(plan.externalized),
-        strip_streams=options.strip_streams,
-        externalize=options.externalize,
-        external_dir=str(options.external_dir) if options.external_dir else None,
-    )
+    """What the old log and the seq map cannot tell: a line of settings, then the events made or reworded."""
+    options, folder = plan.options, plan.options.external_dir
+    settings = {
+        "version": _VERSION,
+        "moves": msgspec.to_builtins(msgspec.convert(plan, _Moves, from_attributes=True)),
+        "shrinking": [options.strip_streams, options.externalize, folder and str(folder)],
+    }
     made = [seq for seq, event in enumerate(plan.opening) if not isinstance(event, int)]
     reworded = [seq for seq in map(plan.seqs.get, sorted(Emitter(original, plan).reworded)) if seq is not None]
-    lines = [dumps(msgspec.to_builtins(recipe)) + b"\n", *map(written.line, made + reworded)]
+    lines = [dumps(settings) + b"\n", *map(written.line, made + reworded)]
     return zstandard.compress(b"".join(lines))
 
 
@@ -73,22 +61,13 @@ def write_recorded(original: Index, backup: Backup, swap: Swap, target: Path) ->
     if stored is None or not path.is_file() or not has_hash(path, stored):
         return False
     first, *lines = zstandard.decompress(path.read_bytes()).splitlines(keepends=True)
-    if loads(first)["version"] != _VERSION:
+    settings, sources = loads(first), SeqMap(swap.seq_runs)
+    if settings["version"] != _VERSION:
         return False
-    recipe, sources = msgspec.convert(loads(first), _Recipe), SeqMap(swap.seq_runs)
-    folder = Path(recipe.external_dir) if recipe.external_dir else None
-    plan = Plan(
-        options=Options(strip_streams=recipe.strip_streams, externalize=recipe.externalize, external_dir=folder),
-        seqs=sources.inverted(),
-        events=swap.events,
-        cut=recipe.cut,
-        dropped=set(recipe.dropped),
-        first_turn=recipe.first_turn,
-        turn_shift=recipe.turn_shift,
-        opening_sent=recipe.opening_sent,
-        emptied=set(recipe.emptied),
-        externalized=set(recipe.externalized),
-    )
+    strip_streams, externalize, folder = settings["shrinking"]
+    options = Options(strip_streams=strip_streams, externalize=externalize, external_dir=folder and Path(folder))
+    moves = asdict(msgspec.convert(settings["moves"], _Moves))
+    plan = Plan(options=options, seqs=sources.inverted(), events=swap.events, **moves)
     made, emitter = {parse_row(line).seq: line for line in lines}, Emitter(original, plan, file_store)
     events = (made.get(seq) or emitter.line(sources.get(seq) or 0) for seq in range(swap.events))
     with synced(target) as file:

@@ -13,7 +13,10 @@ class SeqMap(list[Run]):
     def of(cls, pairs: Iterable[tuple[int, int]]) -> "SeqMap":
         seqs = cls()
         for here, there in sorted(pairs):
-            seqs.add(here, there)
+            if seqs and (here, there) == (seqs[-1][0] + seqs[-1][2], seqs[-1][1] + seqs[-1][2]):
+                seqs[-1] = (*seqs[-1][:2], seqs[-1][2] + 1)
+            else:
+                seqs.append((here, there, 1))
         return seqs
 
     @classmethod
@@ -29,12 +32,6 @@ class SeqMap(list[Run]):
                 seqs.append((start, to, gap - start))
             start, to = gap + 1, to + gap - start
         return seqs
-
-    def add(self, here: int, there: int) -> None:
-        if self and (here, there) == (self[-1][0] + self[-1][2], self[-1][1] + self[-1][2]):
-            self[-1] = (*self[-1][:2], self[-1][2] + 1)
-        else:
-            self.append((here, there, 1))
 
     def get(self, seq: int) -> int | None:
         if at := bisect.bisect_left(self, (seq + 1,)):
