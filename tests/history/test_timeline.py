@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.command import run
 from tests.rig import Dsh, Json, install, mixed_logs, odd, recordings, rows, write_log
 
 from .conftest import chat
-from .talk import Talk, run
+from .talk import Talk
 
 LOGS = recordings() | mixed_logs()
 
