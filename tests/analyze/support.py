@@ -1,30 +1,15 @@
-"""Run commands in-process, and make the logs that no recording offers."""
+"""Make the logs that no recording offers."""
 
 from __future__ import annotations
 
-import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from click.testing import CliRunner, Result
-
-from dshslim.cli.main import cli
 from tests.rig import Json, rows, write_log
 
 ANALYZERS = ("analyze", "overview", "turnstats", "keptstats", "stateevents", "refcheck", "samples", "byday", "tail")
 START = int(datetime(2026, 3, 1, 9, tzinfo=UTC).timestamp() * 1000)
 HOUR = 3_600_000
-
-
-def run(*words: object, code: int = 0) -> Result:
-    result = CliRunner().invoke(cli, [str(word) for word in words], catch_exceptions=False, env={"COLUMNS": "80"})
-    assert result.exit_code == code, result.output
-    return result
-
-
-def ask(*words: object) -> Any:
-    return json.loads(run(*words, "--json").stdout)
 
 
 def of_type(events: list[Json], name: str) -> list[Json]:

@@ -1,4 +1,4 @@
-"""Run commands in this process, and stand in for DSH where it is not the subject."""
+"""Look into a home, and stand in for DSH where it is not the subject."""
 
 import contextlib
 import json
@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import zstandard
-from click.testing import CliRunner, Result
 
-from dshslim.cli.main import cli
+from tests.command import ask
 from tests.rig import Json, plaintext, rows
 from tests.rig.logs import encode
 
@@ -32,16 +31,6 @@ else:
 print(got, flush=True)
 sys.stdin.read()
 """
-
-
-def run(home: Path, *words: object, code: int = 0) -> Result:
-    result = CliRunner().invoke(cli, list(map(str, words)), env={"DSH_HOME": str(home)}, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def ask(home: Path, *words: object, code: int = 0) -> Json:
-    return json.loads(run(home, *words, "--json", code=code).stdout)
 
 
 def refusal(home: Path, *words: object, code: int = 1) -> str:

@@ -1,1 +1,0 @@
-from tests.builder import PROVIDER, START, TOOL, Log, text  # noqa: F401
