@@ -1,1 +1,1 @@
-"""The only code that changes a DSH home: lookup, lease, backups, swap, cache and rollback."""
+"""The only code that changes a DSH home, and only the mechanics: locate, lease, backups, install and cache."""

@@ -104,7 +104,7 @@ class Job(ABC, Generic[P]):
         """None after a dry run, or if there is nothing to gain. `confirm` declines by raising."""
         with self.prepared():
             show(self)
-            if self.run.dry_run or not self.has_gain:
+            if not self.has_gain or self.run.dry_run:  # in this order, a lazy preview is made while the log is open
                 return None
             confirm(self)
             return self.apply()

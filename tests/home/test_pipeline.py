@@ -160,6 +160,6 @@ def test_a_log_that_dsh_wrote_to_is_not_blamed_on_another_run(job):
 def test_previews_outlast_their_jobs_so_that_many_can_share_one_question(home):
     sessions = [find_session(id, home) for id in (ID, "never-compacted")]
     previewed = [Slim(session, Options(keep=1), Run(dry_run=True)) for session in sessions]
-    assert [job.perform(lambda job: job.preview) for job in previewed] == [None, None]
+    assert [job.perform() for job in previewed] == [None, None]
     done = [Slim(session, Options(keep=1)).perform() for session in sessions]
     assert [result.preview for result in done] == [job.preview for job in previewed]
