@@ -76,7 +76,8 @@ class Ancestry:
             source.turns = [turn + shift for turn in source.turns]
             self._held[source] = keys, array("q", (turn + shift for turn in turns))
             for key, turn in zip(*self._held[source], strict=True):
-                first_turns.setdefault(key, turn)
+                if turn > source.dropped:
+                    first_turns.setdefault(key, turn)
 
     def _cut_from(self, source: Source) -> Source | None:
         """The log before the first that has this opening. Rollbacks and grafts leave an opening as it is."""

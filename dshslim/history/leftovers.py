@@ -1,14 +1,16 @@
 """What checkpoints and the queue hold that no message of the history does, as when backups have been pruned."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC
+from functools import lru_cache
 from itertools import takewhile
 
 from msgspec.structs import replace
 
 from dshslim.history.sources import Source
-from dshslim.rewrite.digest import Entry, entries_in, split_digest
+from dshslim.rewrite.digest import entries_in, split_digest
 from dshslim.session.clock import format_time
 from dshslim.session.messages import CHECKPOINT, QUEUED, Message
 
@@ -17,11 +19,12 @@ class Leftovers:
     def __init__(self, live: Source) -> None:
         self._known: set[int] = set()  # the ids of input that arrived, and the lines of summaries
         self._waiting: list[Message] = []
-        self._excerpts: dict[str, list[tuple[Entry, Message]]] = defaultdict(list)  # of the digest, by their date
+        self._excerpts: dict[str, list[tuple[list[str], Message]]] = defaultdict(list)  # of the digest, by their date
         for message in takewhile(lambda message: message.turn <= live.dropped, live.messages(lambda _: None)):
             if message.is_state and message.name == CHECKPOINT:
                 for entry in entries_in(split_digest(message.text)[1]):
-                    self._excerpts[entry.when].append((entry, replace(message, text=entry.line()[3:], name="digest")))
+                    line = replace(message, text=entry.line().removeprefix("\n- "), name="digest")
+                    self._excerpts[entry.when].append((list(map(_letters, entry.excerpts())), line))
 
     def keeps(self, message: Message) -> bool:
         """Look at each message of the history. True for one that has to wait for `rest`."""
@@ -38,9 +41,10 @@ class Leftovers:
             self._known.update(hash(line.strip()) for line in message.text.splitlines())
         elif message.role in ("user", "notice") and not message.is_state:
             self._known.add(hash(message.id))
-        if self._excerpts and message.role in ("user", "notice", "assistant"):
-            near = self._excerpts.get(format_time(message.time, UTC), [])
-            near[:] = [(entry, excerpt) for entry, excerpt in near if not entry.quotes(message.text)]
+        may_be_quoted = self._excerpts and message.role in ("user", "notice", "assistant")
+        if may_be_quoted and (near := self._excerpts.get(_date(message.time // 60_000))):
+            said = _letters(message.text)
+            near[:] = [(runs, line) for runs, line in near if runs[0] not in said or runs[-1] not in said]
         return False
 
     def rest(self, *, is_whole: bool) -> Iterator[Message]:
@@ -51,3 +55,13 @@ class Leftovers:
                 yield message
         if not is_whole:
             yield from (excerpt for near in self._excerpts.values() for _, excerpt in near)
+
+
+@lru_cache(maxsize=1)
+def _date(minute: int) -> str:
+    return format_time(minute * 60_000, UTC)
+
+
+def _letters(text: str) -> str:
+    """What the digest's quoting leaves alone."""
+    return re.sub(r"\W+", "", text.replace("&lt;", ""))

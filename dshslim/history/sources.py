@@ -42,7 +42,7 @@ class Source(Struct, eq=False):
         return self.is_rolled_back or (self.manifest is not None and self.manifest.reason == "swap")
 
     def is_start_of(self, later: "Source") -> bool:
-        if self.manifest is None or self.swap or self.opening != later.opening:
+        if self.manifest is None or self.opening != later.opening:
             return False
         return starts_with(later.path, self.manifest.files[self.manifest.log])
 

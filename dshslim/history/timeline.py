@@ -110,8 +110,13 @@ class History:
                 self._report(f"{turns} in no log that can be read; {self._where_to_look()}")
 
     def _copies(self, last: int | None) -> Iterator[Message]:
-        # DSH only appends, so most plain backups are the start of the next log. Comparing is cheaper than reading.
-        logs = [one for one, later in pairwise(self._sources) if not one.is_start_of(later)] + self._sources[-1:]
+        # DSH only appends, so most plain backups are the start of the next log, and a restored one of the live log.
+        # Comparing is cheaper than reading. Of a cut log, the ancestry needs the place of each swap.
+        live, logs = self._sources[-1], []
+        for one, later in pairwise(self._sources):
+            if not (not live.dropped and one.is_start_of(live) if one.swap else one.is_start_of(later)):
+                logs.append(one)
+        logs.append(live)
         if all(earlier.leads_to(later) for earlier, later in pairwise(logs)):
             streams = [source.messages(self._report) for source in logs if last is None or source.dropped <= last]
         else:

@@ -45,10 +45,9 @@ class Entry(Struct, frozen=True):
     def line(self) -> str:
         return f"\n- [{self.when}] {self.tag}: {self.text}"
 
-    def quotes(self, text: str) -> bool:
-        """Whether this is an excerpt of that message. Only letters and digits count, which quoting leaves alone."""
-        whole, own = _letters(_quote(text)), self.text.partition(") ")[2] if self.tag == NOTICE else self.text
-        return all(_letters(piece) in whole for piece in _CLIPPED.split(own)[::2])
+    def excerpts(self) -> list[str]:
+        """The runs of the message's text that it quotes."""
+        return _CLIPPED.split(self.text.partition(") ")[2] if self.tag == NOTICE else self.text)[::2]
 
 
 def entries_in(digest: str) -> list[Entry]:
@@ -59,10 +58,6 @@ def split_digest(checkpoint: str) -> tuple[str, str]:
     """A checkpoint's text ahead of its digest, and the digest."""
     before, heading, digest = checkpoint.rpartition(_HEADING)
     return (before, digest) if heading else (checkpoint, "")
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"&lt;|\W", "", text)
 
 
 class Digest(Struct, frozen=True):
@@ -156,7 +151,7 @@ class Digester:
 
     def _entry(self, seq: int, tag: str) -> Entry | None:
         if (seq, tag) not in self._entries:
-            text = readable_text(self._index.message(seq)["content"]).strip()
+            text = readable_text(self._index.message(seq)["content"], between="").strip()
             if text and tag == NOTICE:
                 text = f"({self._index.sources[seq]}) {text}"
             shown = CHAT if voice_of(self._index.sources.get(seq)) is Voice.CHAT else tag

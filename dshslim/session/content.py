@@ -32,7 +32,7 @@ def text_of(content: Any) -> str:
     return "".join(str(b.get("text", "")) for b in blocks if isinstance(b, dict) and b.get("type") == "text")
 
 
-def readable_text(content: Any, *, call: str = "") -> str:
+def readable_text(content: Any, *, call: str = "", between: str = "\n") -> str:
     """A message for a reader: a line such as `[image]` stands for each block that is no text. Without reasoning.
 
     `call` is the form of a tool call, with `{name}` and `{arguments}`; by default calls are left out.
@@ -45,7 +45,7 @@ def readable_text(content: Any, *, call: str = "") -> str:
             lines += [call.format(name=block.get("name"), arguments=block.get("arguments"))] if call else []
         elif kind not in ("reasoning", None):
             lines.append(f"[{kind}]")
-    return "\n".join(lines)
+    return between.join(lines)
 
 
 def wrapped_text(text: str) -> str:

@@ -119,7 +119,11 @@ class MessageReader:
         self._calls: dict[str, tuple[str, bool]] = {}
         self._asked: list[str] = []  # this turn's requests and calls, which state tends to repeat
         self._stated: set[int] = set()
-        self._readers: dict[bytes, Callable[[_Event], Iterator[Message]] | None] = {
+
+    def __iter__(self) -> Iterator[Message]:
+        """A message may have no text."""
+        # Not an attribute: that cycle would keep every log that was read in memory.
+        readers: dict[bytes, Callable[[_Event], Iterator[Message]] | None] = {
             b"turn/start": None,
             b"turn/end": None,
             b"user/message": self._user,
@@ -130,10 +134,7 @@ class MessageReader:
             b"compaction/summary": self._summary,
             b"agent/inbox/spliced": self._queued,
         }
-
-    def __iter__(self) -> Iterator[Message]:
-        """A message may have no text."""
-        start, readers = len(_LINE_START), self._readers
+        start = len(_LINE_START)
         for lines in self._log.batches():
             for line in lines:
                 if (kind := line[start : line.find(b'"', start)]) in readers:

@@ -6,7 +6,8 @@ import pytest
 
 from tests.builder import Log, text
 from tests.command import ask, run
-from tests.rig import log_path, rows, write_log
+from tests.rig import install as install_recording
+from tests.rig import log_path, recordings, rows, write_log
 
 FILLER = " and so on" * 300
 
@@ -64,6 +65,16 @@ def test_state_and_summaries_are_found_once(tmp_path, stage):
         prune(tmp_path, 0)
     assert {word: len(hits(tmp_path, log, word)) for word in words} == dict.fromkeys(words, 1)
     assert hits(tmp_path, log, "WAITING-TEXT") == [("user", "queued")]
+
+
+def test_cuts_and_a_rollback_change_no_hit_in_a_recording(tmp_path):
+    path = install_recording(tmp_path, recordings()["stateful"])
+    (tmp_path / "profiles").mkdir(exist_ok=True)
+    before = ask("search", path, "--regex", ".", "--all")["hits"]
+    assert {"session/title", "system/message", "queued"} < {hit["name"] for hit in before}
+    for command, *keep in (("slim", 3), ("slim", 0), ("rollback",), ("rollback",)):
+        run(command, path, *keep, "--yes")
+        assert ask("search", path, "--regex", ".", "--all")["hits"] == before
 
 
 def test_input_that_arrived_is_not_also_found_as_queued(tmp_path):
