@@ -13,6 +13,7 @@ LAYERS = [
     {"check"},
     {"transform"},
     {"rewrite", "repair", "home"},
+    {"diagnose"},
     {"summarize", "restore", "history", "analyze", "sample"},
     {"ops"},
     {"watch"},

@@ -1,0 +1,1 @@
+"""Why a session is stuck, and which remedy loses least. It only reads."""

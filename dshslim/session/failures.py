@@ -1,0 +1,107 @@
+"""The errors that a log has recorded, and their causes by DSH's codes and the HTTP status."""
+
+import re
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.log.jsontext import dig
+from dshslim.session.index import Index
+
+_LONGEST_MESSAGE = 400
+_MOST_READ = 200
+
+
+class Cause(StrEnum):
+    OVERFLOW = "overflow"  # more tokens than the model takes
+    TOO_LARGE = "too-large"  # more bytes than the provider or a gateway takes
+    REFUSED = "refused"  # the provider objects to something in the request
+    UNSENDABLE = "unsendable"  # DSH could not put the messages into a request
+    KEY = "key"
+    BALANCE = "balance"
+    RATE_LIMIT = "rate-limit"
+    NETWORK = "network"
+    SERVER = "server"
+    SETUP = "setup"  # the model, its provider or a setting
+    OTHER = "other"
+
+    @property
+    def is_in_request(self) -> bool:
+        """Whether it comes from what the request holds, so that the same request fails again and another may not."""
+        return self in (Cause.OVERFLOW, Cause.TOO_LARGE, Cause.REFUSED, Cause.UNSENDABLE)
+
+    @property
+    def passes(self) -> bool:
+        """Whether it may go away by itself."""
+        return self in (Cause.RATE_LIMIT, Cause.NETWORK, Cause.SERVER, Cause.OTHER)
+
+
+class Failure(Struct, frozen=True):
+    """DSH's `error` of a failed turn. `seq` and `turn`, as users count turns, are set if it comes from a log."""
+
+    message: str
+    code: str = ""
+    status: int | None = None
+    seq: int = -1
+    turn: int | None = None
+
+    def __str__(self) -> str:
+        labels = ", ".join(filter(None, (self.code, f"HTTP {self.status}" if self.status else "")))
+        return f"{self.message} ({labels})" if labels else self.message
+
+
+_CODES = {
+    Cause.OVERFLOW: "CONTEXT_WINDOW_EXCEEDED",
+    Cause.REFUSED: "INVALID_REQUEST HTTP_415 HTTP_422 HTTP_451",
+    Cause.UNSENDABLE: "UNSUPPORTED_CONTENT IMAGE_OFFLOAD_REQUIRED",
+    Cause.KEY: "AUTH INVALID_CREDENTIAL MISSING_CREDENTIAL NO_CREDENTIAL_STORE ACCOUNT_SIGN_IN_REQUIRED "
+    "ACCOUNT_TOKEN_INVALID",
+    Cause.BALANCE: "QUOTA ACCOUNT_QUOTA",
+    Cause.RATE_LIMIT: "RATE_LIMIT",
+    Cause.NETWORK: "TRANSPORT TIMEOUT STREAM_CLOSED HTTP_408",
+    Cause.SERVER: "SERVER EMPTY_RESPONSE INVALID_RESPONSE MALFORMED_RESPONSE",
+    Cause.SETUP: "UNKNOWN_MODEL MODEL_UNSUPPORTED NO_ADAPTER INVALID_CONFIG UNSUPPORTED_OPTION "
+    "UNSUPPORTED_REASONING_EFFORT CLIENT_UPGRADE_REQUIRED HTTP_404 HTTP_405",
+}
+_BY_CODE = {code: cause for cause, codes in _CODES.items() for code in codes.split()}
+# DSH's adapter for other providers records no status, so there only HTTP's own number and name for it tell.
+_SAYS_413 = re.compile(r"\b413\b|\b(payload|entity|content|body) too large", re.IGNORECASE)
+
+
+def read_failure(error: Any, seq: int = -1, turn: int | None = None) -> Failure:
+    """From the JSON value, whatever it holds."""
+    message, code, status = (dig(error, key) for key in ("message", "code", "status"))
+    text = " ".join(str(error if isinstance(error, str) else message or "").split())[:_LONGEST_MESSAGE]
+    return Failure(text, code if isinstance(code, str) else "", status if type(status) is int else None, seq, turn)
+
+
+def classify(failure: Failure) -> Cause:
+    cause = _BY_CODE.get(failure.code, Cause.OTHER)
+    if cause not in (Cause.REFUSED, Cause.OTHER):
+        return cause
+    is_too_large = (
+        failure.status == 413 if failure.status else cause is Cause.REFUSED and _SAYS_413.search(failure.message)
+    )
+    return Cause.TOO_LARGE if is_too_large else cause
+
+
+def last_success(index: Index) -> int | None:
+    """The seq of the last reply: the provider took the request that it answers."""
+    reply = index.last_of("assistant/message")
+    first = index.turns[0].start if index.turns else len(index)
+    return reply if reply is not None and reply > first else None
+
+
+def failed_turns(index: Index) -> list[Failure]:
+    """The errors that ended a turn since the last reply, oldest first. Of very many, the first and the latest."""
+    success = last_success(index) or 0
+    turns = [turn for turn in index.turns if turn.ending == "error" and turn.end and turn.end > success]
+    del turns[1:-_MOST_READ]
+    return [
+        read_failure(
+            dig(index.readable_payload(turn.end), "reason", "error"), turn.end, index.session_turn(turn.number)
+        )
+        for turn in turns
+        if turn.end
+    ]
