@@ -26,11 +26,11 @@ def recall_command(session: Session, *, powershell: bool = sys.platform == "win3
     is_plain = not folder.name.startswith("-") and len(find_roots(session.require_home()).sessions) == 1
     name = folder.name if is_plain else folder
     # -P keeps the workspace's own modules from being imported; DSH reads a command's output as UTF-8.
-    program = f"{'& ' if powershell else ''}{shell.quote(str(_interpreter()))} -P -X utf8 -m dshslim"
+    program = f"{'& ' if powershell else ''}{shell.quote(str(interpreter()))} -P -X utf8 -m dshslim"
     return f"{program} {shell.join(['search', '--home', session.require_home(), name])}"
 
 
-def _interpreter() -> Path:
+def interpreter() -> Path:
     """One name for `python`, `python3` and `python3.x`. Following the link would leave a virtual environment."""
     running = Path(sys.executable)
     if running.name.lower() == "pythonw.exe":  # it has no console to print to

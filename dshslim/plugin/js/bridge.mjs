@@ -1,0 +1,68 @@
+// Asks dshslim: one process for each request, one JSON document each way. See operations.py for the other side.
+import { execFile } from 'node:child_process'
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
+
+/**
+ * @typedef {{code: string, message: string, hint?: string}} Problem
+ * @typedef {{result: any, error?: undefined} | {result?: undefined, error: Problem}} Reply
+ * @typedef {{op: string, [field: string]: unknown}} Request
+ * @typedef {(request: Request, options?: {signal?: AbortSignal, timeout?: number}) => Promise<Reply>} Ask
+ *   Never rejects, and settles only when the process is gone. `timeout` is in milliseconds.
+ */
+
+const VERSION = 1
+const TIMEOUT = 60_000
+const MOST_BYTES = 16 << 20
+// -P and the working directory keep a workspace's modules from being imported.
+const ARGUMENTS = ['-P', '-X', 'utf8', '-m', 'dshslim.plugin']
+
+/**
+ * @param {string} folder the plugin's own
+ * @param {string} home
+ * @returns {Ask}
+ */
+export function createBridge(folder, home) {
+  return (request, { signal, timeout = TIMEOUT } = {}) =>
+    new Promise((resolve) => {
+      if (signal?.aborted) return resolve(failure('cancelled', 'The request was cancelled.'))
+      // Read each time, so that a new install takes effect in a running DSH.
+      const { python } = JSON.parse(readFileSync(join(folder, 'install.json'), 'utf8'))
+      const input = JSON.stringify({ ...request, version: VERSION, home })
+      const options = { cwd: folder, timeout, maxBuffer: MOST_BYTES, windowsHide: true }
+      const stop = () => child.kill('SIGKILL')
+      const child = execFile(python, ARGUMENTS, { ...options, killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
+        signal?.removeEventListener('abort', stop)
+        if (!error) resolve(parse(stdout))
+        else if (signal?.aborted) resolve(failure('cancelled', 'The request was cancelled.'))
+        else if (error.killed) resolve(failure('timeout', 'dshslim did not answer in time.'))
+        else resolve(failure('not-run', stderr.trim().split('\n').at(-1) || error.message))
+      })
+      signal?.addEventListener('abort', stop)
+      child.stdin?.on('error', () => {}).end(input)
+    }).catch((error) => failure('not-run', String(error)))
+}
+
+/**
+ * @param {string} text
+ * @returns {Reply}
+ */
+function parse(text) {
+  try {
+    const { version, result, error } = JSON.parse(text)
+    if (typeof error?.code === 'string' && typeof error.message === 'string') return { error }
+    if (version === VERSION && typeof result === 'object' && result !== null) return { result }
+  } catch {
+    // The same as any other reply that makes no sense.
+  }
+  return failure('bad-reply', 'The answer of dshslim could not be understood.')
+}
+
+/**
+ * @param {string} code
+ * @param {string} message
+ * @returns {Reply}
+ */
+function failure(code, message) {
+  return { error: { code, message: message.slice(0, 500) } }
+}

@@ -1,0 +1,36 @@
+// dshslim inside DSH. `dshslim plugin install` copies this folder to <home>/dshslim/plugin.
+// DSH exits on an unhandled rejection and waits for `apply`, so nothing here may reject, and `apply` never waits.
+import { resolve } from 'node:path'
+import { createBridge } from './bridge.mjs'
+import { createStatus } from './status.mjs'
+
+/**
+ * What each part's `apply(ctx, host)` is given.
+ * @typedef {object} Host
+ * @property {string} home
+ * @property {import('./bridge.mjs').Ask} ask
+ * @property {import('./status.mjs').PartStatus} status
+ */
+
+export const name = 'dshslim'
+
+/** Each is a file beside this one. A part that is missing or fails turns off that part alone. */
+const PARTS = /** @type {string[]} */ ([])
+const modules = await Promise.allSettled(PARTS.map((part) => import(`./${part}.mjs`)))
+
+/** @param {import('./dsh.js').Context} ctx */
+export function apply(ctx) {
+  const folder = import.meta.dirname
+  const home = ctx.get('profileContext')?.home ?? resolve(folder, '..', '..')
+  const ask = createBridge(folder, home)
+  const report = createStatus(ctx, folder)
+  for (const [at, module] of modules.entries()) {
+    const status = report(PARTS[at])
+    try {
+      if (module.status === 'rejected') throw module.reason
+      module.value.apply(ctx, { home, ask, status })
+    } catch (error) {
+      status.off('failed', String(error))
+    }
+  }
+}

@@ -1,0 +1,58 @@
+"""The interface between the plugin and dshslim. Every decision is made on this side.
+
+A request is `{version, op, home, ...}`. A reply is `{version, result}` or `{version, error: {code, message, hint}}`.
+"""
+
+import importlib
+import json
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from dshslim import __version__
+from dshslim.errors import DshslimError, Problem
+
+VERSION = 1
+# Operation -> the module and function that hold it, imported only when asked for.
+# Each is `function(home: Path, request: SomeStruct)`, and returns what msgspec can encode.
+OPERATIONS = {
+    "hello": "operations:hello",
+}
+
+
+class _Envelope(Struct):
+    version: int
+    op: str
+    home: str
+
+
+class Hello(Struct):
+    pass
+
+
+def hello(home: Path, request: Hello) -> dict[str, str]:
+    return {"dshslim": __version__}
+
+
+def answer(request: bytes) -> dict[str, Any]:
+    try:
+        return {"version": VERSION, "result": msgspec.to_builtins(_perform(json.loads(request)), enc_hook=str)}
+    except DshslimError as error:
+        problem = error.problem
+    except (msgspec.ValidationError, json.JSONDecodeError) as error:
+        problem = Problem("bad-request", f"The request is not valid: {error}")
+    except OSError as error:
+        problem = Problem("file-error", str(error), "Check the path, its rights and the free space.")
+    return {"version": VERSION, "error": msgspec.to_builtins(problem)}
+
+
+def _perform(request: object) -> object:
+    envelope = msgspec.convert(request, _Envelope)
+    if envelope.version != VERSION or envelope.op not in OPERATIONS:
+        what = "The plugin is from another release of dshslim."
+        raise DshslimError("other-version", what, "Run `dshslim plugin install` again, then restart DSH.")
+    module, name = OPERATIONS[envelope.op].split(":")
+    handler = getattr(importlib.import_module(f"dshslim.plugin.{module}"), name)
+    return handler(Path(envelope.home), msgspec.convert(request, get_type_hints(handler)["request"]))
