@@ -17,6 +17,7 @@ LAYERS = [
     {"summarize", "restore", "history", "analyze", "sample"},
     {"ops"},
     {"watch"},
+    {"plugin"},
     {"api", "cli"},
     {"__main__"},
 ]
