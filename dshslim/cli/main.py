@@ -52,6 +52,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "search": ("recall:search", "Search a session's whole history, backups included."),
         "export": ("recall:export", "Write a session's whole history as Markdown or JSONL."),
         "watch": ("watch:watch", "Rate every session, and keep them in bounds."),
+        "plugin": ("plugin:plugin", "Run inside DSH: recall, rescue, and slim while held."),
     },
 }
 _PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}

@@ -1,34 +1,98 @@
 """Copy the plugin into a home and name it in the home's patch file; and undo both."""
 
+import os
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from dshslim import __version__
+from dshslim.errors import RefusedError
 from dshslim.history.recall import interpreter
+from dshslim.home.files import discard_folder, explained, stat_of
 from dshslim.home.owner import make_shared_folder, usual_owner
+from dshslim.home.plugin import plugin_folder, record_path
 from dshslim.log.durable import hand_over, write_whole
 from dshslim.plugin.patch import Patch
+from dshslim.plugin.record import Record, answers, read_record
 
-SOURCE = Path(__file__).with_name("js")
-
-
-class Record(Struct, kw_only=True):
-    """`install.json`. The plugin reads it before each request."""
-
-    version: int = 1
-    python: str
-    dshslim: str
+_SOURCE = Path(__file__).with_name("js")
 
 
-def install(home: Path) -> None:
-    folder, owner, patch = home / "dshslim" / "plugin", usual_owner(home), home / "cordis.patch.yml"
-    changed = Patch(patch, patch.read_bytes() if patch.exists() else b"").with_row()
-    make_shared_folder(home, folder, owner)
-    files = {file.name: file.read_bytes() for file in SOURCE.glob("*.mjs")}
-    files["install.json"] = msgspec.json.encode(Record(python=str(interpreter()), dshslim=__version__))
-    for name, content in files.items():
-        write_whole(folder / name, content)
-        hand_over(folder / name, owner)
-    write_whole(patch, changed)
+class PluginChange(Struct, frozen=True):
+    changed: bool
+    folder: Path
+    patch: Path
+
+
+def install(home: Path, *, rescue: bool | None = None) -> PluginChange:
+    """`rescue` stays as it was unless given. The row comes last, so that DSH never loads half a plugin."""
+    require_home(home)
+    folder, owner, path, python = plugin_folder(home), usual_owner(home), patch_path(home), str(interpreter())
+    with explained("install the plugin"):
+        read_patch(home).with_row()  # any refusal comes before the first write
+        if not answers(python, home):
+            what = f"DSH could not start dshslim with {python}"
+            raise RefusedError("not-run", what, "Install dshslim with pip or pipx, then run this again.")
+        earlier = read_record(home) or Record(python=python, dshslim=__version__)
+        record = Record(
+            python=python,
+            dshslim=__version__,
+            rescue=earlier.rescue if rescue is None else rescue,
+            made_patch=earlier.made_patch or not os.path.lexists(path),
+        )
+        make_shared_folder(home, folder, owner)
+        files = {folder / name: content for name, content in shipped_files().items()}
+        for outdated in set(folder.glob("*.mjs")) - set(files):
+            outdated.unlink()
+        files[record_path(home)] = msgspec.json.encode(record)
+        written = [_write(file, content, owner) for file, content in files.items()]
+        return PluginChange(_write(path, read_patch(home).with_row(), owner) or any(written), folder, path)
+
+
+def uninstall(home: Path) -> PluginChange:
+    """Backups and `config.toml` stay."""
+    require_home(home)
+    folder, path = plugin_folder(home), patch_path(home)
+    with explained("uninstall the plugin"):
+        patch, record, has_folder = read_patch(home), read_record(home), folder.is_dir()
+        if patch.has_row:
+            rest = patch.without_row()
+            if rest.strip() == b"[]" and record and record.made_patch:
+                path.unlink()
+            else:
+                _write(path, rest, usual_owner(home))
+        if has_folder:
+            discard_folder(folder)
+    return PluginChange(patch.has_row or has_folder, folder, path)
+
+
+def require_home(home: Path) -> None:
+    if not home.is_dir():
+        hint = "Start DSH once, or name its home with --home or DSH_HOME."
+        raise RefusedError("no-home", f"the DSH home {home} does not exist", hint)
+
+
+def shipped_files() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in sorted(_SOURCE.glob("*.mjs"))}
+
+
+def patch_path(home: Path) -> Path:
+    return home / "cordis.patch.yml"
+
+
+def read_patch(home: Path) -> Patch:
+    path = patch_path(home)
+    return Patch(path, path.read_bytes() if path.exists() else b"")
+
+
+def _write(path: Path, content: bytes, owner: os.stat_result) -> bool:
+    """Whether that changed it. A file keeps its rights, and a link stays a link."""
+    path = path.resolve()
+    existing = stat_of(path)
+    if existing and path.read_bytes() == content:
+        return False
+    write_whole(path, content, like=existing)
+    if not existing:
+        hand_over(path, owner)
+    return True
