@@ -11,7 +11,7 @@ from dshslim.analyze.sizes import Sizer
 from dshslim.analyze.subject import Subject
 from dshslim.errors import Problem, RefusedError
 from dshslim.rewrite.choose import make_plan, turns_for
-from dshslim.rewrite.fates import Fates
+from dshslim.rewrite.fates import Fates, fates_of
 from dshslim.rewrite.options import Keep, Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
@@ -66,6 +66,7 @@ class Cuts:
         self._sizer = Sizer(self._planner)
         self._day_of = days_in(zone)
         self._last: tuple[Keep, Plan | Problem] | None = None
+        self._fates: dict[Keep, list[str]] = {}
 
     def plan(self, keep: Keep) -> Plan | Problem:
         # Only the last one is remembered, since a plan can be as long as the log.
@@ -76,6 +77,10 @@ class Cuts:
             except RefusedError as error:
                 self._last = keep, error.problem
         return self._last[1]
+
+    def fates(self, keep: Keep, positions: list[int]) -> Fates:
+        """Of the turns at these positions in `index.turns`. Only for a KEEP whose cut was made, and not refused."""
+        return Fates.counting(self._fates[keep][position] for position in positions)
 
     def cut(self, keep: Keep) -> Cut:
         return self._cut(keep, self.plan(keep))
@@ -107,6 +112,7 @@ class Cuts:
         )
         if isinstance(plan, Problem):
             return replace(place, refused=plan)
+        self._fates[keep] = fates_of(index, plan)
         size, is_exact = self._sizer.size(plan)
         shown = replace(preview(index, plan, size, day_of=self._day_of), bytes_exact=is_exact)
         no_gain = why_no_gain(index, plan, shown) if self.subject.session else None  # `rewrite` always writes

@@ -38,7 +38,7 @@ class ByDay(Struct, frozen=True):
 def by_day(cuts: Cuts, keep: Keep | None = None) -> ByDay:
     cut = None if keep is None else cuts.cut(keep)
     days = [
-        replace(day, fates=cut.preview.fates.of(positions)) if cut and cut.preview else day
+        replace(day, fates=cuts.fates(cut.keep, positions)) if cut and cut.preview else day
         for day, positions in active_days(cuts.index, cuts.zone)
     ]
     return ByDay(days, cut, cuts.index.faults)

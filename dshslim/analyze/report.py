@@ -59,7 +59,7 @@ def report(cuts: Cuts) -> Report:
         SliderStop(
             cut,
             cuts.subject.check_command() if cut.refused else cut.command or "",
-            [cut.preview.fates.of(positions) for _, positions in days] if cut.preview else [],
+            [cuts.fates(cut.keep, positions) for _, positions in days] if cut.preview else [],
         )
         for cut in spread
     ]

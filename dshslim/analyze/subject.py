@@ -12,6 +12,7 @@ from dshslim.rewrite.options import Options, for_slim
 _FLAGS = {
     "no_summary": "--no-summary",
     "digest_tokens": "--digest-tokens",
+    "zone": "--tz",
     "drop_types": "--drop-type",
     "externalize": "--externalize",
     "external_dir": "--external-dir",

@@ -68,6 +68,7 @@ def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) 
         external_dir=given["external_dir"],
         strip_streams=given["strip_streams"],
         empty_hidden=given["empty_hidden"],
+        zone=zone,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dshslim.analyze.policy import ROOMY
 from dshslim.cli.output import byte_size, plural, say, warn
 from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Preview
 from dshslim.session.labels import state_label
@@ -55,6 +56,7 @@ def _lines(preview: Preview) -> Iterator[str]:
     yield context_in_words(preview)
     if preview.context_changes and preview.checkpoint:
         yield _checkpoint(preview.checkpoint)
+        yield from _larger_digest(preview, preview.checkpoint)
     if preview.carried:
         yield carried_in_words(preview.carried)
     if preview.title_pinned:
@@ -98,11 +100,22 @@ def _dropped(preview: Preview) -> Iterator[str]:
         yield f"  {day.date}: {plural(day.turns, 'turn')}, {plural(day.user_messages, 'user message')}{chat}, {seen}"
 
 
+def _larger_digest(preview: Preview, facts: CheckpointFacts) -> Iterator[str]:
+    if facts.tokens_with_that is None or (preview.window and facts.tokens_with_that > ROOMY * preview.window):
+        return
+    flag = f"--digest-tokens {facts.digest_tokens_needed}"
+    if facts.is_limited:
+        keep = preview.after.turns
+        yield f"To quote every request that leaves now, give KEEP {keep} and `{flag}` instead of the limit."
+    else:
+        yield f"To quote every request that leaves now, give `{flag}`."
+
+
 def _checkpoint(facts: CheckpointFacts) -> str:
     parts = ["the whole newest summary"] if facts.summaries else []
     if facts.own_summary:
         parts.append("the summary that you chose")
     if facts.requests_digested or facts.requests_left_out:
-        left_out = f" ({facts.requests_left_out:,} older ones do not fit)" if facts.requests_left_out else ""
+        left_out = f" ({facts.requests_left_out:,} others are repeats or do not fit)" if facts.requests_left_out else ""
         parts.append(f"a digest of {plural(facts.requests_digested, 'request')}{left_out}")
     return f"The checkpoint holds {' and '.join(parts) or 'no summary and no request'}."

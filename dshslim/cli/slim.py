@@ -47,7 +47,10 @@ def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | 
         raise UsageError("salvage-unused", "--salvage has no effect without --repair", "Add --repair.")
     options, session = read_options(keep, given["zone"], given), read_session(name, home)
     run = replace(read_run(given), dsh=read_dsh(given["with_dsh"], given["dsh"]))
-    cut, wants_cut = Slim(session, options, run), not repair or options != Options() or given["summarize"]
+    cut, wants_cut = (
+        Slim(session, options, run),
+        not repair or options != Options(zone=options.zone) or given["summarize"],
+    )
     # Two swaps, so that the turns said later can be grafted onto a sound log.
     document: dict[str, Any] = {"session": session.id}
     repaired = slimmed = None

@@ -3,9 +3,11 @@
 from msgspec import Struct
 
 from dshslim.log.jsontext import Json, well_formed
-from dshslim.rewrite.digest import Digest, Digester
+from dshslim.rewrite.digest import Clock
+from dshslim.rewrite.digester import Digest, Digester
 from dshslim.rewrite.narrow import SurfaceCut
 from dshslim.rewrite.options import Options
+from dshslim.rewrite.period import period_in_words
 from dshslim.session.content import (
     CLOSE_TAG,
     NOTHING_KEPT,
@@ -18,9 +20,11 @@ from dshslim.session.content import (
 from dshslim.session.index import Index
 
 _PREAMBLE = (
-    "This checkpoint stands for earlier turns that are no longer in the conversation. Take it as background, do not "
-    f"reply to it, and carry on from the messages after it.\n\n{OPEN_TAG}"
+    "This checkpoint stands for earlier turns that are no longer in the conversation.{} Take it as background, do "
+    f"not reply to it, and carry on from the messages after it.\n\n{OPEN_TAG}"
 )
+# An id: a block that starts with it is a summary that `--summarize` had written, and the next such one takes its place.
+MODEL_SUMMARY = "## Notes on earlier turns, written by a model for dshslim\n"
 
 
 class Checkpoint(Struct, frozen=True):
@@ -38,39 +42,48 @@ def copy_checkpoint(index: Index, seq: int) -> Checkpoint:
 
 
 def new_checkpoint(index: Index, cut: int, leaving: list[int], options: Options, digester: Digester) -> Checkpoint:
+    period = period_in_words(index, leaving, digester.clock)
     if options.no_summary:
-        return _wrap([], options.recall)
+        return _wrap([], options.recall, period)
     earlier = [checkpoint_parts(index, seq) for seq in leaving if index.is_checkpoint(seq)]
     summary = [block for parts in earlier for block in parts.summary]
     recall = options.recall or next((parts.recall for parts in earlier if parts.recall), None)
     count = sum(bool(parts.summary) for parts in earlier)
     if options.summary is not None:
-        return _wrap(_with_own_text(summary, options.summary), recall, count)
+        return _wrap(_with_own_text(summary, options.summary), recall, period, count)
     digest = digester.digest(leaving, "".join(parts.digest for parts in earlier), cut)
-    return _wrap([*summary, text_block(digest.text)] if digest.text else summary, recall, count, digest)
+    return _wrap([*summary, text_block(digest.text)] if digest.text else summary, recall, period, count, digest)
 
 
-def amend_heirs(index: Index, surface: SurfaceCut, options: Options) -> dict[int, Checkpoint]:
+def amend_heirs(index: Index, surface: SurfaceCut, options: Options, clock: Clock) -> dict[int, Checkpoint]:
     """New text for kept checkpoints. One that hides ours would also hide what the user asked it to say."""
     if options.no_summary:
-        return {seq: _wrap([], options.recall) for seq in surface.heirs}
+        return {seq: _wrap([], options.recall, period_in_words(index, [seq], clock)) for seq in surface.heirs}
     if surface.absorber is None or not surface.heirs or (options.summary is None and options.recall is None):
         return {}
     seq = surface.heirs[-1]
     parts = checkpoint_parts(index, seq)
     summary = parts.summary if options.summary is None else _with_own_text(parts.summary, options.summary)
-    return {seq: _wrap(summary, options.recall or parts.recall, 1)}
+    return {seq: _wrap(summary, options.recall or parts.recall, period_in_words(index, [seq], clock), 1)}
+
+
+def is_model_summary(block: Json) -> bool:
+    return text_of([block]).lstrip().startswith(MODEL_SUMMARY)
 
 
 def _with_own_text(summary: list[Json], text: str) -> list[Json]:
     text = well_formed(text).strip().replace(CLOSE_TAG, CLOSE_TAG.replace("<", "&lt;"))
     if any(text_of([block]).strip() == text for block in summary):
         return summary
+    if text.startswith(MODEL_SUMMARY):  # the model has merged the earlier one into it
+        summary = [block for block in summary if not is_model_summary(block)]
     return [*summary, text_block(f"\n\n{text}" if summary else text)]
 
 
-def _wrap(summary: list[Json], recall: str | None, summaries: int = 0, digest: Digest | None = None) -> Checkpoint:
+def _wrap(
+    summary: list[Json], recall: str | None, period: str, summaries: int = 0, digest: Digest | None = None
+) -> Checkpoint:
     summary, digest = summary or [text_block(NOTHING_KEPT)], digest or Digest()
     hint = [text_block(recall if recall.startswith(RECALL_LEAD) else f"{RECALL_LEAD} {recall}\n\n")] if recall else []
-    content = [*hint, text_block(_PREAMBLE), *summary, text_block(CLOSE_TAG)]
+    content = [*hint, text_block(_PREAMBLE.format(period)), *summary, text_block(CLOSE_TAG)]
     return Checkpoint(content, summary, summaries, bool(digest.text), digest)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Set
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,6 +31,7 @@ _VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_bytes": (lambda value: _is_number(value, 0), "a number of bytes above 0"),
     "since": (_is_number, "milliseconds since the epoch"),
     "digest_tokens": (lambda value: type(value) is int and value >= 200, "a whole number of tokens, 200 or more"),
+    "zone": (lambda value: isinstance(value, tzinfo), "a datetime.tzinfo"),
     "externalize": (_is_number, "a number of bytes"),
     "external_dir": (lambda value: isinstance(value, Path), "a pathlib.Path"),
     "drop_types": (
@@ -60,6 +62,7 @@ class Options(Struct, frozen=True):
     external_dir: Path | None = None
     strip_streams: bool = False
     empty_hidden: bool = False  # tool output and reasoning that a compaction hid inside kept turns
+    zone: tzinfo | None = None  # for the checkpoint's times; by default that of the previous cut, or UTC
 
     def __post_init__(self) -> None:
         if self.keep not in (None, "visible", "all") and not (type(self.keep) is int and self.keep >= 0):

@@ -7,11 +7,12 @@ from dshslim.errors import RefusedError, UsageError
 from dshslim.log.jsontext import Json
 from dshslim.rewrite import carry, meter, shrink
 from dshslim.rewrite.checkpoint import Checkpoint, amend_heirs, copy_checkpoint, new_checkpoint
-from dshslim.rewrite.digest import Digester
+from dshslim.rewrite.digester import Digester
 from dshslim.rewrite.emit import lost_target
 from dshslim.rewrite.narrow import CHECKPOINT, SurfaceCut, cut_surface
 from dshslim.rewrite.opening import OpeningTurn
 from dshslim.rewrite.options import Options
+from dshslim.rewrite.period import clock_for
 from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import state_of
 from dshslim.session.emptied import Hidden
@@ -28,7 +29,7 @@ class Planner:
 
     def __init__(self, index: Index, options: Options) -> None:
         self.index, self.options = index, options
-        self._digester = Digester(index, options.digest_tokens)
+        self._digester = Digester(index, options.digest_tokens, clock_for(index, options.zone))
         self._emptied_prices: dict[int, tuple[int, int] | None] = {}
         self._moved_prices: dict[int, tuple[int, int] | None] = {}
 
@@ -55,7 +56,7 @@ class Planner:
             plan.first_turn = index.turns[-turns].number if turns else index.all_turns[-1].number + 1
             plan.turn_shift = 2 - plan.first_turn
             plan.checkpoint = self._checkpoint(cut, surface, exact)
-            plan.amended = {} if exact else amend_heirs(index, surface, self.options)
+            plan.amended = {} if exact else amend_heirs(index, surface, self.options, self._digester.clock)
         self._place_events(plan, cut)
         self._refuse_lost_targets(plan)
         self._price(plan)
@@ -67,7 +68,7 @@ class Planner:
         if self.index.opening is None or not self.options.has_own_summary:
             return False
         surface = cut_surface(self.index, cut)
-        renewed = amend_heirs(self.index, surface, self.options)
+        renewed = amend_heirs(self.index, surface, self.options, self._digester.clock)
         if checkpoint := self._checkpoint(cut, surface, exact=False):
             if not surface.leaving:
                 return True

@@ -37,6 +37,9 @@ class CheckpointFacts(Struct, frozen=True):
     own_summary: bool
     requests_digested: int
     requests_left_out: int
+    digest_tokens_needed: int | None = None  # holds every request that this cut could quote, if some do not fit
+    tokens_with_that: int | None = None  # of the next request, at most
+    is_limited: bool = False  # a limit chose the turns, so a larger digest would push more of them out
 
 
 class Preview(Struct, frozen=True):
@@ -81,14 +84,14 @@ def preview(
         dropped_days=days,
         carried={label: len(seqs) for label, seqs in plan.carried.items()},
         title_pinned=0 <= max(cited, default=-1) < plan.cut,
-        checkpoint=_checkpoint_facts(plan),
+        checkpoint=_checkpoint_facts(index, plan),
         events_externalized=len(plan.externalized),
         external_dir=str(options.external_dir) if plan.externalized else None,
         streams_stripped=options.strip_streams,
         events_emptied=len(plan.emptied),
         stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
         warnings=[*_kept_warnings(index, plan), *plan.warnings],
-        fates=fates_of(index, plan),
+        fates=Fates.counting(fates_of(index, plan)),
     )
 
 
@@ -122,13 +125,23 @@ def _dropped_days(index: Index, plan: Plan, day_of: Callable[[int], str]) -> lis
     return [DroppedDay(day, turns[day], messages[day], visible[day], chat[day]) for day in sorted({*turns, *messages})]
 
 
-def _checkpoint_facts(plan: Plan) -> CheckpointFacts | None:
+def _checkpoint_facts(index: Index, plan: Plan) -> CheckpointFacts | None:
     checkpoint, own = plan.checkpoint, plan.options.summary is not None and not plan.exact
     if checkpoint is None:
         return None
     if plan.surface.absorber is not None:
         return CheckpointFacts(int(plan.exact or not plan.options.no_summary), own, 0, 0)
-    return CheckpointFacts(checkpoint.summaries, own, checkpoint.digest.requests, checkpoint.digest.requests_left_out)
+    digest, options = checkpoint.digest, plan.options
+    needed = digest.tokens_needed
+    return CheckpointFacts(
+        checkpoint.summaries,
+        own,
+        digest.requests,
+        digest.requests_left_out,
+        needed,
+        needed and plan.tokens + needed - index.rates.ceiling(digest.text),
+        any((options.max_tokens, options.max_window_share, options.max_bytes)),
+    )
 
 
 def _is_left_behind(found: Fault, plan: Plan) -> bool:

@@ -9,7 +9,7 @@ from tests.command import ask, run
 from tests.rig import install as install_recording
 from tests.rig import log_path, recordings, rows, write_log
 
-FILLER = " and so on" * 300
+FILLER = " and so on" * 2000  # more than a digest holds
 
 
 def install(home, log):

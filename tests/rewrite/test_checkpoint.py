@@ -43,13 +43,13 @@ def test_the_digest_holds_requests_answers_files_skills_and_todos_but_no_output_
     assert left_out(made) == (0, 0)
 
 
-def test_when_room_is_short_the_newest_requests_win_and_the_rest_are_counted(cut):
+def test_of_requests_that_tell_as_much_the_first_and_the_newest_stay_and_the_rest_are_counted(cut):
     log = Log()
     for number in range(300):
-        log.chat(words=f"request {number} " + "word " * 30)
+        log.chat(words=f"request {number} " + "word " * 30, answer="done")
     made = cut(log, 0)
     kept = [int(entry.split()[1]) for entry in entries(made, "User")]
-    assert kept == list(range(300 - len(kept), 300))
+    assert kept == [0, 1, 2, *range(303 - len(kept), 300)]
     assert 14_000 < len(made.checkpoint) < 16_500
     assert left_out(made) == (300 - len(kept), 300 - len(entries(made, "Answer")))
     assert len(entries(made, "Answer")) < 5
@@ -61,7 +61,8 @@ def test_when_room_is_short_the_newest_requests_win_and_the_rest_are_counted(cut
 
 def test_chinese_is_not_priced_at_four_characters_a_token(cut):
     log = Log()
-    log.chat(300, "请把这个模块重写一遍" * 6)
+    for number in range(300):
+        log.chat(words=f"{number}" + "请把这个模块重写一遍" * 6, answer="好")
     assert 4000 < len(cut(log, 0).checkpoint) < 9000
 
 
@@ -72,7 +73,7 @@ def test_a_long_paste_keeps_both_ends_and_leaves_room_for_others(cut):
     first, paste = entries(cut(log, 0), "User")
     assert first == "request 1"
     assert re.fullmatch(r"BEGIN .* \[\.\.\. 1\d{5} characters left out \.\.\.\] .*what is wrong here\?", paste)
-    assert 3000 < len(paste) < 4100
+    assert 15_000 < len(paste) < 16_000
 
 
 def test_quoted_text_cannot_close_the_tags_or_forge_an_entry(cut):
