@@ -43,7 +43,14 @@ def main() -> None:
         for way, source in sources.items():
             programs = environment(scratch / way, source)
             subprocess.run([programs / "dshslim", "demo"], cwd=scratch, check=True, stdout=subprocess.DEVNULL)
-            print(f"{way}: the demo runs", flush=True)
+            home = scratch / f"{way}-home"
+            home.mkdir()
+            install = [programs / "dshslim", "plugin", "install", "--json", "--home", home]
+            subprocess.run(install, cwd=scratch, check=True, stdout=subprocess.DEVNULL)
+            for file in clone.glob("dshslim/plugin/js/*.mjs"):
+                if not (home / "dshslim" / "plugin" / file.name).is_file():
+                    sys.exit(f"{way}: the plugin lacks {file.name}")
+            print(f"{way}: the demo runs, and the plugin installs", flush=True)
         programs = environment(
             scratch / "lowest", sources["wheel"], *lowest, "pytest", "pytest-xdist", "hypothesis", "tzdata"
         )

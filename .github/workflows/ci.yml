@@ -26,6 +26,17 @@ jobs:
       - run: python scripts/dev.py mypy
       - run: python scripts/dev.py pytest -n auto
 
+  javascript:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - run: npm install --no-audit --no-fund --ignore-scripts
+      - run: npm run lint
+
   package:
     runs-on: ubuntu-latest
     timeout-minutes: 20
