@@ -5,6 +5,7 @@ from dshslim.cli.session_argument import home_option
 from dshslim.cli.table import clip, show_table
 from dshslim.home.listing import Listed, list_sessions
 from dshslim.home.locate import resolve_home
+from dshslim.log.header import VERSION
 from dshslim.session.clock import format_time
 from dshslim.shell import printable
 
@@ -33,6 +34,14 @@ def ls(home: str | None, as_json: bool) -> None:
     say(f"{plural(len(listing.sessions), 'session')}, {total}, in {listing.home}")
     if any(listed.in_database for listed in listing.sessions):
         say("[SQLite]: DSH has moved it into its database. Its log lacks the newer turns, and cannot be slimmed.")
+    if any(listed.format < VERSION for listed in listing.sessions):
+        say("[format N]: an earlier DSH wrote it. It can be searched and exported, but not slimmed or repaired.")
+
+
+def _mark(listed: Listed) -> str:
+    if listed.in_database:
+        return " [SQLite]"
+    return f" [format {listed.format}]" if listed.format < VERSION else ""
 
 
 def _row(listed: Listed) -> tuple[str, ...]:
@@ -43,7 +52,7 @@ def _row(listed: Listed) -> tuple[str, ...]:
         context,
         format_time(listed.last_activity),
         "yes" if listed.in_use else "no",
-        listed.id + (" [SQLite]" if listed.in_database else ""),
+        listed.id + _mark(listed),
         clip(printable(listed.title or "-"), _TITLE_CELLS),
         clip(printable(listed.workspace or "-")[::-1], _WORKSPACE_CELLS)[::-1],  # a path's end tells more
         listed.parent or "-",

@@ -22,7 +22,8 @@ def forebears(source: Source) -> Iterator[str]:
     if header.parent_session:
         yield header.parent_session
     named: dict[str, list[object]] = {key: [] for key in _NAMING_KEYS.values()}
-    with suppress(LogError), LogFile(source.path) as log:  # whoever reads its messages reports the damage
+    # Whoever reads its messages reports the damage.
+    with suppress(LogError), LogFile(source.path, older=True) as log:
         for line in (line for lines in log.batches() for line in lines):
             if key := _NAMING_KEYS.get(type_of(line) or b""):
                 with suppress(ValueError):

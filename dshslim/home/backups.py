@@ -100,7 +100,7 @@ def next_order(home: Path) -> int:
 
 def session_created(log: Path) -> int | None:
     """When the session in this log began, if its header can be read."""
-    with contextlib.suppress(LogError), LogFile(log) as opened:
+    with contextlib.suppress(LogError), LogFile(log, older=True) as opened:
         return opened.header.created_at
     return None
 

@@ -43,7 +43,7 @@ def staged_log(session: Session, size: Callable[[], int]) -> Iterator[Path]:
     # The header of a damaged log cannot tell its version, but its name does.
     if session.log.name != layout.log_name(compressed=session.compressed):
         what = f"{session.log} is named as a log of another format version; a v4 log there stops DSH from listing any"
-        raise RefusedError("other-version", what, "Open the session in DSH, which migrates older formats.")
+        raise RefusedError("other-version", what, "`dshslim doctor` says what this file is, and what helps.")
     clear_leftovers(session.log.parent, older_than=ABANDONED_SECONDS)
     try:
         with staged(session.log) as stage:

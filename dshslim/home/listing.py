@@ -30,6 +30,7 @@ class Listed(Struct, frozen=True):
     in_use: bool
     log: Path
     in_database: bool  # DSH no longer uses the log, which lacks the newer turns
+    format: int  # below 4, the log can only be searched and exported
 
 
 class Listing(Struct, frozen=True):
@@ -64,11 +65,11 @@ def list_sessions(home: Path) -> Listing:
 
 def _listed(stored: StoredLog, cache: Cache) -> Listed:
     session = stored.session
-    with LogFile(session.log) as log:
+    with LogFile(session.log, older=True) as log:
         header = log.header
     if header.id != session.id:
         what = f"{session.log} is the session {header.id} in a folder of another name, so DSH lists no session at all"
-        raise LogError("stray-copy", what, "Move that folder out of the sessions folder.")
+        raise LogError("stray-copy", what, "`dshslim doctor --fix` moves that folder out of the way.")
     record = next(iter(cache.records(session.id)), None)
     rows = dig(record, "rows") if dig(record, "identity", "createdAt") == header.created_at else None
     title = dig(rows, "title", "val")
@@ -89,6 +90,7 @@ def _listed(stored: StoredLog, cache: Cache) -> Listed:
         in_use=in_use(session),
         log=session.log,
         in_database=is_in_database(session.log.parent),
+        format=header.version,
     )
 
 

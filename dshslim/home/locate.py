@@ -165,7 +165,7 @@ def _session_at(path: Path, usual_home: Path) -> Session:
         if (found := _home_of(spelling, usual_home)) and (live := live_log(spelling.parent)) and live.samefile(log):
             (home, root), folder = found, spelling.parent
             return Session(layout.session_id(folder.name), root / folder.parent.name / folder.name / live.name, home)
-    with LogFile(log) as file:
+    with LogFile(log, older=True) as file:
         return Session(file.header.id, log, None)
 
 

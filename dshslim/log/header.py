@@ -12,6 +12,10 @@ from dshslim.log.frames import MAGIC
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 
 VERSION = 4
+OLDER_FORMAT_HINT = (
+    "`dshslim search` and `dshslim export` read an older format as it is. DSH tries to migrate such a session when you "
+    "open it, but refuses most. To go on with it, export it and ask a new session to read that file."
+)
 _Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 _NAME_A_LOG = "Name a session log, such as session.v4.jsonl.zstd; `dshslim ls` lists them."
 _UTF16 = "is UTF-16 text, as a PowerShell `>` redirect writes it"
@@ -56,7 +60,8 @@ def _refuse_other_formats(path: Path, start: bytes) -> None:
             raise LogError("not-a-log", f"{path} {what}, not a session log", hint)
 
 
-def parse_header(path: Path, line: bytes) -> Header:
+def parse_header(path: Path, line: bytes, *, older: bool = False) -> Header:
+    """`older` also takes the header of an earlier format."""
     _refuse_other_formats(path, line)  # again, for what was compressed afterwards
     if b"}\r{" in line:
         raise LogError("not-a-log", f"{path} ends its lines with CR alone", "Save it with LF or CRLF line ends.")
@@ -72,8 +77,10 @@ def parse_header(path: Path, line: bytes) -> Header:
     if not isinstance(row, dict) or row.get("type") != "session":
         raise LogError("not-a-log", f"{path} is JSON, but not a session log: it has no session header", _NAME_A_LOG)
     version = row.get("version")
-    if type(version) is int and version != VERSION:
-        hint = "Open the session once in DSH to migrate it." if version < VERSION else "Upgrade dshslim."
+    if older and type(version) is int and 0 <= version < VERSION:
+        row = {"isSeeded": "seedLength" in row, "delegationDepth": 0} | row
+    elif type(version) is int and version != VERSION:
+        hint = OLDER_FORMAT_HINT if version < VERSION else "Upgrade dshslim."
         raise LogError("other-version", f"{path} has format version {version}; dshslim reads version {VERSION}", hint)
     try:
         return msgspec.json.decode(dumps(row), type=Header)

@@ -30,9 +30,12 @@ _LINES_PER_ROW = 4
 
 
 class LogFile:
-    """An open log, compressed or plain, as it was when opened. Rows count the event lines from 0."""
+    """An open log, compressed or plain, as it was when opened. Rows count the event lines from 0.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    `older` also opens an earlier format. That is only for reading its messages: nothing checks or writes one.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, older: bool = False) -> None:
         self.path = Path(path)
         try:
             if not stat.S_ISREG(self.path.stat().st_mode):
@@ -45,7 +48,7 @@ class LogFile:
             self.compressed = is_compressed(self.path, self._file.read(64))
             self._source = (ZstdBlocks if self.compressed else PlainBlocks)(self._file, self.size)
             self.header_line = self._first_line()
-            self.header = parse_header(self.path, self.header_line)
+            self.header = parse_header(self.path, self.header_line, older=older)
         except BaseException:
             self.close()
             raise

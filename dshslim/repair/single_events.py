@@ -18,22 +18,8 @@ from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
 from dshslim.session.folds.sendable import is_sendable
 from dshslim.session.later_releases import has_higher_version, newer_sign
-from dshslim.session.sources import is_new_source
+from dshslim.session.sources import is_new_source, migrated_kind
 
-# What DSH's migration calls the source {"kind": "plugin", "plugin": NAME}. Any other name becomes plugin:NAME.
-_OWN_KINDS = """
-    agent-instructions agent-message coordinator cordis-host-runner dsh-session-title-llm goal hooks-claude-code
-    hooks-codex model-selection plan-mode repeat-tool-reminder schedule session-reference skill-catalog
-    skill-invocation subagent-report subagent-settled team-message time-context tmux-context tool-cordis tool-goal
-    tool-jobs user-approval webhook
-"""
-_SOURCE_KINDS = {name: name for name in _OWN_KINDS.split()} | {
-    "@deepseek-ai/dsh-system-prompt": "runtime-context",
-    "compact": "compact-checkpoint",
-    "dsh-compaction-basic": "compact-basic",
-    "tools-code-mode": "ptc-mode",
-    "tools-ptc": "ptc-mode",
-}
 # Their menders set the fields that the decoder would miss.
 _REBUILT = ("compaction/summary", "compaction/prune", "tool/call")
 
@@ -124,7 +110,7 @@ class SingleEvents:
         if source.get("kind") == "plugin":
             name = source["plugin"] if isinstance(source.get("plugin"), str) else "unknown"
             source = {key: value for key, value in source.items() if key != "plugin"}
-            source["kind"] = _SOURCE_KINDS.get(name, f"plugin:{name}")
+            source["kind"] = migrated_kind(name)
             event.set(message, source=source | self._required_source(message, source, role))
             self._note(event, "retired-source", f'renamed the source "plugin" to "{message["source"]["kind"][:80]}"')
         elif event.set(message, source=source | self._required_source(message, source, role)):

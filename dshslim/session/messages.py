@@ -14,6 +14,7 @@ from dshslim.log.reader import LogFile
 from dshslim.session.catalog import TABLE, Carry
 from dshslim.session.content import readable_text, wrapped_text
 from dshslim.session.index import OPENING_RECORD
+from dshslim.session.older_formats import current_batches
 from dshslim.session.sources import PEOPLE, Voice, source_name, voice_of
 
 # In the order in which search prefers them.
@@ -135,7 +136,7 @@ class MessageReader:
             b"agent/inbox/spliced": self._queued,
         }
         start = len(_LINE_START)
-        for lines in self._log.batches():
+        for lines in current_batches(self._log):
             for line in lines:
                 if (kind := line[start : line.find(b'"', start)]) in readers:
                     if event := self._decoded(_decode_message, line):

@@ -49,6 +49,25 @@ COMING_BACK = frozenset(row.kind for row in SOURCES if row.comes_back)
 REMEMBERED = frozenset(row.kind for row in SOURCES if row.is_remembered)
 PROMPTS = PEOPLE - {"user-question-reply"}  # what previews count as the messages that people sent
 
+# What DSH's migration calls the source {"kind": "plugin", "plugin": NAME}.
+_OWN_KINDS = """
+    agent-instructions agent-message coordinator cordis-host-runner dsh-session-title-llm goal hooks-claude-code
+    hooks-codex model-selection plan-mode repeat-tool-reminder schedule session-reference skill-catalog
+    skill-invocation subagent-report subagent-settled team-message time-context tmux-context tool-cordis tool-goal
+    tool-jobs user-approval webhook
+"""
+_SOURCE_KINDS = {name: name for name in _OWN_KINDS.split()} | {
+    "@deepseek-ai/dsh-system-prompt": "runtime-context",
+    "compact": "compact-checkpoint",
+    "dsh-compaction-basic": "compact-basic",
+    "tools-code-mode": "ptc-mode",
+    "tools-ptc": "ptc-mode",
+}
+
+
+def migrated_kind(plugin: str) -> str:
+    return _SOURCE_KINDS.get(plugin, f"plugin:{plugin}")
+
 
 def source_name(kind: str, form: Any) -> str:
     """The name under which a source is looked up and shown."""
