@@ -4,6 +4,7 @@ import codecs
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.home.files import stat_of
 from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
 from dshslim.log.durable import write_whole
@@ -27,8 +28,11 @@ def retired_ids(home: Path) -> list[object]:
     return ids
 
 
-def remove_from_retired(session: Session) -> None:
-    home = session.require_home()
+def set_retired(home: Path, id: str, *, retired: bool) -> None:
     with taking_turns(home):
-        others = [id for id in retired_ids(home) if id != session.id]
-        write_whole(retired_path(home), dumps(others), like=retired_path(home).stat())
+        ids = [other for other in retired_ids(home) if other != id] + [id] * retired
+        write_whole(retired_path(home), dumps(ids), like=stat_of(retired_path(home)))
+
+
+def remove_from_retired(session: Session) -> None:
+    set_retired(session.require_home(), session.id, retired=False)

@@ -7,6 +7,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ class _Entry(Struct):
     root: object = None  # None for the plugin's usual folder
     file: Path | None = None
     disabled: bool = False
+    is_plain: bool = False  # it keeps its logs uncompressed
 
 
 def named_roots_path(home: Path) -> Path:
@@ -53,12 +55,11 @@ def how_to_name(home: Path, kind: str) -> str:
 
 def find_roots(home: Path) -> Roots:
     named, found = _named_roots(home), Roots([], [], {})
-    profiles = [folder for folder in sorted(home.glob("profiles/*/")) if folder.name != "node_modules"]
     for kind, folders in (("sessions", found.sessions), ("storages", found.storages)):
         if kind in named:
             folders.append(named[kind])
             continue
-        for profile in profiles or [home / "profiles" / "web"]:
+        for profile in _profiles(home):
             try:
                 folders += [folder for folder in _roots_of(home, profile, kind) if not _is_among(folder, folders)]
             except RefusedError as error:
@@ -66,19 +67,38 @@ def find_roots(home: Path) -> Roots:
     return found
 
 
+def is_set_to_plain(home: Path, root: Path) -> bool:
+    """Whether some profile keeps uncompressed logs in this sessions root."""
+    for profile in _profiles(home):
+        with suppress(RefusedError):
+            plain = [_folder(home, "sessions", entry) for entry in _used(home, profile, "sessions") if entry.is_plain]
+            if _is_among(root, plain):
+                return True
+    return False
+
+
+def _profiles(home: Path) -> list[Path]:
+    found = [folder for folder in sorted(home.glob("profiles/*/")) if folder.name != "node_modules"]
+    return found or [home / "profiles" / "web"]
+
+
 def _is_among(folder: Path, folders: list[Path]) -> bool:
     return folder in folders or any(folder.resolve() == other.resolve() for other in folders)
 
 
 def _roots_of(home: Path, profile: Path, kind: str) -> list[Path]:
+    return [_folder(home, kind, entry) for entry in _used(home, profile, kind)]
+
+
+def _used(home: Path, profile: Path, kind: str) -> list[_Entry]:
     is_minimal = kind == "sessions" and profile.name == "sdk-minimal"
     id = "sessions" if is_minimal else _PLUGINS[kind].removeprefix("@deepseek-ai/dsh-")
-    entries = {id: _Entry(_PLUGINS[kind])}
+    entries = {id: _Entry(_PLUGINS[kind], is_plain=is_minimal)}
     for file in (profile / _PATCH_NAME, home / _PATCH_NAME):
         for patch in _rows(_read_patches(file, how_to_name(home, kind))):
             _apply(patch, entries, file)
     used = [entry for entry in entries.values() if entry.plugin == _PLUGINS[kind] and not entry.disabled]
-    return [_folder(home, kind, entry) for entry in used or [entries[id]]]
+    return used or [entries[id]]
 
 
 def _apply(patch: dict[str, Any], entries: dict[str, _Entry], file: Path) -> None:
@@ -95,6 +115,8 @@ def _apply(patch: dict[str, Any], entries: dict[str, _Entry], file: Path) -> Non
 def _override(entry: _Entry, row: dict[str, Any], file: Path) -> None:
     if (root := dig(row, "config", "root")) is not None:
         entry.root, entry.file = root, file
+    if (compression := dig(row, "config", "compression")) is not None:
+        entry.is_plain = compression == "none"
     if "disabled" in row:
         entry.disabled = row["disabled"] is True
 

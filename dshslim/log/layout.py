@@ -8,8 +8,8 @@ _PROJECT = re.compile(r"--.+--|_no-cwd")
 _LONGEST_PROJECT = 251
 
 
-def log_name(*, compressed: bool) -> str:
-    return "session.v4.jsonl.zstd" if compressed else "session.v4.jsonl"
+def log_name(*, compressed: bool, version: int = 4) -> str:
+    return f"session{f'.v{version}' if version else ''}.jsonl{'.zstd' if compressed else ''}"
 
 
 def generation(name: str) -> int | None:

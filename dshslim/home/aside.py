@@ -1,0 +1,116 @@
+"""Move files out of DSH's way into `<home>/dshslim/aside/<number>/`, with a record from which they can be put back."""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from dshslim.errors import RefusedError
+from dshslim.home.owner import usual_owner
+from dshslim.home.strays import Stray
+from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, synced, write_whole
+from dshslim.log.jsontext import dumps, loads
+from dshslim.log.reader import LogFile
+from dshslim.log.writer import write_log
+
+VERSION = 1
+_RECORD = "moves.json"
+
+
+class Move(Struct, frozen=True):
+    source: Path
+    target: Path
+
+
+class Record(Struct, frozen=True):
+    """Paths inside the home are relative to it, so that the home can move."""
+
+    version: int
+    moves: list[tuple[str, str]]  # from, to
+    unretired: list[str]
+
+
+def aside_root(home: Path) -> Path:
+    return home / "dshslim" / "aside"
+
+
+def next_folder(home: Path) -> Path:
+    taken = [int(folder.name) for folder in aside_root(home).glob("*") if folder.name.isdecimal()]
+    return aside_root(home) / str(max(taken, default=0) + 1)
+
+
+def moves_for(strays: list[Stray], folder: Path) -> list[Move]:
+    """A copy in the other encoding is made in `folder` and then moved, so that undoing is moving back."""
+    moves = []
+    for number, stray in enumerate(strays, 1):
+        kept = folder / str(number) / stray.path.name
+        moves.append(Move(stray.path, stray.place if stray.place and not stray.recode else kept))
+        if stray.place and stray.recode:
+            moves.append(Move(folder / str(number) / "converted" / stray.place.name, stray.place))
+    return moves
+
+
+def set_aside(home: Path, folder: Path, strays: list[Stray], unretired: list[str]) -> None:
+    """The record is written first, so that a run that stops halfway can be undone too."""
+    moves, owner = moves_for(strays, folder), usual_owner(home)
+    make_private_folder(folder.parent, owner=owner)
+    folder.mkdir(mode=0o700)  # fails if another run has taken the number
+    record = Record(VERSION, [(_stored(home, move.source), _stored(home, move.target)) for move in moves], unretired)
+    write_whole(folder / _RECORD, dumps(msgspec.structs.asdict(record)))
+    for path in (folder, folder / _RECORD):
+        hand_over(path, owner)
+    originals = {stray.place: stray.path for stray in strays if stray.recode}
+    for move in moves:
+        if original := originals.get(move.target):
+            make_private_folder(move.source.parent, owner=owner)
+            _recode(original, move.source)
+    carry_out(home, moves)
+
+
+def read_record(home: Path, number: int) -> tuple[list[Move], list[str]]:
+    """The moves that would undo it, less those that need no undoing, and the ids that it unretired."""
+    path = aside_root(home) / str(number) / _RECORD
+    try:
+        record = msgspec.convert(loads(path.read_bytes()), Record)
+    except (FileNotFoundError, ValueError):
+        what = f"{path} is missing or damaged"
+        raise RefusedError("no-record", what, f"Give the number of a folder in {aside_root(home)}.") from None
+    if record.version != VERSION:
+        raise RefusedError("newer-record", f"{path} has version {record.version}", "Upgrade dshslim.")
+    back = [Move(home / target, home / source) for source, target in reversed(record.moves)]
+    return [move for move in back if os.path.lexists(move.source)], record.unretired
+
+
+def carry_out(home: Path, moves: list[Move]) -> None:
+    """Nothing is ever replaced."""
+    for move in moves:
+        refuse_if_taken(move)
+        make_private_folder(move.target.parent, owner=usual_owner(home))
+        if move.source.lstat().st_dev == move.target.parent.stat().st_dev:
+            os.rename(move.source, move.target)  # where this fails, `shutil.move` would leave a copy behind
+        else:
+            shutil.move(move.source, move.target)
+
+
+def refuse_if_taken(move: Move) -> None:
+    if os.path.lexists(move.target):
+        what = f"{move.source} cannot go to {move.target}, because something is there already"
+        raise RefusedError("exists", what, "Move that away first, if you mean to replace it.")
+
+
+def _recode(source: Path, target: Path) -> None:
+    with LogFile(source, older=True) as log, staged(target) as stage:
+        with synced(stage) as file:
+            lines = (line for batch in log.batches() for line in batch)
+            write_log(file.write, log.header_line, lines, compress=not log.compressed)
+        if any(flaw.code in ("damaged-frame", "stray-bytes") for flaw in log.flaws):
+            what = f"{source} is damaged, and a converted copy would hide that"
+            raise RefusedError("damaged", what, "Move it out of the sessions folder, and run `dshslim repair` on it.")
+        copy_access(stage, source.stat())
+        publish(stage, target)
+
+
+def _stored(home: Path, path: Path) -> str:
+    return path.relative_to(home).as_posix() if path.is_relative_to(home) else str(path)

@@ -1,0 +1,41 @@
+"""What holds for a whole home, read when first asked for. One view serves a pass over all its sessions."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from dshslim.errors import RefusedError
+from dshslim.home.cache import legacy_path
+from dshslim.home.retired import retired_ids
+from dshslim.home.roots import find_roots
+from dshslim.home.strays import Kind, Stray, find_strays
+
+# Node's longest string. DSH reads a cache file into one.
+_LONGEST_TEXT = 2**29 - 24
+
+
+class HomeView:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def storages(self) -> list[Path]:
+        return find_roots(self.path).storages
+
+    @cached_property
+    def strays(self) -> list[Stray]:
+        """All that stops DSH as a whole. It reads the legacy cache for as long as no session has a record."""
+        read = (legacy_path(root) for root in self.storages if not any(root.glob("session_projcache/sessions/*.json")))
+        huge = [Stray(Kind.HUGE_CACHE, path) for path in read if size_of(path) > _LONGEST_TEXT]
+        return huge + find_strays(self.path)
+
+    @cached_property
+    def retired(self) -> list[object]:
+        with suppress(RefusedError, OSError):  # `verify` names a list that cannot be read
+            return retired_ids(self.path)
+        return []
+
+
+def size_of(path: Path | None) -> int:
+    return os.path.getsize(path) if path and os.path.isfile(path) else 0
