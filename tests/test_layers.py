@@ -7,7 +7,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1] / "dshslim"
 # Each may import from earlier rows, and not from its neighbours.
 LAYERS = [
-    {"__init__", "errors", "shell"},
+    {"__init__", "errors", "shell", "amounts"},
     {"log"},
     {"session"},
     {"check"},

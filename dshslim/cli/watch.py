@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from dshslim.cli.output import emit_json
 from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.watch_output import Journal, show_status
-from dshslim.cli.watch_settings import read_settings
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.locate import require_sessions, resolve_home
+from dshslim.watch.config import read_settings
 from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import note_of
 from dshslim.watch.settings import Settings

@@ -22,7 +22,10 @@ from dshslim.log.durable import hand_over, make_private_folder
 LOCK_NAME = "session.lock"
 MOUNTS = Path("/proc/self/mounts")
 _POLL_SECONDS = 0.5
-_HOW_TO_RELEASE = "Send /new in the chat plugin that uses it, or quit DSH. With --wait, dshslim waits for that."
+_HOW_TO_RELEASE = (
+    "Send /new in the chat plugin that uses it, or quit DSH. With --wait, dshslim waits for that. "
+    "To have sessions slimmed while DSH keeps running, use `dshslim plugin install`."
+)
 
 
 def in_use(session: Session) -> bool:

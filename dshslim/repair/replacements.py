@@ -12,6 +12,7 @@ from dshslim.repair.new_log import NewLog
 from dshslim.repair.single_events import made_id
 from dshslim.repair.surface import Surface, cited_seqs, named_ends
 from dshslim.repair.turns import Turns
+from dshslim.session.archive_note import without_archive_note
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import CLOSE_TAG, OPEN_TAG, text_block, text_of
 from dshslim.transform.references import name_span
@@ -78,7 +79,7 @@ class Replacements:
         """If a summary's checkpoint is lost or unreadable, the summary's own text keeps the span hidden."""
         new_log, summary, self._unused_summary = self._new_log, self._unused_summary, None
         if summary and new_log.sources[-1] == summary.source and isinstance(summary.data.get("summary"), list):
-            content = [text_block(OPEN_TAG), *summary.data["summary"], text_block(CLOSE_TAG)]
+            content = [text_block(OPEN_TAG), *without_archive_note(summary.data), text_block(CLOSE_TAG)]
             source = {"kind": "compact-checkpoint", **self._bracket.ids}
             message = {"content": content, "source": source, "role": "user", "id": made_id(source)}
             start = self._surface.nodes.index(summary.data["shadowedSeqs"][0])

@@ -11,6 +11,7 @@ from dshslim.log.rows import Row, make_row
 from dshslim.rewrite.carry import Carried
 from dshslim.rewrite.checkpoint import Checkpoint
 from dshslim.rewrite.narrow import SurfaceCut
+from dshslim.session.archive_note import archive_note
 from dshslim.session.content import text_block
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
 from dshslim.session.tokens import price_message
@@ -35,7 +36,14 @@ class OpeningTurn:
         self._hidden_tokens = 0
 
     def build(
-        self, surface: SurfaceCut, carried: Carried, checkpoint: Checkpoint | None, turns_dropped: int, *, exact: bool
+        self,
+        surface: SurfaceCut,
+        carried: Carried,
+        checkpoint: Checkpoint | None,
+        turns_dropped: int,
+        *,
+        exact: bool,
+        archived: bool = True,
     ) -> None:
         index = self._index
         self._carry(carried.before)
@@ -51,6 +59,7 @@ class OpeningTurn:
             rates=index.rates,
             earlier_cuts=tuple(time for time in earlier if time >= self._time),
             session=index.header.id,
+            began=self._began(),
         )
         self._add(OPENING_RECORD, msgspec.to_builtins(record), ignorable=True)
         self._add("step/start", _STEP)
@@ -66,13 +75,19 @@ class OpeningTurn:
         self._add("step/end", _STEP)
         self._add("turn/end", {"turn": 1, "reason": {"kind": "completed"}})
         if checkpoint is not None:
-            self._compaction(checkpoint)
+            self._compaction(checkpoint, [archive_note(record, self._time)] if archived else [])
         self._carry(carried.after)
         for target, queue in carried.inbox.items():
             if queue:
                 inserted = [index.payload(item.seq)["inserted"][item.position] for item in queue]
                 self._add("agent/inbox/spliced", {"target": target, "start": 0, "inserted": inserted}, at=queue[-1].seq)
         self._watermark([*carried.after, *(min(item.seq for item in q) for q in carried.inbox.values() if q)])
+
+    def _began(self) -> int:
+        index = self._index
+        if index.opening is None:
+            return index.times[index.turns[0].start]
+        return index.opening.began or min(index.header.created_at, index.times[index.all_turns[0].start])
 
     def _watermark(self, last_carried: list[int]) -> None:
         """The opening stands for what was uploaded, apart from carried events at its end that were still waiting."""
@@ -139,11 +154,11 @@ class OpeningTurn:
         call_seq = self._add("tool/call", asked | _STEP, at=call)
         self._hide("tool/result", index.payload(result) | _STEP, at=result, source_event_seqs=[call_seq])
 
-    def _compaction(self, checkpoint: Checkpoint) -> None:
+    def _compaction(self, checkpoint: Checkpoint, note: list[Json]) -> None:
         bracket, span = {"compactionId": self._id("compaction")}, self._hidden
         start = self._add("compaction/start", {**bracket, "turn": None})
         summary = {
-            **name_span("compaction/summary", {**bracket, "summary": checkpoint.summary}, span),
+            **name_span("compaction/summary", {**bracket, "summary": [*note, *checkpoint.summary]}, span),
             "shadowedTokenCount": self._hidden_tokens,
             "provider": "dshslim",
             "model": "dshslim",

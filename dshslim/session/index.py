@@ -75,6 +75,7 @@ class Opening(Struct, frozen=True, rename="camel"):
     rates: Rates
     earlier_cuts: tuple[int, ...] = ()  # the `cut_at` of each earlier cut that falls in the kept turns
     session: str | None = None  # the one that was cut: a fork inherits the record, but not the backups
+    began: int | None = None  # the time of the first turn that any cut dropped
 
 
 class Index:

@@ -15,7 +15,7 @@ from dshslim.watch.settings import Strategy
 from dshslim.watch.stop import StopSignal
 from dshslim.watch.strategy import choose_cut, is_worthwhile
 from dshslim.watch.survey import stamp_of
-from dshslim.watch.wording import NOTES
+from dshslim.watch.wording import NOTES, CutRule
 
 _REASON = "watch"
 
@@ -34,22 +34,31 @@ def act(
     was_held = record.note is not None and record.note.code == "in-use"
     if was_held:
         _refuse_if_held(session)
-    reason = f"{_REASON} {strategy}"
     with Slim(session, run=Run(probes_first=False, progress=stop.check, on_step=on_step)).prepared() as job:
         if stamp_of(session.log.name, session.log.stat()) != record.stamp:
             raise RefusedError("log-changed", "it has just been written to")
-        if note := _done_before(job, reason):
-            return None, note
-        rule = choose_cut(job, strategy, critical_bytes)
-        if not is_worthwhile(job, strategy, critical_bytes):
-            return None, NOTES["little-gain"]
+        rule = plan_unattended(job, strategy, critical_bytes)
+        if isinstance(rule, Problem):
+            return None, rule
         if not was_held:
             _refuse_if_held(session)
-        done = None if dry_run else job.apply(reason)
+        done = None if dry_run else job.apply(reason_for(strategy))
         shown = job.preview
     backup = done.backup if done else None
     action = Action(now(), session.id, strategy, shown.before, shown.after, shown.window, backup, shown.warnings, rule)
     return action, _complaint(done.verification) if done and done.verification else None
+
+
+def plan_unattended(job: Slim, strategy: Strategy, critical_bytes: int) -> CutRule | Problem:
+    """Give the prepared job the strategy's plan. A problem says why the log is best left as it is."""
+    if note := _done_before(job, reason_for(strategy)):
+        return note
+    rule = choose_cut(job, strategy, critical_bytes)
+    return rule if is_worthwhile(job, strategy, critical_bytes) else NOTES["little-gain"]
+
+
+def reason_for(strategy: Strategy) -> str:
+    return f"{_REASON} {strategy}"
 
 
 def _refuse_if_held(session: Session) -> None:

@@ -9,7 +9,7 @@ NOTES = {
     note.code: note
     for note in (
         Problem("active", "it was active a short while ago"),
-        Problem("in-use", "it is in use"),
+        Problem("in-use", "it is in use", "After `dshslim plugin install`, DSH slims the sessions that it holds."),
         Problem("little-gain", f"the strategy would gain less than {UNATTENDED_GAIN:.0%} of its size or context"),
         Problem("already-slimmed", "it has not changed since it was slimmed"),
         Problem("rolled-back", "it was rolled back and has not changed since", "Exclude it to keep it so."),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from dshslim.cli.watch_settings import read_settings
+from dshslim.watch.config import read_settings
 from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import Pass
 from dshslim.watch.watcher import Watcher

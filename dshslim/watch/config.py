@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dshslim.cli.values import parse_duration, parse_size, parse_tokens
+from dshslim.amounts import parse_duration, parse_size, parse_tokens
 from dshslim.errors import RefusedError, UsageError
 from dshslim.watch.settings import STRATEGIES, Settings
 

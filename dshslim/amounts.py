@@ -1,0 +1,78 @@
+"""Amounts as people type them: KEEP, sizes, token counts and durations."""
+
+import re
+import unicodedata
+from typing import Literal
+
+_AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}(?:\.\d+)?) ?(\D*)")
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmg", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_TOKENS = {"": 1, "k": 1000, "m": 1_000_000, "万": 10_000}
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (1, "s second seconds 秒"),
+        (60, "m min minute minutes 分钟"),
+        (3600, "h hour hours 小时"),
+        (86_400, "d day days 天"),
+        (604_800, "w week weeks 周"),
+    )
+    for name in names.split()
+}
+
+
+def plain(text: str) -> str:
+    """A Chinese input method types full-width digits and signs."""
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+def _amount(text: str, units: dict[str, int] | dict[str, float], example: str) -> float:
+    match = _AMOUNT.fullmatch(plain(text).lower())
+    if not match or match[2] not in units:
+        raise ValueError(f"{text!r} is not {example}")
+    return float(match[1].replace(",", "")) * units[match[2]]
+
+
+def _whole(text: str, units: dict[str, int], example: str) -> int:
+    amount = round(_amount(text, units, example))
+    if amount <= 0 or re.fullmatch(r"\d+\.\d+", plain(text)):
+        raise ValueError(f"{text!r} is not {example}")
+    return amount
+
+
+def parse_keep(text: str) -> int | Literal["visible", "all"]:
+    word = plain(text).lower()
+    if word == "visible":
+        return "visible"
+    if word == "all":
+        return "all"
+    if not re.fullmatch(r"\d{1,15}", word):
+        raise ValueError(f"{text!r} is not a number of turns, `visible` or `all`")
+    return int(word)
+
+
+def parse_size(text: str) -> int:
+    return _whole(text, _BYTES, "a size such as 16k, 5MB or 1GiB")
+
+
+def parse_tokens(text: str) -> int | float:
+    """A count of tokens, or a float for a share of the model's window."""
+    if not plain(text).endswith("%"):
+        return _whole(text, _TOKENS, "a number of tokens such as 50k, or a share of the window such as 40%")
+    share = _amount(text, {"%": 0.01}, "a share of the window such as 40%")
+    if not 0 < share <= 1:
+        raise ValueError(f"{text!r} is not between 0% and 100%")
+    return share
+
+
+def parse_duration(text: str) -> float:
+    """In seconds, which a bare number is too."""
+    return _amount(text, {"": 1, **_SECONDS}, "a duration such as 90s, 10m, 2h or 7d")
+
+
+def parse_age(text: str, example: str) -> float:
+    """In seconds. It needs a unit, as a bare number could be a year."""
+    return _amount(text, _SECONDS, example)
