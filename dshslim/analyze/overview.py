@@ -9,7 +9,7 @@ from msgspec import Struct
 from dshslim.analyze.breakdown import count_events
 from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_number
 from dshslim.log import layout
-from dshslim.log.header import VERSION, Header
+from dshslim.log.header import Header
 from dshslim.log.jsontext import dig
 from dshslim.session.catalog import TABLE
 from dshslim.session.faults import Fault
@@ -133,10 +133,6 @@ def _status(index: Index, bracket: Compaction) -> Status:
 
 
 def _older_files(log: Path) -> list[OlderFile]:
-    """DSH leaves the log of an older format in place when it migrates a session."""
-    versions = {path: layout.generation(path.name) for path in sorted(log.parent.glob("session*.jsonl*"))}
     return [
-        OlderFile(path.name, version, path.stat().st_size)
-        for path, version in versions.items()
-        if version is not None and version < VERSION and path != log and path.is_file()
+        OlderFile(path.name, layout.generation(path.name) or 0, path.stat().st_size) for path in layout.older_files(log)
     ]

@@ -19,8 +19,12 @@ from dshslim.session.index import Index
 _MARKS = (dumps(MOVED_MARK)[1:-1], MOVED_META_KEY.encode())
 
 
+def external_root(home: Path) -> Path:
+    return home / "dshslim" / "external"
+
+
 def external_folder(session: Session) -> Path:
-    return session.require_home() / "dshslim" / "external" / layout.session_folder(session.id)
+    return external_root(session.require_home()) / layout.session_folder(session.id)
 
 
 class MovedTexts:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 _GENERATION = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(\.zstd)?")
 _PROJECT = re.compile(r"--.+--|_no-cwd")
@@ -22,6 +23,13 @@ def live_name(names: Iterable[str]) -> str | None:
     """The highest generation among a folder's files, which is the only one that DSH reads."""
     logs = [(number, name) for name in names if (number := generation(name)) is not None]
     return max(logs)[1] if logs else None
+
+
+def older_files(log: Path) -> list[Path]:
+    """DSH leaves the log of an older format in place when it migrates a session."""
+    versions = {path: generation(path.name) for path in sorted(log.parent.glob("session*.jsonl*"))}
+    live = generation(log.name) or 0
+    return [path for path, version in versions.items() if version is not None and version < live and path.is_file()]
 
 
 def is_project_folder(name: str) -> bool:

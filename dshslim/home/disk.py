@@ -1,0 +1,84 @@
+"""What takes the disk in a home, by kind and by session."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from dshslim.errors import LogError
+from dshslim.home.aside import aside_root
+from dshslim.home.backups import backups_root
+from dshslim.home.external import external_root
+from dshslim.home.locate import list_logs
+from dshslim.home.roots import find_roots
+from dshslim.log import layout
+from dshslim.log.reader import LogFile
+
+_LARGEST = 5
+
+
+class Usage(Struct):
+    """In bytes."""
+
+    logs: int = 0
+    subagents: int = 0  # their logs
+    backups: int = 0
+    moved_text: int = 0
+    older_formats: int = 0  # files that a migration left beside the log
+
+    @property
+    def total(self) -> int:
+        return self.logs + self.subagents + self.backups + self.moved_text + self.older_formats
+
+
+class Disk(Struct, frozen=True):
+    sessions: Usage
+    largest: dict[str, Usage]  # by id, each with its subagents; a deleted session can still have backups
+    caches: int
+    attachments: int
+    set_aside: int
+
+
+def measure_disk(home: Path) -> Disk:
+    logs, parents = list_logs(home), {}
+    for stored in logs:
+        with suppress(LogError, OSError), LogFile(stored.session.log, older=True) as log:
+            if log.header.origin == "subagent" and log.header.parent_session:
+                parents[stored.session.id] = log.header.parent_session
+    families: dict[str, Usage] = defaultdict(Usage)
+    whole = Usage()
+
+    def count(id: str, field: str, size: int) -> None:
+        for usage in (whole, families[_eldest(id, parents)]):
+            setattr(usage, field, getattr(usage, field) + size)
+
+    for stored in logs:
+        id = stored.session.id
+        count(id, "subagents" if id in parents else "logs", stored.stat.st_size)
+        count(id, "older_formats", sum(map(_size, layout.older_files(stored.session.log))))
+    for field, root in (("backups", backups_root(home)), ("moved_text", external_root(home))):
+        for folder in root.glob("*/"):
+            count(layout.session_id(folder.name), field, _size(folder))
+    largest = sorted(families.items(), key=lambda entry: -entry[1].total)[:_LARGEST]
+    caches = sum(_size(path) for root in find_roots(home).storages for path in root.glob("session_projcache*"))
+    return Disk(whole, dict(largest), caches, _size(home / "attachments"), _size(aside_root(home)))
+
+
+def _eldest(id: str, parents: dict[str, str]) -> str:
+    seen = set()
+    while id in parents and id not in seen:
+        seen.add(id)
+        id = parents[id]
+    return id
+
+
+def _size(path: Path) -> int:
+    """Of a file, or of all the files in a folder that can be read."""
+    total = 0
+    inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+    for file in inside if os.path.isdir(path) else [str(path)]:
+        with suppress(OSError):
+            total += os.lstat(file).st_size
+    return total
