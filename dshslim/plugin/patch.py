@@ -15,8 +15,8 @@ _FILE = "dshslim/plugin/index.mjs"
 # So that DSH has nothing to complain of when somebody deletes the folder.
 _UNLESS_GONE = f"""!!js "!process.getBuiltinModule('node:fs').existsSync(dshHomePath('{_FILE}'))\""""
 _ROW = (
-    "- insert:  # `dshslim plugin uninstall` removes this row",
-    f"    - id: {ID}",
+    "- insert:",
+    f"    - id: {ID}  # `dshslim plugin uninstall` removes this",
     f"      name: ./{_FILE}",
     f"      disabled: {_UNLESS_GONE}",
 )

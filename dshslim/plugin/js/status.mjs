@@ -42,6 +42,7 @@ export function createStatus(ctx, folder) {
       save()
     }
   })
+  save()
   return (part) => {
     /** @param {object} change */
     const set = (change) => {
