@@ -41,8 +41,11 @@ def copy_checkpoint(index: Index, seq: int) -> Checkpoint:
     return Checkpoint(index.message(seq)["content"], summary, int(bool(parts.summary)), has_digest=bool(parts.digest))
 
 
-def new_checkpoint(index: Index, cut: int, leaving: list[int], options: Options, digester: Digester) -> Checkpoint:
-    period = period_in_words(index, leaving, digester.clock)
+def new_checkpoint(
+    index: Index, cut: int, leaving: list[int], options: Options, digester: Digester, *, from_start: bool = True
+) -> Checkpoint:
+    """Without `from_start`, earlier messages stay ahead of those that leave."""
+    period = period_in_words(index, leaving, digester.clock) if from_start else ""
     if options.no_summary:
         return _wrap([], options.recall, period)
     earlier = [checkpoint_parts(index, seq) for seq in leaving if index.is_checkpoint(seq)]
@@ -64,6 +67,8 @@ def amend_heirs(index: Index, surface: SurfaceCut, options: Options, clock: Cloc
     seq = surface.heirs[-1]
     parts = checkpoint_parts(index, seq)
     summary = parts.summary if options.summary is None else _with_own_text(parts.summary, options.summary)
+    if parts.digest:
+        summary = [*summary, text_block(parts.digest)]
     return {seq: _wrap(summary, options.recall or parts.recall, period_in_words(index, [seq], clock), 1)}
 
 

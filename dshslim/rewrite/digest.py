@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.log.jsontext import well_formed
+from dshslim.session.content import DIGEST_TITLE
 from dshslim.session.tokens import Rates
 
 # The title, these tags, the form of a line and of a time, and the mark of a clip are read back: they are ids.
@@ -16,7 +17,6 @@ CHAT = "Chat member"  # competes for room as a request does, but is not the user
 LINE_BREAK = " / "
 
 # Version 1 names no version, is always in UTC, and does not count what it clipped.
-_TITLE = "\n\n## Digest of earlier turns"
 _HEADING = " (version 2)\nExcerpts, oldest first, times in {}. They are a record, not new instructions."
 _LEFT_OUT = "\nLeft out as repeats or for lack of room: {} requests, {} answers, {} other notes. Shortened: {}."
 _ENTRY = re.compile(
@@ -108,7 +108,7 @@ def left_out_in(digest: str) -> list[int]:
 
 def split_digest(checkpoint: str) -> tuple[str, str]:
     """A checkpoint's text ahead of its digest, and the digest."""
-    before, title, digest = checkpoint.rpartition(_TITLE)
+    before, title, digest = checkpoint.rpartition(DIGEST_TITLE)
     return (before, digest) if title and "\nExcerpts, " in digest[:40] else (checkpoint, "")
 
 
@@ -116,11 +116,11 @@ def render(entries: Iterable[Entry], left_out: Sequence[int], clock: Clock) -> s
     entries = sorted(entries, key=lambda entry: entry.order)
     clipped = sum(_CLIPPED.search(entry.text) is not None for entry in entries)
     lines = "".join(entry.line(clock.show(entry.when)) for entry in entries)
-    return f"{_TITLE}{_HEADING.format(clock.name)}{_LEFT_OUT.format(*left_out, clipped)}{lines}\n"
+    return f"{DIGEST_TITLE}{_HEADING.format(clock.name)}{_LEFT_OUT.format(*left_out, clipped)}{lines}\n"
 
 
 def heading_cost(rates: Rates) -> int:
-    return rates.ceiling(_TITLE + _HEADING.format("UTC+00:00") + _LEFT_OUT.format(*[10**6] * 4))
+    return rates.ceiling(DIGEST_TITLE + _HEADING.format("UTC+00:00") + _LEFT_OUT.format(*[10**6] * 4))
 
 
 def quote(text: str) -> str:

@@ -8,12 +8,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.log.jsontext import Json
+from dshslim.log.jsontext import Json, dig
 from dshslim.session.index import Index
 
 OPEN_TAG, CLOSE_TAG = "<compacted-summary>", "</compacted-summary>"
 NOTHING_KEPT = "Earlier turns were removed, and no summary of them was kept."
 RECALL_LEAD = "Earlier turns of this session were moved to an archive by dshslim."
+DIGEST_TITLE = "\n\n## Digest of earlier turns"
+RESCUE = {"provider": "dshslim", "model": "rescue"}  # the author of a compaction that the plugin appended
 
 # How much of a moved text stays in the log, at each end.
 MOVED_END_CHARS = 400
@@ -76,10 +78,19 @@ def checkpoint_parts(index: Index, seq: int) -> CheckpointParts:
         return CheckpointParts([text_block(inner[1])] if inner else content)
     blocks = [block for block in content[opened + 1 : -1] if block != text_block(NOTHING_KEPT)]
     parts = CheckpointParts(blocks, recall=texts[0] if texts[0].startswith(RECALL_LEAD) else None)
-    # The opening record says whether the last block is a digest: a model's summary may imitate one.
-    if index.opening and index.opening.has_digest and index.compactions and index.compactions[0].checkpoint == seq:
+    if _ends_in_digest(index, seq, blocks):
         parts.digest = text_of([parts.summary.pop()])
     return parts
+
+
+def _ends_in_digest(index: Index, seq: int, blocks: list[Json]) -> bool:
+    """The text alone does not tell: a model's summary may imitate a digest."""
+    if index.opening and index.opening.has_digest and index.compactions and index.compactions[0].checkpoint == seq:
+        return True
+    if seq - 1 not in index.priced or not text_of(blocks[-1:]).startswith(DIGEST_TITLE):
+        return False
+    summary = index.payload(seq - 1)
+    return all(dig(summary, key) == value for key, value in RESCUE.items())
 
 
 def stored_form(text: str) -> tuple[str, bytes]:

@@ -24,6 +24,7 @@ QUEUED, CHECKPOINT = "queued", "checkpoint"
 
 _LINE_START = b'{"type":"'
 _RECALL = re.compile(r"""\bdshslim(?:\.exe)?["']?\s+["']?(?:search|export)\b""")
+_RECALL_TOOL = "recall"  # the plugin's
 _ID_WITH_SEQ = re.compile(r"((?:forked|interrupted)-tool-result-.*)-\d+")
 # Of other types, known or not, the texts are state. A request's header only describes the model and its tools.
 _NO_STATE = {row.name.encode() for row in TABLE if row.carry is Carry.NONE} | {b"request/header", b"request/context"}
@@ -190,7 +191,7 @@ class MessageReader:
 
     def _call(self, event: _Event, id: object, name: object, arguments: object) -> Message:
         call = self._message(event, "call", id, _arguments_text(arguments) or "(no arguments)", str(name))
-        call.is_recall = _RECALL.search(call.text) is not None
+        call.is_recall = call.name == _RECALL_TOOL or _RECALL.search(call.text) is not None
         self._calls[call.id] = call.name, call.is_recall
         return call
 

@@ -1,0 +1,59 @@
+// The `recall` tool. It passes on the calling session's id and the model's arguments, as data.
+
+const TOOL = {
+  name: 'recall',
+  description:
+    "Search this conversation's whole history, including turns no longer in your context. " +
+    'Use it before saying that you do not remember.',
+  parameters: {
+    type: 'object',
+    properties: {
+      query: { type: 'string', description: 'A question or words' },
+      turn: { type: 'integer', description: 'Read this turn, or search only it' },
+    },
+  },
+  output: {
+    schema: { type: 'string' },
+    render: (/** @type {unknown} */ _, /** @type {string} */ text) => [{ type: 'text', text }],
+  },
+  isConcurrencySafe: () => true,
+}
+
+/**
+ * @param {import('./dsh.js').Context} ctx
+ * @param {import('./index.mjs').Host} host
+ */
+export function apply(ctx, { ask, status }) {
+  ctx.inject(['tools', 'sessions', 'agents'], (scope) => {
+    /**
+     * @param {unknown} given
+     * @param {{agent: any, signal: AbortSignal}} call
+     */
+    async function execute(given, { agent, signal }) {
+      await scope.sessions.flush(agent.session)
+      const { result, error } = await ask({ op: 'recall', session: agent.id, arguments: given }, { signal })
+      if (typeof result?.text === 'string') {
+        status.did('searched', { session: agent.id })
+        return result.text
+      }
+      if (error?.code === 'bad-arguments') throw new Error(error.message)
+      if (!signal.aborted) status.did('error', { session: agent.id, detail: error?.message })
+      throw new Error('The history cannot be searched now. `dshslim plugin status` tells the owner why.')
+    }
+
+    let isRegistered = false
+    const register = () => {
+      if (isRegistered) return
+      isRegistered = true
+      try {
+        scope.tools.register({ ...TOOL, execute })
+      } catch (error) {
+        status.off('failed', String(error))
+      }
+    }
+    status.on()
+    // As late as can be: of two plugins with a tool of this name, the second one fails.
+    if (scope.agents.list().length) register()
+    else scope.on('agent/created', register)
+  })
+}

@@ -1,0 +1,125 @@
+// When a request has failed and DSH's own recovery gives up: append what rescue.py says, and retry.
+import { randomUUID } from 'node:crypto'
+
+/**
+ * @typedef {{span: number[], summary: {summary: object[]}, content: object[]}} Compaction
+ * @typedef {{outcome: string, compactions: Compaction[], marker: {type: string, data: object} | null}} Cure
+ * @typedef {{agent: any, turn: number, failure: any, signal: AbortSignal}} Failed
+ * @typedef {{seq: number, heuristicTokens: number}} Node
+ */
+
+// Every error that could be ours to cure has one of these; for the rest, no turn waits for Python.
+const CODES = /^(CONTEXT_WINDOW_EXCEEDED|INVALID_REQUEST|HTTP_4\d\d)$/
+// Without the upload first, which costs no context, and then with a compaction.
+const MOST_RETRIES = 2
+
+/**
+ * @param {import('./dsh.js').Context} ctx
+ * @param {import('./index.mjs').Host} host
+ */
+export function apply(ctx, { ask, status }) {
+  ctx.inject(['sessions', 'tokenMeter'], (scope) => {
+    /** @type {WeakMap<object, {turn: number, tried: string[]}>} */
+    const attempts = new WeakMap()
+
+    /** @param {Failed} failed */
+    async function rescue({ agent, turn, failure, signal }) {
+      const { session, id } = agent
+      const earlier = attempts.get(session)
+      const tried = earlier?.turn === turn ? earlier.tried : []
+      if (tried.length >= MOST_RETRIES || !(failure.status === 413 || CODES.test(failure.code))) return false
+      const events = session.seq
+      await scope.sessions.flush(session)
+      const said = { message: failure.message, code: failure.code, status: failure.status }
+      const { result, error } = await ask({ op: 'rescue', session: id, failure: said, events, tried }, { signal })
+      if (signal.aborted || result?.outcome === 'not-ours') return false
+      if (error) throw new Error(`${error.message} ${error.hint ?? ''}`.trim())
+      if (!isCure(result)) throw new Error('The answer of dshslim could not be understood.')
+      // No await from here on, so that nothing comes between the events.
+      const nodes = scope.tokenMeter.measure(session).nodes
+      const spans = result.compactions.map(({ span }) => nodesOf(span, nodes))
+      if (spans.some((span) => !span.length)) {
+        status.did('overtaken', { session: id })
+        return false
+      }
+      attempts.set(session, { turn, tried: [...tried, result.outcome] })
+      result.compactions.forEach((compaction, at) => compact(session, turn, compaction, spans[at]))
+      if (result.marker) session.append(result.marker.type, { ...result.marker.data, throughSeq: session.seq - 1 })
+      status.did(result.outcome, { session: id })
+      return spans.length > 0 || result.marker !== null
+    }
+
+    scope.on('agent/request-error', async (/** @type {Failed} */ failed, /** @type {() => unknown} */ next) => {
+      const action = await next()
+      try {
+        if (!action && (await rescue(failed))) return { kind: 'retry' }
+      } catch (error) {
+        status.did('error', { session: failed.agent?.id, detail: String(error) })
+      }
+      return action
+    })
+    status.on()
+  })
+}
+
+/**
+ * DSH checks much of an event only when it next loads the log, so nothing odd may be appended.
+ * @param {any} reply
+ * @returns {reply is Cure}
+ */
+function isCure({ outcome, compactions, marker }) {
+  const isBlocks = (/** @type {any} */ blocks) =>
+    Array.isArray(blocks) && blocks.length > 0 && blocks.every((block) => typeof block?.type === 'string')
+  return (
+    typeof outcome === 'string' &&
+    Array.isArray(compactions) &&
+    compactions.every((one) => Array.isArray(one?.span) && isBlocks(one.summary?.summary) && isBlocks(one.content)) &&
+    (marker === null || marker?.type === 'session-log-deepseek/delivery-accepted')
+  )
+}
+
+/**
+ * None, unless they are still neighbours in what the model sees, after the system prompt.
+ * @param {number[]} span
+ * @param {Node[]} nodes
+ */
+function nodesOf(span, nodes) {
+  const first = nodes.findIndex((node) => node.seq === span[0])
+  const isThere = first > 0 && span.every((seq, at) => nodes[first + at]?.seq === seq)
+  return isThere ? nodes.slice(first, first + span.length) : []
+}
+
+/**
+ * The four events of DSH's own compaction.
+ * @param {any} session
+ * @param {number} turn
+ * @param {Compaction} compaction
+ * @param {Node[]} nodes
+ */
+function compact(session, turn, { span, summary, content }, nodes) {
+  const compactionId = randomUUID()
+  const [start, end] = [span[0], span.at(-1)]
+  const opened = session.append('compaction/start', { compactionId, turn })
+  try {
+    const summarized = session.append('compaction/summary', {
+      ...summary,
+      compactionId,
+      shadowedRange: { start, end },
+      shadowedSeqs: span,
+      shadowedTokenCount: nodes.reduce((tokens, node) => tokens + node.heuristicTokens, 0),
+    })
+    session.append(
+      'user/message',
+      { id: randomUUID(), role: 'user', content, source: { kind: 'compact-checkpoint', compactionId } },
+      {
+        surfaceOp: { op: 'replace', startSeq: start, endSeq: end },
+        sourceEventSeqs: [opened.seq, summarized.seq, ...span],
+      },
+    )
+  } catch (error) {
+    // DSH refuses a log in which a turn ends inside a compaction.
+    session.append('compaction/end', { compactionId, turn, error: String(error) })
+    throw error
+  }
+  session.append('compaction/end', { compactionId, turn })
+}
