@@ -76,3 +76,13 @@ def parse_duration(text: str) -> float:
 def parse_age(text: str, example: str) -> float:
     """In seconds. It needs a unit, as a bare number could be a year."""
     return _amount(text, _SECONDS, example)
+
+
+def parse_turns(text: str) -> frozenset[int]:
+    turns: set[int] = set()
+    for part in re.split("[,、]", plain(text)):
+        match = re.fullmatch(r"(\d{1,6})(?: ?[-~] ?(\d{1,6}))?", part.strip())
+        if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
+            raise ValueError(f"{text!r} is not a turn such as 7, or turns such as 7-9,12")
+        turns.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return frozenset(turns)

@@ -38,6 +38,8 @@ def why_no_gain(index: Index, plan: Plan, shown: Preview) -> Problem | None:
         why = "what can go without changing the model's view is too little to be worth a backup"
     elif plan.turns_dropped:
         why = "the checkpoint would be as large as the turns that it replaces"
+    elif plan.options.drop_turns:
+        why = "the model no longer sees the messages of the chosen turns"
     elif plan.options.keep == "all":
         why = "the log cannot be packed any tighter"
     else:
@@ -50,7 +52,7 @@ def why_no_gain(index: Index, plan: Plan, shown: Preview) -> Problem | None:
 def _has_gain(index: Index, plan: Plan, shown: Preview) -> bool:
     """Merely packing the same events tighter is no gain, unless asked for."""
     options, before, after = plan.options, shown.before, shown.after
-    if options.has_own_summary and shown.context_changes:
+    if shown.edits or (options.has_own_summary and shown.context_changes):
         return True
     if any(unknown.type in options.drop_types for unknown in index.unknown.values()):
         return True

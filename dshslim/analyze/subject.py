@@ -10,6 +10,8 @@ from dshslim import shell
 from dshslim.rewrite.options import Options, for_slim
 
 _FLAGS = {
+    "max_request": "--max-request",
+    "drop_turns": "--drop-turn",
     "no_summary": "--no-summary",
     "digest_tokens": "--digest-tokens",
     "zone": "--tz",

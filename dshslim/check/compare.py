@@ -13,6 +13,7 @@ from dshslim.session.content import checkpoint_parts, text_of
 from dshslim.session.index import Index
 from dshslim.session.labels import state_label
 from dshslim.session.state import session_state
+from dshslim.session.taken_out import newest_root
 
 _SYSTEM = KIND["system/message"]
 
@@ -67,7 +68,7 @@ def _state_differences(original: Index, cut: Index, ignored_types: frozenset[str
 
 def _talk(index: Index, start: int) -> list[int]:
     """The visible messages from `start` on, apart from prompts and checkpoints."""
-    seqs = (seq for seq in index.visible_seqs() if index.kinds[seq] != _SYSTEM and index.origin(seq) >= start)
+    seqs = (seq for seq in index.visible_seqs() if index.kinds[seq] != _SYSTEM and newest_root(index, seq) >= start)
     return [seq for seq in seqs if not (index.is_checkpoint(seq) and (seq in index.replaced or seq < start))]
 
 

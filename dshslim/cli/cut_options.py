@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from dshslim.cli.values import PATH, SIZE, TOKENS, moment_option, zone_option
+from dshslim.cli.values import PATH, SIZE, TOKENS, TURNS, moment_option, zone_option
 from dshslim.errors import UsageError
-from dshslim.rewrite.options import DIGEST_TOKENS, Keep, Options
+from dshslim.rewrite.options import DIGEST_TOKENS, FEWEST_DIGEST_TOKENS, Keep, Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 MAX_SUMMARY_CHARS = 1_000_000
@@ -17,7 +17,15 @@ MAX_SUMMARY_CHARS = 1_000_000
 _OPTIONS = (
     click.option("--max-tokens", type=TOKENS, help="Limit the next request: 50k, or 40% of the model's window."),
     click.option("--max-size", type=SIZE, help="Limit the new log's size, such as 5MB."),
+    click.option("--max-request", type=SIZE, help="Limit the next request's bytes, with images and upload: 1MB."),
     click.option("--since", metavar="WHEN", help="Keep the turns since an age (7d) or a date (2026-03-01)."),
+    click.option(
+        "--drop-turn",
+        multiple=True,
+        type=TURNS,
+        metavar="N",
+        help="Take a turn (7) or turns (7-9,12) out of the context, and keep the rest. `search` shows the numbers.",
+    ),
     zone_option,
     click.option(
         "--summary-file",
@@ -27,7 +35,7 @@ _OPTIONS = (
     click.option("--no-summary", is_flag=True, help="Carry no text of the dropped turns, not even DSH's summary."),
     click.option(
         "--digest-tokens",
-        type=click.IntRange(min=200),
+        type=click.IntRange(min=FEWEST_DIGEST_TOKENS),
         default=DIGEST_TOKENS,
         show_default=True,
         help="The digest's budget.",
@@ -59,6 +67,8 @@ def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) 
         max_tokens=limit if isinstance(limit, int) else None,
         max_window_share=limit if isinstance(limit, float) else None,
         max_bytes=given["max_size"],
+        max_request=given["max_request"],
+        drop_turns=frozenset().union(*given["drop_turn"]),
         since=moment_option(given["since"], zone, "--since"),
         summary=_read_summary(given["summary_file"]) if given["summary_file"] else None,
         no_summary=given["no_summary"],

@@ -1,9 +1,11 @@
 """Show what a cut does."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from dshslim.analyze.policy import ROOMY
 from dshslim.cli.output import byte_size, plural, say, warn
+from dshslim.rewrite.edits import EditFacts
 from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Preview
 from dshslim.session.labels import state_label
 
@@ -47,12 +49,16 @@ def _figures(preview: Preview) -> Iterator[str]:
     yield f"{'turns':8}{before.turns:>12,}{after.turns:>12,}"
     share = f", {after.tokens / preview.window:.0%} of the window" if preview.window else ""
     yield f"{'tokens':8}{before.tokens:>12,}{after.tokens:>12,}   estimated{share}"
+    if preview.request_bytes:
+        was, will_be = preview.request_bytes
+        yield f"{'request':8}{was:>12,}{will_be:>12,}   {byte_size(was)} -> {byte_size(will_be)}, estimated"
 
 
 def _lines(preview: Preview) -> Iterator[str]:
     yield from _figures(preview)
     yield ""
     yield from _dropped(preview)
+    yield from _edits(preview.edits) if preview.edits else ()
     yield context_in_words(preview)
     if preview.context_changes and preview.checkpoint:
         yield _checkpoint(preview.checkpoint)
@@ -72,6 +78,25 @@ def _lines(preview: Preview) -> Iterator[str]:
         yield "The chat view shows a note in their place, and so does a fork made from before that compaction."
 
 
+def _edits(facts: EditFacts) -> Iterator[str]:
+    if facts.messages:
+        runs = ([turn for _, turn in run] for _, run in groupby(enumerate(facts.turns), lambda at: at[1] - at[0]))
+        turns = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+        yield f"Messages that leave the context, with a note in their place: {facts.messages:,} (turns: {turns})."
+        yield "No digest will quote them. Search and export still find them."
+    if facts.images:
+        yield f"Images that become notes: {facts.images:,}. The text around them stays."
+    if facts.blocks:
+        yield f"Parts of messages that DSH cannot send, and that become notes: {facts.blocks:,}."
+    if facts.queued:
+        yield f"Queued messages that are cancelled: {facts.queued:,}. Search and export still find them."
+    if facts.title_replaced:
+        yield "The title comes from a message that leaves, so the session's id becomes the title."
+    if facts.upload_skipped:
+        size = byte_size(facts.upload_skipped)
+        yield f"DSH uploads the log to DeepSeek inside its requests. It will skip the {size} that are still waiting."
+
+
 def carried_in_words(counts: dict[str, int]) -> str:
     labels = (state_label(state) + (f" ({count})" if count > 1 else "") for state, count in counts.items())
     return f"Carried: {', '.join(labels)}."
@@ -80,7 +105,7 @@ def carried_in_words(counts: dict[str, int]) -> str:
 def _dropped(preview: Preview) -> Iterator[str]:
     days = preview.dropped_days
     if not days:
-        yield "No turn is dropped."
+        yield "No turn is dropped from the log." if preview.edits else "No turn is dropped."
         return
     yield f"Dropped from the log: {plural(preview.before.turns - preview.after.turns, 'turn')}."
     if len(days) > _MOST_DAYS:

@@ -45,9 +45,9 @@ def rewrite(
     """
     check_summarize_options(given, dry_run=dry_run)
     warn_if_left_behind(source)
-    with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (index, plan):
-        plan = summarized(index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
-        preview = finish(index, plan, target, dry_run=dry_run, zone=zone)
+    with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (log, plan):
+        plan = summarized(log.index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
+        preview = finish(log, plan, target, dry_run=dry_run, zone=zone)
     show_warnings(preview)
     if as_json:
         emit_json({"out": target, "written": not dry_run, **msgspec.structs.asdict(preview)})

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from dshslim.amounts import parse_age, parse_duration, parse_keep, parse_size, parse_tokens, plain
+from dshslim.amounts import parse_age, parse_duration, parse_keep, parse_size, parse_tokens, parse_turns, plain
 
 
 def parse_zone(text: str) -> tzinfo:
@@ -72,6 +72,7 @@ PATH = _TypedPath(path_type=Path)
 KEEP = _Parsed("keep", parse_keep)
 SIZE = _Parsed("size", parse_size)
 TOKENS = _Parsed("tokens", parse_tokens)
+TURNS = _Parsed("turns", parse_turns)
 DURATION = _Parsed("duration", parse_duration)
 ZONE = _Parsed("zone", parse_zone)
 

@@ -14,33 +14,40 @@ from dshslim.log.durable import hand_over
 from dshslim.ops.pipeline import Job, Run
 from dshslim.restore.rebuild import CUT_NAME, cut_record
 from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.edits import Edits
 from dshslim.rewrite.emit import planned_output
 from dshslim.rewrite.execute import write_checked
+from dshslim.rewrite.option_edits import edited_for
 from dshslim.rewrite.options import Options, for_slim
 from dshslim.rewrite.plan import Plan
-from dshslim.rewrite.preview import Preview, preview
+from dshslim.rewrite.preview import Preview, edited_preview
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
+from dshslim.transform.seqmap import SeqMap
 
 
 class Slim(Job[Preview]):
     """Only plans until it is applied. Till then `plan` may be replaced by another one for the same `index`."""
 
     name = "slim"
-    index: Index
+    index: Index  # of the log after any edits
     plan: Plan
 
-    def __init__(self, session: Session, options: Options | None = None, run: Run | None = None) -> None:
+    def __init__(
+        self, session: Session, options: Options | None = None, run: Run | None = None, edits: Edits | None = None
+    ) -> None:
         super().__init__(session, run)
         options = replace(for_slim(options or Options()), recall=recall_hint(session))
         if options.externalize is not None:
             options = replace(options, external_dir=(options.external_dir or external_folder(session)).resolve())
-        self._options = options
+        self._options, self._edits = options, edits
         self._previewed: Plan | None = None
         self._output: list[bytes] | None = None  # of the previewed plan
 
     def _prepare(self) -> None:
-        self.index = self.held.enter_context(open_log(self.session.log, progress=self.run.progress))
+        live = self.held.enter_context(open_log(self.session.log, progress=self.run.progress))
+        self._source = self.held.enter_context(edited_for(live, self._options, self._edits))
+        self.index = self._source.index
         self.plan = make_plan(self.index, self._options, compress=self.session.compressed)
 
     @property
@@ -48,7 +55,7 @@ class Slim(Job[Preview]):
         if self._previewed is not self.plan:
             self._output = None  # never two in memory
             size, self._output = planned_output(self.index, self.plan, compress=self.session.compressed)
-            self._previewed, self._preview = self.plan, preview(self.index, self.plan, size, self.run.zone)
+            self._previewed, self._preview = self.plan, edited_preview(self._source, self.plan, size, self.run.zone)
         return self._preview
 
     @property
@@ -59,16 +66,17 @@ class Slim(Job[Preview]):
         return self.preview.after.bytes
 
     def _complete(self, backup: PendingBackup) -> None:
-        index, plan = self.index, self.plan
+        source, index, plan = self._source, self.index, self.plan
         self.run.on_step("rewrite")
         self._write()
         with open_log(self.stage) as new:
             # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
             promise = replace(expectation_of(index, len(index)), turns=plan.turns_kept)
-            self.record = replace(describe(new, None), promise=promise, seq_runs=plan.seqs.inverted())
-            backup.keep(CUT_NAME, cut_record(index, plan, new))
-        self._previewed, self._preview = plan, preview(index, plan, self.record.installed.bytes, self.run.zone)
-        index.log.close()
+            runs = SeqMap.unmoved(len(source.original)).then(plan.seqs).inverted()
+            self.record = replace(describe(new, None), promise=promise, seq_runs=runs)
+            backup.keep(CUT_NAME, cut_record(source, plan, new))
+        self._previewed, self._preview = plan, edited_preview(source, plan, self.record.installed.bytes, self.run.zone)
+        source.original.log.close()
 
     def _write(self) -> None:
         plan, owner = self.plan, owner_of(self.session)

@@ -16,6 +16,7 @@ from dshslim.log.jsontext import dumps, loads
 from dshslim.log.rows import parse_row
 from dshslim.log.writer import write_log
 from dshslim.repair.refill import Recut
+from dshslim.rewrite.editor import Edited
 from dshslim.rewrite.emit import Emitter, write_planned
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import Options
@@ -41,7 +42,7 @@ class _Moves(Struct, frozen=True):
     externalized: set[int]
 
 
-def cut_record(original: Index, plan: Plan, written: Index) -> bytes:
+def cut_record(source: Edited, plan: Plan, written: Index) -> bytes:
     """What the old log and the seq map cannot tell: a line of settings, then the events made or reworded."""
     options, folder = plan.options, plan.options.external_dir
     settings = {
@@ -50,7 +51,8 @@ def cut_record(original: Index, plan: Plan, written: Index) -> bytes:
         "shrinking": [options.strip_streams, options.externalize, folder and str(folder)],
     }
     made = [seq for seq, event in enumerate(plan.opening) if not isinstance(event, int)]
-    reworded = [seq for seq in map(plan.seqs.get, sorted(Emitter(original, plan).reworded)) if seq is not None]
+    own = Emitter(source.index, plan).reworded.union(source.written, plan.emptied if source.facts else ())
+    reworded = [seq for seq in map(plan.seqs.get, sorted(own)) if seq is not None]
     lines = [dumps(settings) + b"\n", *map(written.line, made + reworded)]
     return zstandard.compress(b"".join(lines))
 

@@ -13,10 +13,12 @@ from dshslim.check.compare import compare
 from dshslim.errors import RefusedError
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.editor import Edited
 from dshslim.rewrite.emit import planned_size, write_planned
+from dshslim.rewrite.option_edits import edited_for
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan
-from dshslim.rewrite.preview import Preview, preview
+from dshslim.rewrite.preview import Preview, edited_preview
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 from dshslim.transform.checked import Write, checked_write
@@ -36,28 +38,29 @@ def rewrite(
     progress: Progress | None = None,
 ) -> Preview:
     """Cut the log `source` into the new file `target`, which is plain if its name ends in .jsonl."""
-    with prepare(Path(source), Path(target), options or Options(), force=force, progress=progress) as (index, plan):
-        return finish(index, plan, Path(target), dry_run=dry_run, zone=zone)
+    with prepare(Path(source), Path(target), options or Options(), force=force, progress=progress) as (log, plan):
+        return finish(log, plan, Path(target), dry_run=dry_run, zone=zone)
 
 
 @contextmanager
 def prepare(
     source: Path, target: Path, options: Options, *, force: bool, progress: Progress | None = None
-) -> Iterator[tuple[Index, Plan]]:
+) -> Iterator[tuple[Edited, Plan]]:
     if options.externalize is not None:
         folder = options.external_dir or target.with_name(f"{target.name}.files")
         options = replace(options, external_dir=folder.resolve())
     with open_log(source, progress=progress, fingerprints=options.keep == "all") as index:
         check_destination(source, target, index.header, force=force)
-        yield index, make_plan(index, options, compress=wants_compression(target))
+        with edited_for(index, options) as log:
+            yield log, make_plan(log.index, options, compress=wants_compression(target))
 
 
-def finish(index: Index, plan: Plan, target: Path, *, dry_run: bool = False, zone: tzinfo | None = None) -> Preview:
-    compress = wants_compression(target)
+def finish(log: Edited, plan: Plan, target: Path, *, dry_run: bool = False, zone: tzinfo | None = None) -> Preview:
+    index, compress = log.index, wants_compression(target)
     if dry_run:
-        return preview(index, plan, planned_size(index, plan, compress=compress), zone)
+        return edited_preview(log, plan, planned_size(index, plan, compress=compress), zone)
     with output_file(target) as stage:
-        return preview(index, plan, write_checked(index, plan, stage, compress=compress), zone)
+        return edited_preview(log, plan, write_checked(index, plan, stage, compress=compress), zone)
 
 
 def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, ready: list[bytes] | None = None) -> int:

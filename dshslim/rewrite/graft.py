@@ -10,6 +10,7 @@ from dshslim.errors import RefusedError
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.session.index import Index
+from dshslim.session.taken_out import behind, is_note
 from dshslim.session.tokens import Sample, Size
 from dshslim.transform.checked import Write, checked_write
 from dshslim.transform.interrupted import closing_events
@@ -70,7 +71,7 @@ def _without_counterpart(live: Index, seqs: SeqMap, start: int) -> tuple[set[int
     """
     replacements = {seq: nodes for seq, nodes in live.replaced.items() if seq >= start}
     seen = {node for nodes in (live.surface, *replacements.values()) for node in nodes}
-    strangers = {node for node in seen if node < start and seqs.get(node) is None}
+    strangers = {node for node in seen if node < start and seqs.get(node) is None and not is_note(live, node)}
     brackets = {c.checkpoint: (c.start, c.summary, c.end) for c in live.compactions}
     sweeping: set[int] = set()
     left_out: set[int] = set()
@@ -164,7 +165,9 @@ class _Graft:
 
     def _span(self, nodes: list[int], *, sweeps: bool) -> slice:
         """Where these nodes of the live log stand now. One that `sweeps` also takes all that the cut dropped."""
-        wanted = set(map(self.seqs.get, nodes))
+        # A note that the restored log lacks stands for the messages which that log still shows.
+        known = ([node] if self.seqs.get(node) is not None else behind(self._live, node) for node in nodes)
+        wanted = {self.seqs.get(node) for group in known for node in group}
         for node in self._surface[bool(self._restored.heads) :] if sweeps else ():
             if (seq := self._live_seq(node)) is None:
                 wanted.add(node)

@@ -31,16 +31,20 @@ def next_request(index: Index, plan: Plan) -> Size:
 
 
 def returning(index: Index, plan: Plan) -> Size:
+    gone = coming_back(index, plan)
+    return Size(0, sum(index.tokens[seq] for seq in gone), sum(index.wide[seq] for seq in gone))
+
+
+def coming_back(index: Index, plan: Plan) -> set[int]:
     """What DSH injects again before its next request, because the cut takes it out of the context."""
     if not plan.leaving:
-        return Size()
+        return set()
     newest = {
         source: seq
         for seq, source in index.sources.items()
         if source in COMING_BACK and (source != "agent-instructions" or _is_baseline(index, seq))
     }
-    gone = set(newest.values()).difference(plan.surface.kept_nodes)
-    return Size(0, sum(index.tokens[seq] for seq in gone), sum(index.wide[seq] for seq in gone))
+    return set(newest.values()).difference(plan.surface.kept_nodes)
 
 
 def _is_baseline(index: Index, seq: int) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dshslim.session.catalog import KIND
 from dshslim.session.index import Index
+from dshslim.session.taken_out import is_note, newest_root
 
 CHECKPOINT = -1  # stands for the new checkpoint in a list of old seqs
 _SYSTEM = KIND["system/message"]
@@ -39,7 +40,7 @@ def cut_surface(index: Index, cut: int) -> SurfaceCut:
             continue
         result.spans[seq] = survivors
         lost = [node for node in span if not survives(node) and index.kinds[node] != _SYSTEM]
-        if lost:
+        if lost and not is_note(index, seq):  # what a note hides, no checkpoint may tell of
             straddled, result.absorber = lost + straddled, seq
         if index.is_checkpoint(seq) and (lost or not set(result.heirs).isdisjoint(span)):
             result.heirs.append(seq)
@@ -86,12 +87,6 @@ def visible_turns(index: Index) -> int:
     nodes = [seq for seq in index.visible_seqs() if index.kinds[seq] != _SYSTEM]
     if nodes and index.is_checkpoint(nodes[0]):
         del nodes[0]  # the opening turn can hold one checkpoint
-    oldest = min((_newest_root(index, seq) for seq in nodes), default=len(index))
+    oldest = min((newest_root(index, seq) for seq in nodes), default=len(index))
     later = sum(turn.start > oldest for turn in index.turns)
     return min(later + 1, len(index.turns))
-
-
-def _newest_root(index: Index, seq: int) -> int:
-    while seq in index.replaced:
-        seq = index.replaced[seq][-1]
-    return seq

@@ -17,6 +17,7 @@ Keep = int | Literal["visible", "all"]
 
 DEFAULT_KEEP = 60
 DIGEST_TOKENS = 4000
+FEWEST_DIGEST_TOKENS = 200
 SMALLEST_EXTERNALIZE = 2000
 
 
@@ -29,8 +30,16 @@ _VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_tokens": (lambda value: _is_number(value, 0), "a number of tokens above 0; a share goes in max_window_share"),
     "max_window_share": (lambda value: _is_number(value, 0) and value <= 1, "a share above 0 and up to 1, such as 0.4"),
     "max_bytes": (lambda value: _is_number(value, 0), "a number of bytes above 0"),
+    "max_request": (lambda value: _is_number(value, 0), "a number of bytes above 0"),
+    "drop_turns": (
+        lambda value: isinstance(value, Set) and all(type(turn) is int and turn > 0 for turn in value),
+        "a frozenset of turn numbers, which count from 1",
+    ),
     "since": (_is_number, "milliseconds since the epoch"),
-    "digest_tokens": (lambda value: type(value) is int and value >= 200, "a whole number of tokens, 200 or more"),
+    "digest_tokens": (
+        lambda value: type(value) is int and value >= FEWEST_DIGEST_TOKENS,
+        "a whole number of tokens, 200 or more",
+    ),
     "zone": (lambda value: isinstance(value, tzinfo), "a datetime.tzinfo"),
     "externalize": (_is_number, "a number of bytes"),
     "external_dir": (lambda value: isinstance(value, Path), "a pathlib.Path"),
@@ -44,7 +53,7 @@ _VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 class Options(Struct, frozen=True):
-    """`keep` defaults to 60 turns, or to as many as fit if there is a limit. The tightest limit wins."""
+    """`keep` defaults to 60 turns, or to as many as fit with a limit or `drop_turns`. The tightest limit wins."""
 
     keep: Keep | None = None
     max_tokens: int | None = None
@@ -63,6 +72,9 @@ class Options(Struct, frozen=True):
     strip_streams: bool = False
     empty_hidden: bool = False  # tool output and reasoning that a compaction hid inside kept turns
     zone: tzinfo | None = None  # for the checkpoint's times; by default that of the previous cut, or UTC
+
+    max_request: int | None = None  # bytes of the next request, with its images and the unsent upload
+    drop_turns: frozenset[int] = frozenset()  # leave the context but stay in the log; counted from the session's start
 
     def __post_init__(self) -> None:
         if self.keep not in (None, "visible", "all") and not (type(self.keep) is int and self.keep >= 0):
@@ -87,7 +99,8 @@ class Options(Struct, frozen=True):
 
     @property
     def has_limit(self) -> bool:
-        return any(limit is not None for limit in (self.max_tokens, self.max_window_share, self.max_bytes, self.since))
+        limits = (self.max_tokens, self.max_window_share, self.max_bytes, self.max_request, self.since)
+        return any(limit is not None for limit in limits)
 
     @property
     def has_own_summary(self) -> bool:
@@ -96,12 +109,12 @@ class Options(Struct, frozen=True):
     @property
     def is_default_slim(self) -> bool:
         is_all_of_it = self.keep == "visible" and self.strip_streams and self.empty_hidden
-        return is_all_of_it and not self.has_limit and self.externalize is None
+        return is_all_of_it and not self.has_limit and self.externalize is None and not self.drop_turns
 
 
 def for_slim(options: Options) -> Options:
     """With no KEEP and no limit, a slim does everything that leaves the model's view alone."""
-    if options.keep is not None or options.has_limit:
+    if options.keep is not None or options.has_limit or options.drop_turns:
         return options
     options = replace(options, keep="visible", strip_streams=True, empty_hidden=True)
     options.__post_init__()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import cached_property
 
+from dshslim.check.request import fixed_bytes, message_bytes, upload_bytes
 from dshslim.errors import RefusedError, UsageError
 from dshslim.log.jsontext import Json
 from dshslim.rewrite import carry, meter, shrink
@@ -32,6 +33,7 @@ class Planner:
         self._digester = Digester(index, options.digest_tokens, clock_for(index, options.zone))
         self._emptied_prices: dict[int, tuple[int, int] | None] = {}
         self._moved_prices: dict[int, tuple[int, int] | None] = {}
+        self._bytes: dict[tuple[int, bool], int] = {}
 
     def plan(self, turns: int, *, exact: bool = False) -> Plan:
         """Keep the last `turns` turns; `exact` is for a number from `visible_turns`. Raises RefusedError."""
@@ -62,6 +64,29 @@ class Planner:
         self._price(plan)
         plan.warnings = [*self._unknown_references(plan), *self._remarks(plan)]
         return plan
+
+    def request_bytes(self, plan: Plan) -> int:
+        """Of the next request. A cut leaves no more to upload than there was."""
+        surface, size = plan.surface, self._constant_bytes
+        if plan.checkpoint and surface.absorber is None:
+            size += message_bytes({"content": plan.checkpoint.content})
+        for seq in [*surface.prompts, *surface.kept_nodes, *meter.coming_back(self.index, plan)]:
+            text = plan.amended.get(seq)
+            size += message_bytes({"content": text.content}) if text else self._bytes_of(seq, seq in plan.externalized)
+        return size
+
+    @cached_property
+    def _constant_bytes(self) -> int:
+        return fixed_bytes(self.index) + upload_bytes(self.index)
+
+    def _bytes_of(self, seq: int, is_moved: bool) -> int:
+        if (seq, is_moved) not in self._bytes:
+            message, options = self.index.message(seq), self.options
+            if is_moved and options.externalize and options.external_dir:
+                store = shrink.address_only(options.external_dir)
+                shrink.externalize(self.index.type_of(seq), message, options.externalize, store)
+            self._bytes[seq, is_moved] = message_bytes(message)
+        return self._bytes[seq, is_moved]
 
     def _renews_checkpoint(self, cut: int) -> bool:
         """Whether the chosen summary differs from the one that an earlier cut at the same place wrote."""

@@ -5,16 +5,22 @@ from collections.abc import Callable
 from datetime import tzinfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from dshslim.check.request import request_size
+from dshslim.rewrite.editor import Edited
+from dshslim.rewrite.edits import EditFacts
 from dshslim.rewrite.fates import Fates, fates_of
 from dshslim.rewrite.meter import price
 from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.planner import Planner
 from dshslim.session.clock import days_in
 from dshslim.session.faults import NEWER, Fault
 from dshslim.session.index import Index
 from dshslim.session.positions import seqs_at
 from dshslim.session.sources import PROMPTS, Voice, voice_of
 from dshslim.session.state import context_window
+from dshslim.session.unanswered import unanswered_at_end
 
 
 class Figures(Struct, frozen=True):
@@ -61,6 +67,8 @@ class Preview(Struct, frozen=True):
     warnings: list[str]
     fates: Fates
     bytes_exact: bool = True  # false where an analyzer has estimated `after.bytes`
+    edits: EditFacts | None = None
+    request_bytes: tuple[int, int] | None = None  # before and after, where a limit or an edit is about them
 
 
 def figures(index: Index) -> Figures:
@@ -90,9 +98,35 @@ def preview(
         streams_stripped=options.strip_streams,
         events_emptied=len(plan.emptied),
         stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
-        warnings=[*_kept_warnings(index, plan), *plan.warnings],
+        warnings=[*_kept_warnings(index, plan), *plan.warnings, *_only_failures(index, plan)],
         fates=Fates.counting(fates_of(index, plan)),
     )
+
+
+def edited_preview(source: Edited, plan: Plan, size: int, zone: tzinfo | None = None) -> Preview:
+    """Of edits and the cut that was planned after them, taken together."""
+    shown, facts = preview(source.index, plan, size, zone), source.facts
+    if plan.options.max_request is not None or (facts and (facts.upload_skipped or facts.images)):
+        after = Planner(source.index, plan.options).request_bytes(plan)
+        shown = replace(shown, request_bytes=(request_size(source.original).total, after))
+    return replace(
+        shown,
+        before=figures(source.original),
+        edits=facts,
+        context_changes=shown.context_changes or bool(facts and facts.changes_context),
+        user_messages_leaving=shown.user_messages_leaving + (facts.user_messages if facts else 0),
+        warnings=[*shown.warnings, *source.warnings],
+    )
+
+
+def _only_failures(index: Index, plan: Plan) -> list[str]:
+    failed = len(unanswered_at_end(index))
+    if not 0 < plan.turns_kept <= failed < len(index.turns):
+        return []
+    what = f"every turn that stays is one that failed without a reply, as the last {failed:,} did."
+    if plan.options.has_limit and plan.turns_kept != plan.options.keep:
+        return [f"{what} The turn before them does not fit in the limit."]
+    return [f"{what} To keep as many turns of conversation, give KEEP {failed + plan.turns_kept}."]
 
 
 def _changes_context(index: Index, plan: Plan) -> bool:
@@ -140,7 +174,7 @@ def _checkpoint_facts(index: Index, plan: Plan) -> CheckpointFacts | None:
         digest.requests_left_out,
         needed,
         needed and plan.tokens + needed - index.rates.ceiling(digest.text),
-        any((options.max_tokens, options.max_window_share, options.max_bytes)),
+        any((options.max_tokens, options.max_window_share, options.max_bytes, options.max_request)),
     )
 
 

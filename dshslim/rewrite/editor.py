@@ -1,0 +1,209 @@
+"""Carry out edits. Every event keeps its seq, and DSH's own means are appended wherever they do the job."""
+
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from dshslim.check.request import upload_bytes
+from dshslim.errors import RefusedError
+from dshslim.log.jsontext import Json, dig
+from dshslim.log.rows import Row, make_row, parse_row
+from dshslim.log.writer import write_log
+from dshslim.rewrite.edits import Block, EditFacts, Edits
+from dshslim.session.catalog import KIND
+from dshslim.session.content import text_block
+from dshslim.session.folds.inbox import inbox_before
+from dshslim.session.index import Index
+from dshslim.session.positions import seqs_at
+from dshslim.session.scan import open_log
+from dshslim.session.sources import PROMPTS
+from dshslim.session.taken_out import BLOCK_NOTE, OWN_SOURCE, RESULT_NOTE, TAKEN_OUT_NOTE
+from dshslim.session.watermark import UPLOAD_MARKER, marker_payload
+from dshslim.transform.interrupted import closing_events
+from dshslim.transform.references import name_span, replacing
+
+_REPLY, _RESULT, _USER = KIND["assistant/message"], KIND["tool/result"], KIND["user/message"]
+
+
+class Edited(Struct, frozen=True):
+    """`index` is of the edited log, or `original` itself if the edits come to nothing."""
+
+    original: Index
+    index: Index
+    facts: EditFacts | None = None
+    written: list[int] = []  # the events that are new or changed
+    warnings: list[str] = []
+
+
+@contextmanager
+def edited(index: Index, edits: Edits) -> Iterator[Edited]:
+    """The edited log lies in a temporary file, for a plan to be made of it. That plan's write checks it in full."""
+    editor = _Editor(index, edits) if edits != Edits() else None
+    if editor is None or editor.facts is None:
+        yield Edited(index, index)
+        return
+    with tempfile.TemporaryDirectory(prefix="dshslim-") as folder:
+        path = Path(folder, "edited.jsonl.zstd")
+        path.touch(0o600)
+        with path.open("wb") as file:
+            write_log(file.write, index.log.header_line, editor.lines(), compress=True)
+        with open_log(path) as new:
+            stayed = [seq for seq in new.surface if seq < len(index)]
+            if new.errors and not index.errors:
+                raise _cannot_edit(f"DSH would refuse the result: {new.errors[0]}")
+            if stayed != [seq for seq in index.surface if seq not in editor.hidden]:
+                raise _cannot_edit("the model would not see the planned messages")
+            yield Edited(index, new, editor.facts, [*editor.changed, *range(len(index), len(new))])
+
+
+def _cannot_edit(why: str) -> RefusedError:
+    return RefusedError("cannot-edit", f"the context cannot be edited: {why}", "Run `dshslim doctor` on the session.")
+
+
+class _Editor:
+    def __init__(self, index: Index, edits: Edits) -> None:
+        if damage := next((found for found in index.faults if found.spoils(0)), None):
+            raise RefusedError(damage.code, f"{index.log.path} cannot be edited: {damage}", damage.fix)
+        self._index = index
+        self.changed: dict[int, Json] = {}  # new payloads
+        self._added: list[Row] = closing_events(index) if edits.take_out else []
+        self._surface = [*index.surface, *(row.seq for row in self._added if row.surface_op == "append")]
+        self.hidden = self._with_results(edits.take_out)
+        noted = [seq for seq in edits.take_out - self.hidden if self._is_result(seq) and self._note_result(seq)]
+        gone = {seq for seq in (*self.hidden, *noted) if seq < len(index)}
+        images, blocks = self._note_blocks([block for block in edits.notes if block.seq not in gone])
+        self._hide()
+        queued = 0 if edits.refused_after is None else self._cancel_queued(edits.refused_after)
+        has_new_title = edits.refused_after is not None and self._retitle(gone)
+        # The upload would take to the provider what has just left the context.
+        is_unsent = any(seq > index.sent_through for seq in gone) or bool(queued)
+        skipped = upload_bytes(index) if edits.skip_upload or is_unsent else 0
+        waits = index.sent_through + 1 < len(index) - (index.last_upload == len(index) - 1)  # a marker always does
+        if is_unsent or (skipped and waits):
+            self._add(UPLOAD_MARKER, marker_payload(index.header.id, len(index) + len(self._added) - 1))
+        else:
+            skipped = 0
+        turns = sorted({index.session_turn(turn.number) for seq in gone if (turn := index.turn_at(index.origin(seq)))})
+        asked = sum(index.sources.get(seq) in PROMPTS for seq in gone)
+        facts = EditFacts(turns, len(gone), asked, images, blocks, queued, has_new_title, skipped)
+        self.facts = facts if facts.changes_context or skipped else None
+
+    def lines(self) -> Iterator[bytes]:
+        for seq in range(len(self._index)):
+            if seq in self.changed:
+                row = parse_row(self._index.line(seq))
+                row.set_payload(self.changed[seq])
+                yield row.line()
+            else:
+                yield self._index.line(seq)
+        yield from (row.line() for row in self._added)
+
+    def _add(self, event_type: str, payload: Json, **envelope: Any) -> None:
+        row = make_row(event_type, self._index.times[-1], payload, **envelope)
+        row.seq = len(self._index) + len(self._added)
+        self._added.append(row)
+
+    def _is_result(self, seq: int) -> bool:
+        """Past the end of the log stand only the results with which an open turn is closed."""
+        return seq >= len(self._index) or self._index.kinds[seq] == _RESULT
+
+    def _with_results(self, wanted: frozenset[int]) -> set[int]:
+        index = self._index
+        if strays := wanted.difference(index.surface):
+            raise _cannot_edit(f"the model sees no message at seq {min(strays)}")
+        hidden, reply = set(), None
+        for seq in self._surface:
+            if self._is_result(seq):
+                # One whose call a plugin has hidden has nothing to stay for.
+                if reply in hidden or (seq in wanted and not self._answers(seq, reply)):
+                    hidden.add(seq)
+                continue
+            if seq in wanted and index.kinds[seq] != KIND["system/message"]:
+                hidden.add(seq)
+            reply = seq if index.kinds[seq] == _REPLY else reply
+        return hidden
+
+    def _answers(self, result: int, reply: int | None) -> bool:
+        calls = [] if reply is None else self._index.message(reply)["content"]
+        return self._index.message(result).get("toolCallId") in [block.get("id") for block in calls]
+
+    def _message(self, seq: int, item: int | None = None) -> Json:
+        """The message, to be changed in place."""
+        payload = self.changed.setdefault(seq, self._index.payload(seq))
+        message: Json = payload.get("message", payload) if item is None else payload["inserted"][item]
+        if isinstance(message.get("source"), dict):
+            message["source"].pop("replayState", None)  # it describes the blocks as they were
+        return message
+
+    def _note_result(self, seq: int) -> bool:
+        """DSH lets a result be replaced only inside a turn. Images that an `image/offload` counts must stay."""
+        content = self._index.message(seq)["content"]
+        if content[:1] == [text_block(RESULT_NOTE)]:
+            return False
+        message = self._message(seq)
+        images = [block for block in message["content"] if dig(block, "type") == "image"]
+        message["content"] = [text_block(RESULT_NOTE), *(images if seq in self._index.offloaded else ())]
+        if rest := [at for at in range(len(message["content"]) - 1) if at not in self._index.offloaded[seq]]:
+            self._add("image/offload", {"targets": [{"seq": seq, "imageIndexes": rest}]})
+        return True
+
+    def _note_blocks(self, blocks: list[Block]) -> tuple[int, int]:
+        """Returns how many images and how many other blocks became notes."""
+        index, offloads, images, others = self._index, defaultdict[int, list[int]](list), 0, 0
+        for block in sorted(blocks, key=lambda block: (block.seq, block.position)):
+            seq, at, item = block.seq, block.position, block.item
+            content = (index.message(seq) if item is None else index.payload(seq)["inserted"][item])["content"]
+            kind = dig(content[at], "type")
+            if kind == "tool-call":
+                raise _cannot_edit(f"the tool call at seq {seq} can go only together with its result")
+            if dig(content[at], "offloaded") is True:
+                continue
+            images, others = images + (kind == "image"), others + (kind != "image")
+            is_attached = kind == "image" and isinstance(content[at].get("attachment"), dict)
+            if is_attached and index.kinds[seq] in (_USER, _RESULT):
+                # An offload counts the images that the message has after the notes ahead of it.
+                now = self._message(seq)["content"] if seq in self.changed else content
+                offloads[seq].append(sum(dig(earlier, "type") == "image" for earlier in now[:at]))
+            else:
+                text = dig(content[at], "text")
+                note = f"{text}\n{BLOCK_NOTE}" if kind != "text" and isinstance(text, str) else BLOCK_NOTE
+                self._message(seq, item)["content"][at] = text_block(note)
+        if offloads:
+            self._add("image/offload", {"targets": [{"seq": seq, "imageIndexes": at} for seq, at in offloads.items()]})
+        return images, others
+
+    def _hide(self) -> None:
+        """One note replaces each run of messages. The prune ahead of it tells DSH's gauge what has gone."""
+        index = self._index
+        for span in [list(run) for is_hidden, run in groupby(self._surface, self.hidden.__contains__) if is_hidden]:
+            tokens = sum(index.tokens[seq] for seq in span if seq < len(index))
+            self._add("compaction/prune", name_span("compaction/prune", {"shadowedTokenCount": tokens}, span))
+            name = f"dshslim/{index.header.id}/{len(index)}/{index.times[-1]}/note-{span[0]}"
+            note = {"content": [text_block(TAKEN_OUT_NOTE)], "source": {"kind": OWN_SOURCE}, "role": "user"}
+            note["id"] = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+            self._add("user/message", note, surface_op=replacing(span), source_event_seqs=span)
+
+    def _cancel_queued(self, after: int) -> int:
+        count = 0
+        for target, queue in inbox_before(self._index, len(self._index)).items():
+            for start in reversed([at for at, item in enumerate(queue) if item.seq > after]):
+                splice = {"target": target, "start": start, "removedCount": 1, "inserted": [], "outcome": "canceled"}
+                self._add("agent/inbox/spliced", splice)
+                count += 1
+        return count
+
+    def _retitle(self, gone: set[int]) -> bool:
+        """DSH makes a title of the first request, seen or hidden, and sends that to the model for a better one."""
+        index, title = self._index, self._index.last_of("session/title")
+        first = [seq for seq, source in index.sources.items() if source == "user"][:1]
+        if gone.isdisjoint(first if title is None else seqs_at(index.payload(title), ("messageSeqs", "*"))):
+            return False
+        self._add("session/title", {"title": index.header.id, "messageSeqs": [], "source": {"kind": "user"}})
+        return True

@@ -1,0 +1,82 @@
+"""Changes to what the model is sent that drop no turn from the log, and how to choose them."""
+
+from msgspec import Struct
+
+from dshslim.session.catalog import KIND
+from dshslim.session.index import Index
+from dshslim.session.taken_out import OWN_SOURCE
+
+_PROMPT_AND_TOOLS = (KIND["system/message"], KIND["developer/message"])
+
+
+class Block(Struct, frozen=True):
+    """Block `position` of the message at `seq`, or of the queued message `item` of the splice there."""
+
+    seq: int
+    position: int
+    item: int | None = None
+
+
+class Edits(Struct, frozen=True):
+    skip_upload: bool = False  # what waits for upload counts as sent
+    notes: frozenset[Block] = frozenset()  # each becomes a note; the text around it stays
+    # A reply takes its results along. A result whose reply stays becomes a note.
+    take_out: frozenset[int] = frozenset()
+    # Input that was queued after this seq is cancelled, and a title that was made of what is taken out is replaced.
+    refused_after: int | None = None
+
+    def __or__(self, other: "Edits") -> "Edits":
+        return Edits(
+            self.skip_upload or other.skip_upload,
+            self.notes | other.notes,
+            self.take_out | other.take_out,
+            min((seq for seq in (self.refused_after, other.refused_after) if seq is not None), default=None),
+        )
+
+
+class EditFacts(Struct, frozen=True):
+    """What the edits come to, for the preview."""
+
+    turns: list[int]  # of the session: those of which something leaves the context
+    messages: int
+    user_messages: int
+    images: int
+    blocks: int
+    queued: int
+    title_replaced: bool
+    upload_skipped: int  # bytes
+
+    @property
+    def changes_context(self) -> bool:
+        return bool(self.messages or self.images or self.blocks or self.queued)
+
+
+def talk(index: Index) -> list[int]:
+    """What the model sees of the conversation itself: no prompt, change of tools, checkpoint or note of ours."""
+    return [
+        seq
+        for seq in index.visible_seqs()
+        if index.kinds[seq] not in _PROMPT_AND_TOOLS
+        and index.sources.get(seq) not in ("compact-checkpoint", OWN_SOURCE)
+    ]
+
+
+def images_in(index: Index) -> list[Block]:
+    """The images that the next request would carry, oldest first."""
+    return [
+        Block(seq, position)
+        for seq in index.visible_seqs()
+        if b'"image"' in index.line(seq)
+        for position, block in enumerate(index.message(seq)["content"])
+        if block.get("type") == "image" and block.get("offloaded") is not True
+    ]
+
+
+def refused_since(index: Index, reply: int | None, *, with_reply: bool = False) -> Edits:
+    """Take out what came after the last reply that the provider gave; None or -1 if it gave none.
+
+    The provider wrote that reply itself, so it goes only `with_reply`, for a refusal that recurs.
+    """
+    reply = -1 if reply is None else reply
+    newer = frozenset(seq for seq in talk(index) if index.origin(seq) > reply - with_reply)
+    return Edits(skip_upload=True, take_out=newer, refused_after=reply)

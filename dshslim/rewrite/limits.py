@@ -1,0 +1,91 @@
+"""Whether a plan keeps to the limits, and what to advise when none does. Advice is tried before it is given."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dshslim.errors import RefusedError
+from dshslim.rewrite.emit import fits_in, planned_size
+from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS, SMALLEST_EXTERNALIZE, Options
+from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.planner import Planner
+from dshslim.session.index import Index
+from dshslim.session.state import context_window
+
+_THRESHOLDS = (16_000, 8000, 4000, SMALLEST_EXTERNALIZE)
+_LONG_FOLDER = Path("f" * 160)  # each moved text leaves its path in the context
+
+
+def token_limit(index: Index, options: Options) -> int | None:
+    limits = [] if options.max_tokens is None else [options.max_tokens]
+    if options.max_window_share is not None:
+        window = context_window(index)
+        if window is None:
+            raise RefusedError(
+                "no-window", "the log does not record the model's window", "Give a number, such as --max-tokens 50k."
+            )
+        limits.append(int(window * options.max_window_share))
+    return min(limits, default=None)
+
+
+class Limits:
+    """`compress` tells a size limit how the log will be written."""
+
+    def __init__(self, index: Index, options: Options, *, compress: bool = True) -> None:
+        self._index, self._options, self._compress = index, options, compress
+        self._tokens = token_limit(index, options)
+        self.planner = Planner(index, options)
+
+    def __bool__(self) -> bool:
+        return (self._tokens, self._options.max_bytes, self._options.max_request) != (None, None, None)
+
+    def allow(self, plan: Plan) -> bool:
+        most = self._options.max_bytes
+        return not self._context_excess(plan) and (
+            most is None or fits_in(self._index, plan, most, compress=self._compress)
+        )
+
+    def refusal(self, plan: Plan) -> RefusedError:
+        """For the smallest plan, which is still too large."""
+        over = self._context_excess(plan)
+        if not over:
+            size = planned_size(self._index, plan, compress=self._compress)
+            over = f"{size:,} bytes, over the limit of {self._options.max_bytes:,}"
+        turns, hints = plan.turns_kept, []
+        if turns and self._options.max_bytes and self._would_fit(turns, strip_streams=True, empty_hidden=True):
+            hints.append("Add --strip-streams --empty-hidden, which leave the model's view as it is.")
+        if turns and (threshold := self.threshold_that_fits()):
+            hints.append(f"Move its long tool results to files with --externalize {threshold // 1000}k.")
+        if self._would_fit(turns, digest_tokens=FEWEST_DIGEST_TOKENS):
+            hints.append(f"A shorter digest makes room: --digest-tokens {FEWEST_DIGEST_TOKENS} is short enough.")
+        if turns and self._would_fit(0):
+            hints.append("KEEP 0 keeps only the checkpoint, and that fits.")
+        if not hints and self._options.summary is None and self._would_fit(0, no_summary=True):
+            hints.append("KEEP 0 with --no-summary fits, but the model then knows nothing of the conversation.")
+        hint = " ".join(hints or ["Raise the limit."])
+        if not turns:
+            return RefusedError("over-budget", f"even with no turn kept, the session takes {over}", hint)
+        what = f"the last turn alone, with the prompt, tools and checkpoint, takes {over}"
+        return RefusedError("last-turn-too-large", what, hint)
+
+    def threshold_that_fits(self) -> int | None:
+        """The largest usual value of --externalize with which the last turn keeps to the limits."""
+        folder, now = self._options.external_dir or _LONG_FOLDER, self._options.externalize
+        lower = (size for size in _THRESHOLDS if now is None or size < now)
+        return next((size for size in lower if self._would_fit(1, externalize=size, external_dir=folder)), None)
+
+    def _context_excess(self, plan: Plan) -> str | None:
+        if self._tokens is not None and plan.tokens > self._tokens:
+            return f"about {plan.tokens:,} tokens, over the limit of {self._tokens:,}"
+        most = self._options.max_request
+        if most is not None and (size := self.planner.request_bytes(plan)) > most:
+            return f"about {size:,} bytes in each request, over the limit of {most:,}"
+        return None
+
+    def _would_fit(self, turns: int, **changes: Any) -> bool:
+        other = Limits(self._index, replace(self._options, **changes), compress=self._compress) if changes else self
+        try:
+            return other.allow(other.planner.plan(turns))
+        except RefusedError:
+            return False

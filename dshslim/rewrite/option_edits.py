@@ -1,0 +1,82 @@
+"""The edits that a cut's options ask for. They come first, and the cut is planned on the edited log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from dshslim.check.request import message_bytes, request_size
+from dshslim.errors import UsageError
+from dshslim.rewrite.editor import Edited, edited
+from dshslim.rewrite.edits import Edits, talk
+from dshslim.rewrite.limits import token_limit
+from dshslim.rewrite.narrow import visible_turns
+from dshslim.rewrite.options import Options
+from dshslim.session.index import Index
+from dshslim.session.sources import COMING_BACK
+from dshslim.session.taken_out import taken_out
+from dshslim.session.tokens import Size
+from dshslim.session.unanswered import unanswered_at_end
+
+_FAILED_SHARE = 0.05  # of a limit: room for the request that failed, but not for a long paste, sent again and again
+
+
+@contextmanager
+def edited_for(index: Index, options: Options, edits: Edits | None = None) -> Iterator[Edited]:
+    edits = (edits or Edits()) | Edits(take_out=_chosen(index, options.drop_turns))
+    if not any(found.spoils(0) for found in index.faults):  # a cut may step over damage, which an edit cannot
+        edits |= _for_limits(index, options)
+    with edited(index, edits) as result:
+        yield replace(result, warnings=_out_of_reach(index, options.drop_turns))
+
+
+def _turn_of(index: Index, seq: int) -> int:
+    turn = index.turn_at(index.origin(seq))
+    return index.session_turn(turn.number) if turn else 0
+
+
+def _chosen(index: Index, numbers: frozenset[int]) -> frozenset[int]:
+    if not numbers:
+        return frozenset()
+    last = index.session_turn(index.all_turns[-1].number) if index.all_turns else 0
+    if beyond := [number for number in numbers if number > last]:
+        what = f"the session has no turn {min(beyond)}; its last is turn {last}"
+        raise UsageError("no-such-turn", what, "`dshslim search` shows the turn of each message that it finds.")
+    return frozenset(seq for seq in talk(index) if _turn_of(index, seq) in numbers)
+
+
+def _out_of_reach(index: Index, numbers: frozenset[int]) -> list[str]:
+    if not numbers or not any(map(index.is_checkpoint, index.surface)):
+        return []
+    checkpoints = (seq for seq in index.surface if index.is_checkpoint(seq))
+    summarised = {_turn_of(index, node) for seq in checkpoints for node in index.replaced.get(seq, ())}
+    hidden = {number for number in numbers if number <= max(summarised, default=0)}
+    if not (hidden := hidden - {_turn_of(index, seq) for seq in taken_out(index)}):
+        return []
+    return [
+        f"a summary or digest stands for turn {min(hidden)} already, and may still tell of it. To remove that too, "
+        f"give KEEP {visible_turns(index)} and --no-summary; the model then knows nothing of the turns before those."
+    ]
+
+
+def _for_limits(index: Index, options: Options) -> Edits:
+    """Where a limit is passed, the unsent upload and the bulk of failed turns go before any conversation does."""
+    most_tokens, most_bytes = token_limit(index, options), options.max_request
+    request = None if most_bytes is None else request_size(index)
+    is_too_large = request is not None and most_bytes is not None and request.total > most_bytes
+    if not is_too_large and (most_tokens is None or index.context_tokens <= most_tokens):
+        return Edits()
+    failed = unanswered_at_end(index)
+    used, too_much = 0.0, set()
+    for seq in talk(index) if failed else ():
+        if index.origin(seq) > failed[0].start and index.sources.get(seq) not in COMING_BACK:
+            tokens = index.rates.tokens(Size(0, index.tokens[seq], index.wide[seq]))
+            share = max(
+                tokens / most_tokens if most_tokens else 0,
+                message_bytes(index.message(seq)) / most_bytes if most_bytes else 0,
+            )
+            if used + share > _FAILED_SHARE:
+                too_much.add(seq)
+            else:
+                used += share
+    return Edits(skip_upload=is_too_large, take_out=frozenset(too_much))
