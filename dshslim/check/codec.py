@@ -29,5 +29,5 @@ def codec_check(index: Index) -> CodecReport:
     faults, consequences = split_by_cause(index)
     if not log.compressed:
         faults = [replace(found, weight=Weight.WARNING) if found.code in EDITOR_MARKS else found for found in faults]
-    ok = not any(found.is_error for found in (*faults, *consequences))
+    ok = not any(found.fails_check for found in (*faults, *consequences))
     return CodecReport(ok, log.compressed, log.frames, log.rows, len(index.turns), faults, consequences)

@@ -13,7 +13,10 @@ from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
 _OPENING_CHARS = 200
-_CONTEXT_CODES = ("bad-message", "no-system-head", "tool-pairing", "unanswered-call", "image-offload", "lone-surrogate")
+_CONTEXT_CODES = (
+    *("bad-message", "no-system-head", "tool-pairing", "unanswered-call", "image-offload", "lone-surrogate"),
+    *("bad-block", "foreign-block", "unpaired-call", "nameless-call", "stranded-update"),
+)
 
 
 class DerivedMessage(Struct, frozen=True, omit_defaults=True):
@@ -42,7 +45,7 @@ def derive_check(index: Index, *, listed: bool = True, whole: bool = False) -> D
     faults = [found for found in index.faults if found.weight is Weight.FATAL or found.code in _CONTEXT_CODES]
     described = {seq: _describe(index, seq, whole) for seq in sorted(seqs)} if listed else {}
     return DeriveReport(
-        ok=not any(found.is_error for found in faults),
+        ok=not any(found.fails_check for found in faults),
         count=len(seqs),
         by_role=dict(Counter(str(TABLE[index.kinds[seq]].role) for seq in seqs)),
         tokens=index.context_tokens,

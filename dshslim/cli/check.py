@@ -105,7 +105,7 @@ def codec_check(file: Path, show_all: bool, as_json: bool) -> None:
 def derive_check(file: Path, show_all: bool, as_json: bool) -> None:
     """Fold FILE's surface and show the messages that the model will receive."""
     warn_if_left_behind(file)
-    with open_log(file, progress=show_reading) as index:
+    with open_log(file, thorough=True, progress=show_reading) as index:
         result = derive.derive_check(index, whole=show_all and as_json)
     if as_json:
         emit_json(result)
@@ -119,16 +119,16 @@ def derive_check(file: Path, show_all: bool, as_json: bool) -> None:
 
 def _show_codec(report: codec.CodecReport, show_all: bool) -> None:
     _show_faults(report.faults, show_all)
-    errors = sum(found.is_error for found in report.faults)
+    errors = sum(found.fails_check for found in report.faults)
     form = plural(report.frames, "frame") if report.compressed else "plain text"
     found = f"{plural(errors, 'fault')}, {plural(len(report.faults) - errors, 'warning')}"
     say(f"Log: {form}, {plural(report.events, 'event')}, {plural(report.turns, 'turn')}; {found}.")
 
 
 def _show_faults(faults: list[Fault], show_all: bool) -> None:
-    shown = faults if show_all else sorted(faults, key=lambda found: not found.is_error)[: _SCREENFUL // 2]
+    shown = faults if show_all else sorted(faults, key=lambda found: not found.fails_check)[: _SCREENFUL // 2]
     for found in shown:
-        say(f"{'fault' if found.is_error else 'warning'} at {found}")
+        say(f"{'fault' if found.fails_check else 'warning'} at {found}")
         say(f"  {found.fix}")
     if len(shown) < len(faults):
         say(f"... and {len(faults) - len(shown):,} more; --all lists them.")

@@ -1,10 +1,13 @@
-"""Content blocks that a provider cannot be sent: those with half of a surrogate pair, and those without a type."""
+"""Content blocks that a provider cannot be sent: with half of a surrogate pair, or without a usable type."""
 
 from typing import Any
 
-from dshslim.log.jsontext import Json, mask_lone_surrogates, well_formed
+from dshslim.log.jsontext import Json, dumps, mask_lone_surrogates, well_formed
 from dshslim.session.content import text_block
 from dshslim.session.folds.base import is_name
+
+_ORIGINAL_KEY = "dshslimOriginal"
+_QUOTED_CHARS = 500
 
 
 def without_surrogates(value: Any) -> Any:
@@ -23,6 +26,15 @@ def without_surrogates(value: Any) -> Any:
 def with_types(content: list[Any], stream: Any) -> list[Any]:
     """Each block with the type that it shows. Only a reply's stream tells reasoning from text."""
     return [_typed(block, stream) for block in content]
+
+
+def as_note(block: Any) -> Json:
+    """A text block that tells the model what stood here. The block itself rides along, and is not sent."""
+    words = block.get("text") if isinstance(block, dict) else None
+    if not isinstance(words, str):
+        words = dumps(block).decode()
+        words = words if len(words) <= _QUOTED_CHARS else f"{words[:_QUOTED_CHARS]}..."
+    return text_block(f"[dshslim: a block that cannot be sent stood here: {words}]") | {_ORIGINAL_KEY: block}
 
 
 def _typed(block: Any, stream: Any) -> Any:

@@ -1,6 +1,6 @@
 """Give every tool call that the model asked for one start and one result, within its step."""
 
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from msgspec import UNSET, Struct
@@ -14,6 +14,7 @@ from dshslim.session.folds.base import is_name
 from dshslim.session.folds.tools import FORKED_RESULT, NOT_STARTED_TEXT
 from dshslim.transform.interrupted import error_result
 
+_UNKNOWN_TOOL = "unknown_tool"
 _LOOK_AHEAD = 2000  # events, in search of a result that came late
 
 
@@ -49,7 +50,21 @@ class Calls:
                 if not is_name(block.get("id")) or any(call.block["id"] == block["id"] for call in self._open):
                     reply.set(block, id=f"call_{len(self._new_log)}_{position}")
                     self._new_log.note("tool-pairing", "gave a tool call an id of its own", reply)
+                if not is_name(block.get("name")) and (
+                    "nameless-call" in self._new_log.damaged.codes(reply) or not isinstance(block.get("name"), str)
+                ):
+                    reply.set(block, name=self._recorded_name(old_id, block))
+                    self._new_log.note("nameless-call", "gave a tool call a name", reply)
                 self._open.append(_Call(old_id, block))
+
+    def _recorded_name(self, call_id: str, block: Json) -> str:
+        damaged = self._new_log.damaged
+        for row, event_type in takewhile(lambda ahead: ahead[1] != "step/end", damaged.ahead()):
+            if event_type == "tool/call" and isinstance(call := damaged.peek(row).data, dict):
+                is_same = _plain(call.get("callId")) == call_id and call.get("arguments") == block.get("arguments")
+                if is_same and is_name(call.get("name")):
+                    return str(call["name"])
+        return _UNKNOWN_TOOL
 
     def start(self, event: MendedEvent) -> None:
         new_log = self._new_log

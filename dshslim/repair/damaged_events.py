@@ -74,7 +74,10 @@ class DamagedEvents:
         return self._event(row, Notes())
 
     def codes(self, event: MendedEvent) -> set[str]:
-        return self._findings.mendable.get(event.source, set())
+        return self.codes_of_row(event.source)
+
+    def codes_of_row(self, row: int) -> set[str]:
+        return self._findings.mendable.get(row, set())
 
     def _event(self, row: int, notes: Notes) -> MendedEvent:
         event = read_event(self.survey.log.line(row), row, self.survey.seqs[row], self._time, notes)

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from dshslim.errors import RefusedError
 from dshslim.log.durable import staged
+from dshslim.log.jsontext import dumps, loads
 from dshslim.log.writer import wants_compression, write_log
 from dshslim.repair.damaged_events import DamagedEvents, RowFaults
 from dshslim.repair.event import MADE
 from dshslim.repair.mender import Mender
+from dshslim.repair.naive_cut import restore_old_seqs
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.report import Loss, Notes, RepairReport
 from dshslim.repair.survey import Survey
 from dshslim.session.catalog import KIND, Is, types_that
 from dshslim.session.faults import NEWER, Fault
+from dshslim.session.folds.identity import surplus_header_keys
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 from dshslim.transform.checked import checked_write
@@ -24,7 +27,10 @@ from dshslim.transform.seqmap import SeqMap
 
 _MOST_ROUNDS = 10
 # The menders look for these faults only in rows where a check has seen them.
-_MENDED_WHEN_FOUND = ("bad-stream", "result-rewrite", "lone-surrogate", "bad-block")
+_MENDED_WHEN_FOUND = (
+    *("bad-stream", "result-rewrite", "lone-surrogate", "bad-block", "foreign-block"),
+    *("nameless-call", "unpaired-call", "stranded-update", "plugin-event"),
+)
 # These lie in the event itself, so leaving the event out ends them.
 _OWN_FAULTS = (
     *("bad-payload", "bad-message", "bad-stream", "result-rewrite", "tool-change", "tool-pairing"),
@@ -67,7 +73,7 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
     """
     _refuse_bad_header(index)
     if not needs_repair(index):
-        with _write(index, map(index.line, range(len(index))), stage, compress) as written:
+        with _write(index.log.header_line, map(index.line, range(len(index))), stage, compress) as written:
             if not needs_repair(written):
                 return _report(index, written, Notes()), SeqMap.unmoved(len(written))
     if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
@@ -77,13 +83,15 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
     findings = RowFaults()
     for _ in range(_MOST_ROUNDS):
         notes = Notes()
-        new_log = NewLog(DamagedEvents(Survey(index.log, notes), findings, notes), notes)
+        survey = Survey(index.log, notes)
+        old_seqs, header = list(survey.seqs), _mended_header(index, notes)
+        notes.shift = restore_old_seqs(survey)
+        new_log = NewLog(DamagedEvents(survey, findings, notes), notes)
         _refuse_losses(notes, salvage)
-        with _write(index, Mender(new_log).lines(), stage, compress) as written:
+        with _write(header, Mender(new_log).lines(), stage, compress) as written:
             _refuse_losses(notes, salvage)
             if not needs_repair(written):
                 _require_every_message(new_log, written)
-                old_seqs = new_log.damaged.survey.seqs
                 pairs = ((seq, old_seqs[row]) for seq, row in enumerate(new_log.sources) if row != MADE)
                 return _report(index, written, notes), SeqMap.of(pair for pair in pairs if pair[1] >= 0)
             left = next(iter(written.errors or written.faults), None)
@@ -92,8 +100,18 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
     raise _beyond_repair(left, new_log)
 
 
-def _write(index: Index, lines: Iterable[bytes], stage: Path, compress: bool) -> AbstractContextManager[Index]:
-    return checked_write(stage, lambda write: write_log(write, index.log.header_line, lines, compress=compress))
+def _mended_header(index: Index, notes: Notes) -> bytes:
+    fields = loads(index.log.header_line)
+    surplus = surplus_header_keys(index, fields)
+    for key in surplus:
+        notes.change(
+            "surplus-header-key", f"removed {dumps({key: fields.pop(key)}).decode()[:200]} from the header", offset=0
+        )
+    return dumps(fields) + b"\n" if surplus else index.log.header_line
+
+
+def _write(header: bytes, lines: Iterable[bytes], stage: Path, compress: bool) -> AbstractContextManager[Index]:
+    return checked_write(stage, lambda write: write_log(write, header, lines, compress=compress))
 
 
 def _learn(findings: RowFaults, written: Index, new_log: NewLog) -> bool:
@@ -104,10 +122,12 @@ def _learn(findings: RowFaults, written: Index, new_log: NewLog) -> bool:
         row = new_log.sources[seq] if seq < len(new_log) else MADE
         if row == MADE:
             continue
+        if code == "bad-payload" and seq in written.unknown and written.unknown[seq].required:
+            code = "plugin-event"  # it has a message's envelope, which DSH lets an ignorable event have
         if code in _MENDED_WHEN_FOUND and code not in findings.mendable.setdefault(row, set()):
             findings.mendable[row].add(code)
             has_learnt = True
-        elif code in _OWN_FAULTS and row not in findings.hopeless:
+        elif found.code in _OWN_FAULTS and row not in findings.hopeless:
             findings.hopeless[row] = found
             has_learnt = True
     return has_learnt

@@ -13,6 +13,11 @@ from dshslim.repair.survey import Damage, Survey
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import is_count
 
+_CUT_STATE = (
+    "Another tool cut turns out of this log. Permissions, plan mode or a goal that were set in them are gone too, so "
+    "DSH's defaults may be in force: look at `dshslim stateevents` before you resume."
+)
+
 
 class Place(Struct, frozen=True):
     """The turn and step of the nearest event that names them."""
@@ -72,8 +77,13 @@ def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
             loss = _loss(missing[after], after - 1, damaged.get(after, []))
         else:
             loss = _loss(max(claimed, default=-1) + 1 if after is None else after, None, damaged[after])
-        gaps[position] = _surround(survey, order, position, loss)
-        notes.losses.append(loss)
+        gap = gaps[position] = _surround(survey, order, position, loss)
+        is_shift = notes.shift.by and loss.first_seq == notes.shift.start
+        if after not in damaged and (is_shift or (not position and gap.after and gap.after.turn > 1)):
+            notes.change("seq-gap", "fitted seqs and references to what another tool's cut has left", after)
+            notes.warn(_CUT_STATE)
+        else:
+            notes.losses.append(loss)
     return gaps
 
 

@@ -14,6 +14,7 @@ from dshslim.repair.pairs import Commands, Dispatches, Retries
 from dshslim.repair.records import Records
 from dshslim.repair.replacements import Replacements
 from dshslim.repair.sandbox import settle_sandbox
+from dshslim.repair.stand_ins import settle_context
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
 from dshslim.session.catalog import TABLE
@@ -23,7 +24,7 @@ from dshslim.session.watermark import UPLOAD_MARKER
 class Mender:
     def __init__(self, new_log: NewLog) -> None:
         self._new_log = new_log
-        surface = Surface(new_log)
+        self._surface = surface = Surface(new_log)
         self._calls = calls = Calls(new_log, surface)
         self._bracket = bracket = OpenCompaction(new_log)
         self._turns = turns = Turns(new_log, calls, bracket)
@@ -73,6 +74,7 @@ class Mender:
             yield from new_log.lines
             new_log.lines.clear()
         self._messages.finish()
+        settle_context(new_log, self._surface)
         self._records.before(None)
         self._records.settle_watermark()
         self._inbox.finish()

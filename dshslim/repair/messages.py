@@ -6,6 +6,7 @@ from dshslim.repair.goal import Goal
 from dshslim.repair.inbox import Inbox
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.single_events import made_id
+from dshslim.repair.stand_ins import recast
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
 from dshslim.transform.references import moved_notice
@@ -33,6 +34,9 @@ class Messages:
             if self._calls.is_open(event.message["toolCallId"]):
                 self._turns.put_in_step(event)
                 self._calls.finish(event)
+            elif "assistant/message" not in new_log.types:
+                new_log.note("tool-pairing", "turned a tool result whose call was cut away into a note", event)
+                self.append(recast(new_log, event))
             else:
                 new_log.discard(event, "tool-pairing", "no reply asks for its call")
         elif event.type == "assistant/message":

@@ -117,8 +117,8 @@ class NewLog:
             Loss(
                 code=code,
                 what=well_formed(what),
-                first_seq=event.seq,
-                last_seq=event.seq,
+                first_seq=self.notes.shift.in_file(event.seq),
+                last_seq=self.notes.shift.in_file(event.seq),
                 bytes=len(event.row.data),
                 first_turn=turn,
                 last_turn=turn,

@@ -10,6 +10,7 @@ from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.messages import Messages
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.single_events import made_id
+from dshslim.repair.stand_ins import recast, stand_in
 from dshslim.repair.surface import Surface, cited_seqs, named_ends
 from dshslim.repair.turns import Turns
 from dshslim.session.archive_note import without_archive_note
@@ -30,8 +31,10 @@ class Replacements:
 
     def is_replacement(self, event: MendedEvent) -> bool:
         operation = event.row.surface_op
-        if event.problem or operation == "append" or event.type == "assistant/message":
+        if event.problem or operation == "append":
             return False
+        if event.type == "assistant/message":
+            return named_ends(operation, "startSeq", "endSeq") is not None
         if event.type == "tool/result" and self._calls.is_open(event.message["toolCallId"]):
             return any(self._surface.position(event, old) is not None for old in cited_seqs(event))
         if isinstance(operation, dict) or is_checkpoint(event):
@@ -52,7 +55,9 @@ class Replacements:
 
     def replace(self, event: MendedEvent, record: MendedEvent | None = None) -> None:
         self._messages.require_head()
-        if event.type == "tool/result":
+        if event.type != "user/message" and self._is_fold(event, record):
+            self._fold(event, record)
+        elif event.type == "tool/result":
             self._prune(event, record)
         elif event.type == "system/message":
             self._drop_record(record)
@@ -87,6 +92,34 @@ class Replacements:
             self._surface.replace(new_log.make("user/message", message), span, self._bracket.records)
             new_log.note("compaction-span", "rebuilt the lost checkpoint from its summary", summary)
 
+    def _is_fold(self, event: MendedEvent, record: MendedEvent | None) -> bool:
+        """Whether it hides other kinds of message than its own, as a plugin's rewind or fold does."""
+        if event.type == "assistant/message":
+            return True
+        span = self._locate(event, record, is_compaction=False)
+        if span is None:
+            return False
+        types = [self._surface.type_at(at) for at in range(span.start, span.stop)]
+        if event.type == "tool/result":
+            return len(types) > 1 and len(cited_seqs(event)) > 1
+        return any(other != event.type for other in types) or (len(types) > 1 and event.type == "system/message")
+
+    def _fold(self, event: MendedEvent, record: MendedEvent | None) -> None:
+        """Only a user message may hide any span from any place, so it becomes one unless DSH takes it as it is."""
+        new_log = self._new_log
+        if event.type in ("system/message", "developer/message") and new_log.step is not None:
+            self._turns.put_in_step(event)
+            self._other(event, record)
+        elif event.type == "assistant/message" and new_log.step is not None and event.message["content"]:
+            # A true reply, which was to take the place of others.
+            if span := self._locate(event, record, is_compaction=False):
+                self._surface.replace(stand_in(new_log, event, []), span)
+            self._drop_record(record)
+            self._messages.append(event)
+        else:
+            new_log.note("bad-replacement", "wrote a rewind or fold as DSH allows it; what it hid stays hidden", event)
+            self._other(recast(new_log, event), record)
+
     def _prune(self, result: MendedEvent, record: MendedEvent | None) -> None:
         new_log = self._new_log
         span = self._locate(result, record, is_compaction=False)
@@ -117,6 +150,10 @@ class Replacements:
         span = self._locate(event, record, is_compaction=is_checkpoint(event))
         if span is None:
             self._drop_record(record)
+            if min(named_ends(event.row.surface_op, "startSeq", "endSeq") or [0]) >= event.seq:
+                new_log.lose(
+                    event, "bad-replacement", "nothing shows what this message hid, so the model may see it again"
+                )
             new_log.note("bad-replacement", "appended the message, since those that it replaced are not there", event)
             event.row.surface_op = "append"
             self._messages.append(event)

@@ -46,6 +46,16 @@ class RepairReport(Struct, frozen=True):
         return not self.changes and not self.losses
 
 
+class Shift(Struct, frozen=True):
+    """The events from seq `start` of IN are worked on under the seqs that they had before a cut, `by` higher."""
+
+    start: int = 0
+    by: int = 0
+
+    def in_file(self, seq: int) -> int:
+        return max(self.start, seq - self.by) if seq >= self.start else seq
+
+
 class Notes:
     """Collects a report while the log is mended."""
 
@@ -53,6 +63,7 @@ class Notes:
         self._changes: dict[tuple[str, str, int | None], Change] = {}
         self.losses: list[Loss] = []
         self.warnings: list[str] = []
+        self.shift = Shift()
 
     @property
     def changes(self) -> list[Change]:
@@ -60,7 +71,7 @@ class Notes:
 
     def change(self, code: str, action: str, seq: int | None = None, *, offset: int | None = None) -> None:
         change = self._changes.setdefault((code, action, offset), Change(code, well_formed(action), offset=offset))
-        if seq is not None and change.seqs[-1:] != [seq]:
+        if seq is not None and change.seqs[-1:] != [seq := self.shift.in_file(seq)]:
             change.seqs.append(seq)
 
     def warn(self, text: str) -> None:

@@ -7,16 +7,17 @@ import msgspec
 from msgspec import UNSET
 
 from dshslim.errors import RefusedError
-from dshslim.log.jsontext import Json, dumps
+from dshslim.log.jsontext import Json
 from dshslim.log.models import Usage
-from dshslim.repair.blocks import with_types, without_surrogates
+from dshslim.repair.blocks import as_note, with_types, without_surrogates
 from dshslim.repair.event import MendedEvent
-from dshslim.repair.report import Loss, Notes
+from dshslim.repair.report import Notes
 from dshslim.session.catalog import BY_NAME, RETIRED, Is, types_that
 from dshslim.session.content import text_block
 from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
-from dshslim.session.folds.sendable import is_sendable
+from dshslim.session.folds.messages import holds_block
+from dshslim.session.folds.sendable import block_fault
 from dshslim.session.later_releases import has_higher_version, newer_sign
 from dshslim.session.sources import is_new_source, migrated_kind
 
@@ -51,6 +52,9 @@ class SingleEvents:
         if event.type in RETIRED and event.row.ignorable is not True:
             event.type = event.row.type = RETIRED[event.type]
             self._note(event, "bad-payload", "gave the retired event type its present name")
+        if event.type not in BY_NAME and "plugin-event" in found:
+            event.row.ignorable = True
+            self._note(event, "plugin-event", f"marked the event {event.type[:80]} as one that DSH may ignore")
         if event.type in types_that(Is.BOUNDARY) and not isinstance(event.data, dict):
             event.data, event.edited = {}, True
             self._note(event, "bad-payload", "wrote the payload anew")
@@ -104,7 +108,10 @@ class SingleEvents:
         if isinstance(message.get("content"), str):
             event.set(message, content=[text_block(message["content"])])
             self._note(event, "bad-message", "put the message's text in a block")
-        elif isinstance(message.get("content"), list):
+        elif isinstance(message.get("content"), dict) and "type" in message["content"]:
+            event.set(message, content=[message["content"]])
+            self._note(event, "bad-message", "put the message's one block in a list")
+        if isinstance(message.get("content"), list):
             self._blocks(event, message, found)
         source = message["source"] if isinstance(message.get("source"), dict) else {}
         if source.get("kind") == "plugin":
@@ -124,12 +131,11 @@ class SingleEvents:
     def _blocks(self, event: MendedEvent, message: Json, found: set[str]) -> None:
         if event.set(message, content=with_types(message["content"], event.data.get("stream"))):
             self._note(event, "bad-block", "gave a block its type")
-        if "bad-block" in found and (unsendable := [block for block in message["content"] if not is_sendable(block)]):
-            event.set(message, content=list(filter(is_sendable, message["content"])))
-            loss = Loss(code="bad-block", what="a block of this message cannot be read", first_seq=event.seq)
-            loss.last_seq, loss.bytes = event.seq, sum(len(dumps(block)) for block in unsendable)
-            loss.start_time = loss.end_time = event.row.time
-            self._notes.losses.append(loss)
+        for at, block in enumerate(message["content"]):
+            code = "bad-message" if holds_block([block], ("tool-result",)) else block_fault(block, message["role"])
+            if code and (code in found or code == "bad-message"):
+                message["content"][at], event.edited = as_note(block), True
+                self._note(event, code, "turned a block that DSH cannot send into a note, which still holds it")
 
     def _required_source(self, message: Json, source: Json, role: str) -> Json:
         is_new = is_new_source(source.get("kind")) and message["source"]["kind"] != "plugin"

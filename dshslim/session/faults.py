@@ -9,6 +9,7 @@ from dshslim.log.jsontext import well_formed
 
 class Weight(StrEnum):
     WARNING = "warning"  # DSH resumes the log
+    STUCK = "stuck"  # no turn can succeed, though every event is in order and a cut can carry it
     FORM = "form"  # DSH refuses the file, but every event in it can be read
     LOCAL = "local"  # DSH refuses the log, but what follows the event can be folded with certainty
     FATAL = "fatal"  # state or context is in doubt
@@ -29,12 +30,17 @@ CODES: dict[str, tuple[Weight, str]] = {
     "torn-rows": (Weight.WARNING, f"Do not open the session before it is mended. {_TRY_REPAIR}"),
     "null-reason": (Weight.WARNING, f"It can blank the chat view. {_REPAIR}"),
     "lone-surrogate": (Weight.WARNING, f"The provider may answer 400 to every request. {_REPAIR}"),
-    "bad-block": (Weight.WARNING, f"Every turn fails. {_TRY_REPAIR}"),
-    "stranded-update": (Weight.WARNING, f"Every turn fails. {_REPAIR}"),
-    "unknown-sandbox": (Weight.WARNING, f"Every turn fails. {_TRY_REPAIR}"),
     "no-system-prompt": (Weight.WARNING, f"DSH resumes it once, and then never again. {_REPAIR}"),
     "newer-dsh": (Weight.WARNING, "Open the session with the DSH release that wrote it, or a later one."),
     "newer-layout": (Weight.WARNING, "Upgrade dshslim: this release can neither check what follows nor cut the log."),
+    "bad-block": (Weight.STUCK, f"Every turn fails. {_REPAIR}"),
+    "foreign-block": (Weight.STUCK, f"Every turn fails. {_REPAIR}"),
+    "unpaired-call": (Weight.STUCK, f"Every turn fails. {_REPAIR}"),
+    "nameless-call": (Weight.STUCK, f"The provider refuses every request. {_REPAIR}"),
+    "stranded-update": (Weight.STUCK, f"Every turn fails. {_REPAIR}"),
+    "unknown-sandbox": (Weight.STUCK, f"Every turn fails. {_TRY_REPAIR}"),
+    "plugin-event": (Weight.STUCK, f"DSH does not open the session. {_REPAIR}"),
+    "surplus-header-key": (Weight.STUCK, f"DSH does not open the session. {_REPAIR}"),
     "edited": (Weight.FORM, f"DSH would not read the file as it is. {_REPAIR}"),
     "blank-line": (Weight.FORM, f"DSH would not read the file as it is. {_REPAIR}"),
     "header-frame": (Weight.FORM, _REPAIR),
@@ -90,6 +96,15 @@ class Fault(Struct, frozen=True):
 
     @property
     def is_error(self) -> bool:
+        """Whether it is damage, which no new log may have."""
+        return self.weight not in (Weight.WARNING, Weight.STUCK)
+
+    @property
+    def fails_turns(self) -> bool:
+        return self.weight is Weight.STUCK
+
+    @property
+    def fails_check(self) -> bool:
         return self.weight is not Weight.WARNING
 
     def spoils(self, start: int) -> bool:
@@ -109,7 +124,8 @@ def newer_fault(what: str, code: str = "newer-dsh", *, seq: int | None = None, o
 
 def follows_from_unread(code: str) -> bool:
     """Whether the fault may come only from an earlier event that could not be read."""
-    return CODES[code][0] is Weight.LOCAL or code in ("bad-replacement", "inbox-conflict", "stranded-update")
+    others = ("bad-replacement", "inbox-conflict", "stranded-update", "unpaired-call")
+    return CODES[code][0] is Weight.LOCAL or code in others
 
 
 def fault(code: str, message: str, *, seq: int | None = None, offset: int | None = None) -> Fault:

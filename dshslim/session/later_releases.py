@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from dshslim.session.catalog import BY_NAME
+from dshslim.session.catalog import BY_NAME, ROWS
 
 Keys = dict[str, "Keys"]
 
@@ -12,10 +12,21 @@ Keys = dict[str, "Keys"]
 _ODD_VALUE = ("bad-payload", "unknown-sandbox")
 # A repair mends these and keeps every key, so only a higher version excuses them.
 _ODD_LAYOUT = (
-    *("bad-message", "bad-stream", "bad-block", "null-reason"),
+    *("bad-message", "bad-stream", "bad-block", "foreign-block", "nameless-call", "null-reason"),
     *("tool-change", "image-offload", "title-citation"),
 )
 MAY_BE_NEWER = frozenset((*_ODD_VALUE, *_ODD_LAYOUT))
+
+
+def is_plugins_name(name: str) -> bool:
+    """Whether a block type is spelled as none of DSH's own would be."""
+    return bool(re.search(r"[^a-z0-9-]|plugin|^x-", name))
+
+
+def is_in_dsh_family(event_type: str) -> bool:
+    """Whether it starts as one of DSH's own event types does, such as `team/`."""
+    family = event_type.partition("/")[0] + "/"
+    return not family.startswith("plugin:") and any(name.startswith(family) for name in ROWS)
 
 
 def has_higher_version(event_type: str, data: Any) -> bool:

@@ -5,18 +5,20 @@ from typing import Any
 import msgspec
 
 from dshslim.log.header import Header
-from dshslim.log.jsontext import loads
+from dshslim.log.jsontext import Json, loads
 from dshslim.log.models import Delivery, EndSeed, Event
-from dshslim.session.catalog import BY_NAME, RETIRED
+from dshslim.session.catalog import BY_NAME, RETIRED, ROWS
 from dshslim.session.decode import OddEvent
-from dshslim.session.faults import fault, newer_fault
+from dshslim.session.faults import NEWER, fault, newer_fault
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.folds.settings import is_absolute
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
-from dshslim.session.later_releases import newer_sign
+from dshslim.session.later_releases import is_in_dsh_family, newer_sign
 from dshslim.session.unknown import describe
 from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 
+_HEADER_KEYS = frozenset(field.encode_name for field in msgspec.structs.fields(Header))
+_RETIRED_HEADER_KEYS = ("seedLength",)
 _CHILD_MODES = {0: ("continuable", "one-shot"), 1: ("continuable", "one-shot", "unknown"), 2: ("external",)}
 
 
@@ -24,6 +26,7 @@ class IdentityFold(Fold):
     def __init__(self, index: Index) -> None:
         super().__init__(index)
         self._foreign_uploads: list[int] = []
+        self._unmarked: list[int] = []  # required events of a type that no DSH is known to write
         self._children: list[tuple[int, Any]] = []
 
     def handlers(self) -> dict[str, Handler]:
@@ -46,8 +49,10 @@ class IdentityFold(Fold):
             return
         if event.type in RETIRED or event.surface_op is not None or event.source_event_seqs is not msgspec.UNSET:
             self.report("bad-payload", event.seq, f"{event.type} is retired, or is no message but acts as one")
-        else:
+        elif event.type in ROWS and not event.type.startswith("plugin:"):
             index.report_newer(event.seq, f"the event type {event.type}")
+        else:
+            self._unmarked.append(event.seq)
 
     def finish(self) -> None:
         index = self.index
@@ -69,6 +74,25 @@ class IdentityFold(Fold):
                 self.report("subagent-catalog", seq, "the subagent is listed twice or its entry is not valid")
             else:
                 seen.add(child["childId"])
+        self._check_strangers()
+
+    def _check_strangers(self) -> None:
+        """A header key or event type that no DSH is known to write. Only other signs make it a newer DSH's."""
+        index, fields = self.index, loads(self.index.log.header_line)
+        is_newer, surplus = is_from_newer_dsh(index), surplus_header_keys(index, fields)
+        for key in fields:
+            if key in surplus:
+                index.faults.append(fault("surplus-header-key", f"DSH allows no key {key} in the header", offset=0))
+            elif key not in _HEADER_KEYS:
+                index.faults.append(newer_fault(f"the key {key} in the header", offset=0))
+        for seq in self._unmarked:
+            event_type = index.type_of(seq)
+            if is_newer and is_in_dsh_family(event_type):
+                index.report_newer(seq, f"the event type {event_type}")
+            else:
+                self.report(
+                    "plugin-event", seq, f"DSH knows no event type {event_type}, and it is not marked ignorable"
+                )
 
     def _opening(self, event: OddEvent) -> None:
         try:
@@ -96,17 +120,23 @@ class IdentityFold(Fold):
 
     def _check_header(self) -> None:
         header, fields = self.index.header, loads(self.index.log.header_line)
-        known = {field.encode_name for field in msgspec.structs.fields(Header)}
-        problems = [f"the header's {key} is null" for key in fields if key in known and fields[key] is None]
-        signs = [f"the key {key} in the header" for key in fields if key not in known]
+        problems = [f"the header's {key} is null" for key in fields if key in _HEADER_KEYS and fields[key] is None]
         if header.cwd is not None and not is_absolute(header.cwd):
             problems.append("the header's cwd is not an absolute path")
         if header.origin == "":
             problems.append("the header's origin is empty")
         elif header.origin not in (None, "subagent"):
-            signs.append(f'the origin "{header.origin}"')
-        self.index.faults += [newer_fault(sign, offset=0) for sign in signs]
+            self.index.faults.append(newer_fault(f'the origin "{header.origin}"', offset=0))
         self.index.faults += [fault("bad-header", problem, offset=0) for problem in problems]
+
+
+def is_from_newer_dsh(index: Index) -> bool:
+    return any(found.code in NEWER for found in index.faults)
+
+
+def surplus_header_keys(index: Index, fields: Json) -> list[str]:
+    is_newer = is_from_newer_dsh(index)
+    return [key for key in fields if key in _RETIRED_HEADER_KEYS or not (is_newer or key in _HEADER_KEYS)]
 
 
 def _is_child(child: Any) -> bool:

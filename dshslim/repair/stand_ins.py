@@ -1,0 +1,77 @@
+"""User messages that stand for a message which DSH cannot take or send where it is."""
+
+from dshslim.log.jsontext import Json
+from dshslim.repair.event import MADE, MendedEvent
+from dshslim.repair.new_log import NewLog
+from dshslim.repair.single_events import made_id
+from dshslim.repair.surface import Surface
+from dshslim.session.content import text_block
+from dshslim.session.folds.messages import TOOL_CHANGES
+
+_SOURCE = {"kind": "plugin:dshslim"}
+_LEADS = {
+    "assistant": "[dshslim: what follows is an earlier reply of yours, not the user's words.]\n",
+    "tool": "[dshslim: what follows is the output of an earlier tool call, not the user's words.]\n",
+}
+_END = "\n[dshslim: end of the quoted message.]\n"
+
+
+def stand_in(new_log: NewLog, event: MendedEvent, content: list[Json]) -> MendedEvent:
+    name = made_id(event.message["id"], event.source, "stand-in")
+    return new_log.make("user/message", {"id": name, "role": "user", "source": dict(_SOURCE), "content": content})
+
+
+def recast(new_log: NewLog, event: MendedEvent) -> MendedEvent:
+    """Make the event itself a user message that quotes it."""
+    event.data = {"id": event.message["id"], "role": "user", "source": dict(_SOURCE), "content": _quoted(event)}
+    event.type = event.row.type = "user/message"
+    event.edited = True
+    new_log.accounted.add(event.source)
+    return event
+
+
+def settle_context(new_log: NewLog, surface: Surface) -> None:
+    """Replace what a fold has left unsendable. The log keeps those messages, and what the fold hid stays hidden."""
+    for position, seq in enumerate(surface.nodes):
+        source = new_log.sources[seq]
+        codes = new_log.damaged.codes_of_row(source)
+        if "unpaired-call" in codes or (source == MADE and _has_lost_its_call(new_log, surface, position)):
+            _replace(new_log, surface, position, "unpaired-call")
+        elif "stranded-update" in codes:
+            _replace(new_log, surface, position, "stranded-update")
+
+
+def _has_lost_its_call(new_log: NewLog, surface: Surface, position: int) -> bool:
+    """For an error result that the repair itself added. It has no row, so no check can name it."""
+    if surface.type_at(position) != "tool/result":
+        return False
+    seq = surface.nodes[position]
+    reply = next(earlier for earlier in range(seq, -1, -1) if new_log.types[earlier] == "assistant/message")
+    return reply not in surface.nodes
+
+
+def _replace(new_log: NewLog, surface: Surface, position: int, code: str) -> None:
+    source, span = new_log.sources[surface.nodes[position]], slice(position, position + 1)
+    if source == MADE:
+        message = {"id": made_id(len(new_log), "stand-in"), "role": "user", "source": dict(_SOURCE), "content": []}
+        surface.replace(new_log.make("user/message", message), span)
+        return
+    event = new_log.damaged.again(source)
+    if code == "unpaired-call":
+        surface.replace(stand_in(new_log, event, _quoted(event)), span)
+        new_log.note(code, "put a note that quotes it in place of a tool call or result whose partner is hidden", event)
+    else:
+        surface.replace(stand_in(new_log, event, []), span)
+        new_log.note(code, "emptied a change of prompt or tools that no input goes with", event)
+
+
+def _quoted(event: MendedEvent) -> list[Json]:
+    blocks = []
+    for block in event.message["content"]:
+        kind = block.get("type") if isinstance(block, dict) else None
+        if kind == "tool-call":
+            blocks.append(text_block(f"\n[You called {block.get('name')} with {block.get('arguments')}]"))
+        elif kind not in (None, *TOOL_CHANGES):
+            blocks.append(block)
+    lead = _LEADS.get(event.message["role"])
+    return [text_block(lead), *blocks, text_block(_END)] if lead and blocks else blocks
