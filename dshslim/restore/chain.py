@@ -116,8 +116,19 @@ class Walk:
             with open_if_readable(backup.log) as index:  # a version 1 map reaches over the grafted events too
                 events = events if index is None else min(events, len(index))
         self.to_base, self._base_number = self.to_base.then(swap.restored_runs), restored
-        ends = [seq + 1 for seq, there in self.to_base.pairs() if there < events]
-        self._grafted_from = min(self._grafted_from, max(ends, default=0))
+        if self._takes_talk:
+            ends = [seq + 1 for seq, there in self.to_base.pairs() if there < events]
+            self._grafted_from = min(self._grafted_from, max(ends, default=0))
+        elif restored == self._target.number:
+            # The log so far continues another line, which may hold turns that the target has cut.
+            self._move_onto_target(self.to_base)
+
+    def _move_onto_target(self, runs: SeqMap) -> None:
+        with contextlib.ExitStack() as stack:
+            old = stack.enter_context(open_if_readable(self._target.log))
+            if old is None:
+                raise cannot_graft(f"the log of backup {self._target.number} is missing, altered or unreadable")
+            self._move_onto(self._target, old, runs, self._grafted_from, stack.pop_all())
 
     def _move_onto(self, backup: Backup, old: Index, runs: SeqMap, start: int, holds: contextlib.ExitStack) -> None:
         """Make the backup the log so far, with the events from `start` on grafted onto it."""
@@ -181,9 +192,7 @@ class Walk:
             if self._takes_talk or old is None:
                 self._rebase(target, runs, self._first_newer(events))
                 return
-        with contextlib.ExitStack() as stack:
-            old = stack.enter_context(open_log(target.log))
-            self._move_onto(target, old, runs, self._grafted_from, stack.pop_all())
+        self._move_onto_target(runs)
 
     def _follows(self, start: FileHash, backup: Backup) -> bool:
         """True if the base has those first bytes. False if it is damaged, so that only its events can tell."""

@@ -32,7 +32,7 @@ def rare_types() -> Log:
     log.add("tool-workflow/run-end", runId="run-1", stopReason="completed")
     with log.turn(), log.step():
         prompt = log.message("system", [*text("See the logo."), dict(IMAGE)], kind="system-prompt")
-        log.append("system/message", **log.at, message=prompt)
+        log.system(None, log.append("system/message", **log.at, message=prompt))  # DSH loads it, but cannot send it
         log.reply("seen")
     for event in log.chat(2).events:
         if event["type"] == "assistant/message":

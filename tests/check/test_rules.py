@@ -148,11 +148,12 @@ def test_one_cause_is_one_fault(name: str, tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("name", TOLERATED)
-def test_what_dsh_lets_pass_passes(name: str, tmp_path: Path) -> None:
+def test_what_dsh_loads_is_no_damage(name: str, tmp_path: Path) -> None:
     verdict = check(broken(name).write(tmp_path / "log.zstd"))
     warnings = {"a null reason": ["null-reason"], "a lone surrogate": ["lone-surrogate"]}
     warnings["a block that is no object"] = ["bad-block"]
-    assert (verdict.ok, [found.code for found in verdict.codec.faults]) == (True, warnings.get(name, []))
+    assert [found.code for found in verdict.codec.faults] == warnings.get(name, [])
+    assert verdict.ok == (name != "a block that is no object")  # DSH loads that one, and then fails every turn
 
 
 def test_separate_causes_are_all_listed(tmp_path: Path) -> None:

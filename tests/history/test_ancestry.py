@@ -39,7 +39,19 @@ def test_undoing_a_discard_brings_the_turns_back(talk):
     assert requests(talk) == numbered(1, 11)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("there_and_back", [False, True])
+def test_a_rollback_to_a_cut_log_grafts_no_turn_that_it_had_cut(talk, there_and_back):
+    chat(talk, 1, 3)
+    talk.slim(0, "--no-summary")
+    for to in (1, 2, 1) if there_and_back else (1,):
+        talk.json("rollback", "--to", to, "--discard-newer", "--yes")
+    chat(talk, 4, 5)
+    assert talk.json("rollback", "--to", 2, "--yes")["turns_grafted"] == 2
+    assert sum(row["type"] == "turn/start" for row in rows(talk.log)) == 3  # with the opening turn
+    assert requests(talk) == numbered(1, 5)
+
+
+@pytest.mark.parametrize("seed", [*range(8), 100])
 def test_random_orders_of_talk_slim_and_rollback(talk, seed):
     """`line` is the model: the requests in the live log's ancestry. A graft adds what the rollback says it does."""
     chance, line, said, lines = random.Random(seed), [], [], {}
@@ -125,9 +137,9 @@ def test_few_logs_are_open_at_once(talk, monkeypatch, with_rollbacks):
             talk.json("rollback", "--yes")
     logs, most, opened = [], 0, LogFile.__init__
 
-    def counted(log, path):
+    def counted(log, path, **options):
         nonlocal most
-        opened(log, path)
+        opened(log, path, **options)
         logs.append(log)
         most = max(most, sum(not one._file.closed for one in logs))
 

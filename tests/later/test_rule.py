@@ -122,7 +122,7 @@ def test_check_asks_for_a_newer_dsh_exactly_where_this_one_refuses(name, oracle,
     assert codes(log) == ({"newer-dsh"} if refusal else set()), refusal
 
 
-@pytest.mark.parametrize("fields", [{"origin": "remote"}, {"owner": "someone"}])
+@pytest.mark.parametrize("fields", [{"origin": "remote"}, {"origin": "side", "owner": "someone"}])
 def test_a_newer_header_is_kept(fields, tmp_path):
     header, *events = rare_types().rows
     log, out = write_log(tmp_path / "in.zstd", [header | fields, *events]), tmp_path / "out.zstd"
@@ -143,7 +143,7 @@ def test_a_new_source_or_block_is_kept(name, tmp_path):
     header, *events = rare_types().rows
     change(of_type(events, name)[-1]["data"])
     log, out = write_log(tmp_path / "in.zstd", [header, *events]), tmp_path / "out.zstd"
-    assert codes(log) == (set() if name == "user/message" else {"newer-dsh"})
+    assert codes(log) == {"newer-dsh"}
     rewrite(log, out, Options(keep=1))
     repair(write_log(log, [header, *with_a_stray_record(events)]), out, force=True)
     assert rows(out)[1:] == events

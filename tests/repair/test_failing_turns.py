@@ -1,4 +1,4 @@
-"""Logs that DSH loads, but in which every turn fails: `check` warns of whatever `repair` changes."""
+"""Logs that DSH loads, but in which every turn fails: `check` names whatever `repair` changes."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import pytest
 
 from dshslim.check.verdict import check
-from dshslim.errors import RefusedError
 from tests.repair.support import Repaired, load, made, of_type, renumbered
 from tests.rig import Json, Judge, Refused, write_log
 
@@ -15,9 +14,9 @@ def written(folder: Path, header: Json, events: list[Json]) -> Path:
     return write_log(folder / "damaged.jsonl.zstd", [header, *renumbered(events)], 50)
 
 
-def warnings(log: Path) -> list[tuple[str, int | None]]:
+def faults(log: Path) -> list[tuple[str, int | None]]:
     verdict = check(log)
-    assert verdict.ok
+    assert verdict.ok == all(found.code == "lone-surrogate" for found in verdict.codec.faults)
     return [(found.code, found.seq) for found in verdict.codec.faults]
 
 
@@ -40,7 +39,7 @@ def test_a_block_gets_its_type_back(judge: Judge, tmp_path: Path, event_type: st
     log = written(tmp_path, header, events)
     with pytest.raises(Refused, match="content undefined"):
         judge.next_request(log)
-    assert warnings(log) == [("bad-block", event["seq"])]
+    assert faults(log) == [("bad-block", event["seq"])]
     assert Repaired(judge, log).events == load("stateful")[1]
 
 
@@ -54,19 +53,19 @@ def test_reasoning_and_tool_calls_get_their_own_types(judge: Judge, tmp_path: Pa
 def test_a_hidden_block_is_no_fault(tmp_path: Path) -> None:
     header, events = load("stateful")
     del content(of_type(events, "user/message")[0])[0]["type"]
-    assert warnings(written(tmp_path, header, events)) == []
+    assert faults(written(tmp_path, header, events)) == []
 
 
 @pytest.mark.parametrize("block", [{"colour": "red"}, {"type": "image"}])
-def test_a_block_that_cannot_be_read_is_a_loss(judge: Judge, tmp_path: Path, block: Json) -> None:
+def test_a_block_that_cannot_be_read_is_kept_in_a_note(judge: Judge, tmp_path: Path, block: Json) -> None:
     header, events = load("subagents")
     event = of_type(events, "user/message")[-1]
     content(event).append(block)
     log = written(tmp_path, header, events)
-    assert warnings(log) == [("bad-block", event["seq"])]
-    with pytest.raises(RefusedError, match=rf"seq {event['seq']}: .*\[bad-block\]"):
-        Repaired(judge, log)
-    assert Repaired(judge, log, salvage=True).events == load("subagents")[1]
+    assert faults(log) == [("bad-block", event["seq"])]
+    events = Repaired(judge, log).events
+    assert content(events[event["seq"]]).pop()["dshslimOriginal"] == block
+    assert events == load("subagents")[1]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +75,7 @@ def test_queued_input(judge: Judge, tmp_path: Path, block: Any, code: str) -> No
     header, events = load("subagents")
     seq = queue(events, block)
     log = written(tmp_path, header, events)
-    assert warnings(log) == [(code, seq)]
+    assert faults(log) == [(code, seq)]
     assert Repaired(judge, log).codes == {code}
 
 
@@ -86,7 +85,7 @@ def test_half_a_pair_escaped_inside_arguments(judge: Judge, tmp_path: Path) -> N
     reply = of_type(events[: call["seq"]], "assistant/message")[-1]
     call["data"]["arguments"] = content(reply)[-1]["arguments"] = '{"command": "echo \\udc00"}'
     log = written(tmp_path, header, events)
-    assert warnings(log) == [("lone-surrogate", reply["seq"])]
+    assert faults(log) == [("lone-surrogate", reply["seq"])]
     assert "lone-surrogate" in Repaired(judge, log).codes
 
 
@@ -98,7 +97,7 @@ def test_a_change_of_prompt_between_two_replies(judge: Judge, tmp_path: Path) ->
     log = written(tmp_path, header, events)
     with pytest.raises(Refused):
         judge.next_request(log)
-    assert warnings(log) == [("stranded-update", 38)]
+    assert faults(log) == [("stranded-update", 38)]
     assert Repaired(judge, log).codes >= {"stranded-update"}
 
 
@@ -106,5 +105,5 @@ def test_an_unknown_sandbox_mode_gives_way_to_that_of_the_preset(judge: Judge, t
     header, events = load("never-compacted")
     events[25]["data"]["mode"] = "read-onlx"
     log = written(tmp_path, header, events)
-    assert warnings(log) == [("unknown-sandbox", 25)]
+    assert faults(log) == [("unknown-sandbox", 25)]
     assert of_type(Repaired(judge, log, salvage=True).events, "sandbox/mode")[-1]["data"] == {"mode": "read-only"}
