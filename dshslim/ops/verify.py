@@ -90,6 +90,8 @@ def _log(index: Index, session: Session, swap: Swap | None) -> Finding:
         return Finding("log", False, what, "Install the right file with `dshslim swap`.")
     if old:
         return Finding("log", True, f"DSH resumes it, but it keeps a fault from before the swap: {old[0]}", old[0].fix)
+    if stuck := next((found for found in index.faults if found.fails_turns), None):
+        return Finding("log", swap is not None, f"no turn can succeed: {stuck}", stuck.fix)
     if torn := next((found for found in index.faults if found.code == "torn-rows"), None):
         return Finding("log", False, f"events are about to be lost at {torn}", torn.fix)
     return Finding("log", True, f"passes its check ({len(index):,} events)")

@@ -12,6 +12,8 @@ from dshslim.errors import DshslimError
 from tests.check.mutations import Case, make_case
 from tests.check.oracle import Oracle
 
+UNOPENED = ("plugin-event", "surplus-header-key")
+
 
 class Outcome(StrEnum):
     BOTH_PASS = "DSH resumes, check passes"
@@ -48,7 +50,10 @@ def compare_all(seeds: Iterable[str], oracles: dict[bool, Oracle], scratch: Path
         scratch.write_bytes(case.content)
         try:
             verdict = check(scratch)
-            passes, faults = verdict.ok, [str(found) for found in verdict.codec.faults]
+            found = verdict.codec.faults
+            # The oracle runs no turn, so it cannot see what only makes turns fail.
+            only_turns_fail = all(not one.is_error and one.code not in UNOPENED for one in found)
+            passes, faults = verdict.ok or only_turns_fail, [str(one) for one in found]
         except DshslimError as error:
             passes, faults = False, [f"{error.message} [{error.code}]"]
         refusal = oracles[case.compressed](case.content, case.header)
