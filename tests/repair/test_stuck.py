@@ -171,10 +171,13 @@ def test_dsh_fails_before_and_talks_after(judge, tmp_path, name):
     path = built(name).write(tmp_path / "stuck.jsonl.zstd")
     with pytest.raises(Refused):
         judge.next_request(path)
-    assert not check(path).ok and CASES[name][1] in codes(path)
+    assert not check(path).ok
+    assert CASES[name][1] in codes(path)
     messages = Repaired(judge, path).request["messages"]
     sent = json.dumps(messages)
-    assert HIDDEN not in sent and '"name": ""' not in sent and "dshslimOriginal" not in sent
+    assert HIDDEN not in sent
+    assert '"name": ""' not in sent
+    assert "dshslimOriginal" not in sent
     assert ("stays" in sent) == ("stays" in json.dumps(rows(path)))
     assert ("the first output" in sent) == ("the first output" in json.dumps(rows(path)))
 
