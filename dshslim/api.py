@@ -14,7 +14,6 @@ from dshslim.check.verdict import Verdict, check
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
 from dshslim.history import search as finding
 from dshslim.history.destination import Export
-from dshslim.history.matching import Patterns, Words
 from dshslim.history.timeline import EVERYTHING, Selection, open_history
 from dshslim.home import listing
 from dshslim.home.backups import Backup, find_backed_up, pass_over
@@ -80,8 +79,8 @@ _Path = str | os.PathLike[str]
 
 
 class Found(Struct, frozen=True):
-    hits: list[finding.Hit]  # oldest first
-    total: int
+    hits: list[finding.Hit]  # whole matches, oldest first, and then partial ones, best first
+    total: int  # messages that match wholly
     problems: list[str]  # parts of the history that could not be read
 
 
@@ -182,12 +181,17 @@ def search(
     *,
     home: _Path | None = None,
     regex: bool = False,
+    exact: bool = False,
     limit: int | None = finding.DEFAULT_LIMIT,
+    zone: tzinfo | None = None,
 ) -> Found:
-    """The messages in the live log and its backups that hold all `words`. One string is one phrase."""
+    """The messages in the live log and its backups that hold all `words`, and then the best partial matches.
+
+    One string is one phrase or question. A date in it is read in `zone`, or local time.
+    """
     words = [words] if isinstance(words, str) else words
-    matcher, history = Patterns(words) if regex and words else Words(words), open_history(session, home)
-    found = finding.search(history, matcher, selection, limit=limit)
+    query, history = finding.make_query(words, regex=regex, exact=exact, zone=zone), open_history(session, home)
+    found = finding.search(history, query, selection, limit=limit)
     return Found(found.hits, found.total, history.problems)
 
 

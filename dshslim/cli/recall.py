@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterator
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any
@@ -12,23 +11,30 @@ import msgspec
 
 from dshslim.cli.cut_options import Command
 from dshslim.cli.output import emit_json, json_option, plural, say, warn
+from dshslim.cli.search_output import print_hits, print_messages
 from dshslim.cli.session_argument import home_option, session_argument
 from dshslim.cli.values import PATH, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
 from dshslim.history import export as formats
 from dshslim.history.destination import Export
-from dshslim.history.matching import Patterns, Words
-from dshslim.history.search import DEFAULT_LIMIT, SearchResult
+from dshslim.history.search import DEFAULT_LIMIT, Line, make_query, surroundings
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
-from dshslim.session.clock import format_time
 from dshslim.session.messages import ROLES
-from dshslim.shell import printable
 
 
 def _read_roles(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
     choice = click.Choice(ROLES, case_sensitive=False)
     return [choice.convert(role.strip(), option, context) for roles in given for role in re.split("[,\uff0c]", roles)]
+
+
+def _read_turns(context: click.Context, option: click.Parameter, given: str | None) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d{1,18})\s*(?:(?:[-~\u2013\uff0d\uff5e]|\.\.)\s*(\d{1,18})\s*)?", given)):
+        raise click.BadParameter("Give a turn such as 41, or a range such as 41-43.")
+    first, last = sorted((int(match[1]), int(match[2] or match[1])))
+    return first, last
 
 
 _FILTERS = (
@@ -52,20 +58,26 @@ def _filter_options(command: Command) -> Command:
     return command
 
 
-def _selection(given: dict[str, Any], zone: tzinfo | None, turn: int | None = None) -> Selection:
+def _selection(given: dict[str, Any], zone: tzinfo | None, turns: tuple[int, int] | None = None) -> Selection:
     since = moment_option(given["since"], zone, "--since")
     until = moment_option(given["until"], zone, "--until", end_of_day=True)
-    return Selection(since, until, given["roles"] or ROLES, turn)
+    return Selection(since, until, given["roles"] or ROLES, *(turns or ()))
 
 
 @click.command()
 @session_argument
 @click.argument("words", nargs=-1)
 @click.option("--regex", is_flag=True, help="Take each of WORDS as a regular expression.")
-@click.option("--turn", type=click.IntRange(min=0), help="Print this whole turn; with WORDS, search only it.")
+@click.option("--exact", is_flag=True, help="Only messages that hold all WORDS as typed, in any case.")
+@click.option(
+    "--turn", "turns", metavar="N[-M]", callback=_read_turns, help="Print these turns; with WORDS, search only them."
+)
+@click.option(
+    "-C", "--context", "around", metavar="N", type=click.IntRange(min=0), help="Also show N turns before and after."
+)
 @_filter_options
 @click.option("--limit", type=click.IntRange(min=1), default=DEFAULT_LIMIT, show_default=True, help="Matches to show.")
-@click.option("--all", "show_all", is_flag=True, help="Show every match.")
+@click.option("--all", "show_all", is_flag=True, help="Show every message that holds all WORDS.")
 @click.option("--include-searches", is_flag=True, help="Also match the agent's own searches and their output.")
 @home_option
 @json_option
@@ -73,7 +85,9 @@ def search(
     name: str,
     words: tuple[str, ...],
     regex: bool,
-    turn: int | None,
+    exact: bool,
+    turns: tuple[int, int] | None,
+    around: int | None,
     zone: tzinfo | None,
     limit: int,
     show_all: bool,
@@ -84,60 +98,45 @@ def search(
 ) -> None:
     """Search a session's whole history: its live log and all its backups.
 
-    A message matches if it holds all WORDS, in any order and any case. Quote a phrase, and put `--` ahead of a word
-    that starts with a dash. When there are too many matches, the user's own messages come first, then the newest.
+    WORDS are key words or a whole question, in English or Chinese. Messages that hold all of them come first, and the
+    best partial matches follow. Quote a phrase, and put `--` ahead of a word that starts with a dash.
     """
-    selection = _selection(filters, zone, turn)
-    if not words and turn is not None:
-        _print_turn(open_history(name, home), selection, zone, as_json)
+    if not words and turns:
+        widened = max(0, turns[0] - (around or 0)), turns[1] + (around or 0)
+        _print_turns(open_history(name, home), _selection(filters, zone, widened), turns[0], zone, as_json)
         return
-    matcher = Patterns(words) if regex and words else Words(words)
+    selection, query = _selection(filters, zone, turns), make_query(words, regex=regex, exact=exact, zone=zone)
     history = open_history(name, home)
     found = search_history(
-        history, matcher, selection, limit=None if show_all else limit, include_searches=include_searches
+        history, query, selection, limit=None if show_all else limit, include_searches=include_searches
     )
+    context = [] if around is None else list(surroundings(history, found.hits, around))
     _warn_of(history)
     if as_json:
-        hits = [{**msgspec.structs.asdict(hit), "date": formats.iso_time(hit.time, zone)} for hit in found.hits]
+        hits, lines = [_dated(hit, zone) for hit in found.hits], [_dated(line, zone) for line in context]
         facts = {"total": found.total, "own_searches": found.own_searches, "problems": history.problems}
-        emit_json({"session": history.session.id, "hits": hits, **facts})
-        return
-    for hit in found.hits:
-        who = formats.speaker(hit.role, hit.name, hit.undone)
-        say(f"turn {hit.turn}  {format_time(hit.time, zone)}  {who}: {hit.snippet}")
-    say(" ".join(_closing(found)))
-
-
-def _closing(found: SearchResult) -> Iterator[str]:
-    if not found.total:
-        yield "No match. Try fewer or shorter words."
-    elif len(found.hits) < found.total:
-        yield f"{len(found.hits):,} of {found.total:,} matching messages; add words or filters, or raise --limit."
+        emit_json({"session": history.session.id, "hits": hits, "context": lines, **facts})
     else:
-        yield f"{plural(found.total, 'matching message')}."
-    if found.total:
-        yield "`--turn N` without words prints a whole turn."
-    if found.own_searches:
-        yield f"Not counted: {found.own_searches:,} in the agent's own searches (--include-searches)."
+        print_hits(found, context, around, zone)
 
 
-def _print_turn(history: History, selection: Selection, zone: tzinfo | None, as_json: bool) -> None:
+def _dated(line: Line, zone: tzinfo | None) -> dict[str, Any]:
+    return {**msgspec.structs.asdict(line), "date": formats.iso_time(line.time, zone)}
+
+
+def _print_turns(history: History, selection: Selection, first: int, zone: tzinfo | None, as_json: bool) -> None:
     messages = list(history.messages(selection))
     _warn_of(history)
     if not messages:
-        if (selection.turn or 0) > history.last_turn:
-            what = f"there is no turn {selection.turn}"
+        if first > history.last_turn:
+            what = f"there is no turn {first}"
             raise RefusedError("no-turn", what, f"The history ends with turn {history.last_turn}.")
-        raise RefusedError("no-turn", f"no message of turn {selection.turn} was found", "Check the filters, if any.")
+        raise RefusedError("no-turn", f"no message of turn {first} was found", "Check the filters, if any.")
     if as_json:
         records = [formats.as_record(message, zone) for message in messages]
         emit_json({"session": history.session.id, "messages": records, "problems": history.problems})
-        return
-    for message in messages:
-        who = formats.speaker(message.role, message.name, message.undone)
-        say(f"turn {message.turn}  {format_time(message.time, zone)}  {who}:")
-        # Indented, so that no text can pose as another message.
-        click.echo("  " + formats.plain_text(message.text.rstrip(), printable).replace("\n", "\n  "))
+    else:
+        print_messages(messages, zone)
 
 
 @click.command()

@@ -4,7 +4,7 @@ import bisect
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from dshslim.errors import UsageError
@@ -19,6 +19,7 @@ REGEX_SECONDS = 3.0
 _SECONDS_A_CHARACTER = 5e-7
 _SECONDS_A_TEXT = 2e-4
 _MOST_REPEATS = 20_000
+_BLOCK = 1024
 
 
 class Matcher(Protocol):
@@ -26,12 +27,16 @@ class Matcher(Protocol):
         """Where each term first occurs, or None unless all of them do."""
 
 
+def split_words(given: Sequence[str]) -> list[str]:
+    # No shell splits at the full-width space that a Chinese input method types.
+    if words := [word for one in given for word in map(str.strip, one.split("\u3000")) if word]:
+        return words
+    raise UsageError("no-words", "there are no words to search for", "Give some, or --turn N.")
+
+
 class Words:
     def __init__(self, words: Sequence[str]) -> None:
-        # No shell splits at the full-width space that a Chinese input method types.
-        self._words = [word.casefold() for given in words for word in map(str.strip, given.split("\u3000")) if word]
-        if not self._words:
-            raise UsageError("no-words", "there are no words to search for", "Give some, or --turn N.")
+        self._words = [word.casefold() for word in split_words(words)]
         self._has_case = any(word != word.upper() for word in self._words)
 
     def find(self, text: str) -> list[Span] | None:
@@ -41,14 +46,21 @@ class Words:
             if (start := folded.find(word)) < 0:
                 return None
             spans.append((start, start + len(word)))
-        if len(folded) == len(text):
-            return spans
-        return [(_unfolded(text, start), _unfolded(text, end)) for start, end in spans]
+        return unfolded(text, folded, spans, str.casefold)
 
 
-def _unfolded(text: str, position: int) -> int:
-    """Folding makes some letters longer, such as ß."""
-    return bisect.bisect_left(range(len(text)), position, key=lambda length: len(text[:length].casefold()))
+def unfolded(text: str, folded: str, spans: list[Span], fold: Callable[[str], str]) -> list[Span]:
+    """The same places in the text itself. Folding makes some letters longer, such as ß."""
+
+    def place(position: int) -> int:
+        for start in range(0, len(text), _BLOCK):
+            block = text[start : start + _BLOCK]
+            if position <= (length := len(fold(block))):
+                return start + bisect.bisect_left(range(len(block)), position, key=lambda n: len(fold(block[:n])))
+            position -= length
+        return len(text)
+
+    return spans if len(folded) == len(text) else [(place(start), place(end)) for start, end in spans]
 
 
 class Patterns:

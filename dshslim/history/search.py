@@ -1,19 +1,25 @@
 """The best few matches in a history, each as a short snippet."""
 
 import heapq
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from itertools import islice
 
 from msgspec import Struct
 
-from dshslim.history.matching import Matcher, Span
+from dshslim.history.matching import Matcher, Patterns, Words
+from dshslim.history.question import Question
+from dshslim.history.ranking import SPOKEN, Ranking, sameness
+from dshslim.history.snippets import best_snippet, snippet
 from dshslim.history.timeline import EVERYTHING, History, Selection
 from dshslim.session.messages import ROLES, Message, Role
 
 DEFAULT_LIMIT = 10
-_SNIPPET_CHARS = 240
-_LEAST_CONTEXT = 20
+
+Query = Question | Matcher
 
 
-class Hit(Struct, frozen=True, gc=False):
+class Line(Struct, frozen=True, gc=False):
     turn: int
     time: int
     role: Role
@@ -22,52 +28,134 @@ class Hit(Struct, frozen=True, gc=False):
     snippet: str
 
 
+class Hit(Line, frozen=True, gc=False):
+    partial: bool  # it lacks some of the words, or has them in another form
+    count: int  # identical messages that it stands for
+    last_turn: int  # that has one of them
+
+
 class SearchResult(Struct, frozen=True):
-    hits: list[Hit]  # oldest first
-    total: int
-    own_searches: int  # further matches, in the agent's own searches and their output
+    hits: list[Hit]  # whole matches, oldest first, and then partial ones, best first
+    total: int  # messages that match wholly
+    own_searches: int  # further whole matches, in the agent's own searches and their output
+
+
+def make_query(words: Sequence[str], *, regex: bool = False, exact: bool = False, zone: tzinfo | None = None) -> Query:
+    if regex and words:
+        return Patterns(words)
+    return Words(words) if exact else Question(words, zone)
 
 
 def search(
     history: History,
-    matcher: Matcher,
+    query: Query,
     selection: Selection = EVERYTHING,
     *,
     limit: int | None = DEFAULT_LIMIT,
     include_searches: bool = False,
 ) -> SearchResult:
-    """When there are more than `limit`, what the user said comes first, and within a role the newest."""
+    """Of more whole matches than `limit`, what the user said comes first, and within a role the newest.
+
+    Only a `Question` with a limit gets partial matches, and one hit for identical messages.
+    """
+    if isinstance(query, Question) and limit is not None:
+        return _ranked(history, query, selection, limit, include_searches)
     best: list[tuple[tuple[bool, int], int, Hit]] = []
     total = own_searches = 0
     for message in history.messages(selection, with_state=True):
-        if (spans := matcher.find(message.text)) is None:
+        if (spans := query.find(message.text)) is None:
             continue
         if message.is_recall and not include_searches:
             own_searches += 1
             continue
         total += 1
-        rank = (not message.undone, -ROLES.index(message.role))
         if limit is None or len(best) < limit:
-            heapq.heappush(best, (rank, total, _hit(message, spans)))
-        elif best and rank >= best[0][0]:
-            heapq.heapreplace(best, (rank, total, _hit(message, spans)))
+            heapq.heappush(best, (_rank(message), total, _hit(message, snippet(message.text, spans))))
+        elif best and _rank(message) >= best[0][0]:
+            heapq.heapreplace(best, (_rank(message), total, _hit(message, snippet(message.text, spans))))
     in_order = sorted(best, key=lambda entry: (entry[2].turn, entry[1]))
     return SearchResult([hit for _, _, hit in in_order], total, own_searches)
 
 
-def _hit(message: Message, spans: list[Span]) -> Hit:
-    return Hit(message.turn, message.time, message.role, message.name, message.undone, snippet(message.text, spans))
+class _Copies(Struct, gc=False):
+    """Identical messages that match wholly. `order` and `latest` count the matches up to the first and the last."""
+
+    turn: int
+    time: int
+    order: int
+    latest: int = 0
+    last_turn: int = 0
+    count: int = 0
 
 
-def snippet(text: str, spans: list[Span]) -> str:
-    """One line: a short text whole, else the surroundings of each match. A fact tends to follow its key word."""
-    context = max(_LEAST_CONTEXT, _SNIPPET_CHARS // (3 * len(spans)))
-    windows: list[Span] = []
-    for start, end in [(0, len(text))] if len(text) <= _SNIPPET_CHARS else sorted(spans):
-        first, last = max(0, start - context), min(end, start + _SNIPPET_CHARS) + 2 * context
-        if windows and first <= windows[-1][1]:
-            windows[-1] = (windows[-1][0], max(last, windows[-1][1]))
-        else:
-            windows.append((first, last))
-    shown = " ... ".join(" ".join(text[first:last].split()) for first, last in windows)
-    return ("..." if windows[0][0] else "") + shown + ("..." if windows[-1][1] < len(text) else "")
+def _ranked(
+    history: History, question: Question, selection: Selection, limit: int, include_searches: bool
+) -> SearchResult:
+    ranking = Ranking(question)
+    copies: dict[int, _Copies] = {}
+    chosen: dict[int, Message] = {}
+    total = own_searches = 0
+
+    def keep_best() -> dict[int, Message]:
+        keys = heapq.nlargest(limit, chosen, key=lambda key: (_rank(chosen[key]), copies[key].latest))
+        return {key: chosen[key] for key in keys}
+
+    for message in history.messages(selection, with_state=True):
+        folded = question.fold(message.text)
+        is_whole = question.is_whole_in(folded)
+        if message.is_recall and not include_searches:
+            own_searches += is_whole
+            continue
+        if len(copies) < limit:  # else no partial match will be shown
+            ranking.add(message, folded)
+        if is_whole:
+            total += 1
+            same = copies.setdefault(key := sameness(message), _Copies(message.turn, message.time, total))
+            same.latest, same.last_turn, same.count = total, max(same.last_turn, message.turn), same.count + 1
+            chosen[key] = message
+            if len(chosen) > 2 * limit:
+                chosen = keep_best()
+    hits, worths = [], ranking.worths()
+    for key in sorted(keep_best(), key=lambda key: (copies[key].turn, copies[key].order)):
+        message, same = chosen[key], copies[key]
+        shown = message.role, message.name, message.undone, best_snippet(message.text, question, worths)
+        hits.append(Hit(same.turn, same.time, *shown, False, same.count, same.last_turn))
+    if len(hits) < limit:
+        hits += _partial_hits(history, selection, ranking, set(copies), limit - len(hits))
+    return SearchResult(hits, total, own_searches)
+
+
+def _partial_hits(history: History, selection: Selection, ranking: Ranking, whole: set[int], most: int) -> list[Hit]:
+    best = list(islice(ranking.best(whole), most))
+    messages = {one.key: message for one in best if (message := ranking.message(one.key))}
+    if missing := {one.key for one in best} - set(messages):  # rare: a text that seemed unlikely when it went by
+        for message in history.messages(selection, with_state=True):
+            if (key := sameness(message)) in missing:
+                messages[key] = message
+                if len(messages) == len(best):
+                    break
+    hits, worths, turns = [], ranking.worths(), ranking.copies(set(messages))
+    for one in best:
+        if message := messages.get(one.key):
+            shown = message.role, message.name, message.undone, best_snippet(message.text, ranking.question, worths)
+            hits.append(Hit(one.turn, one.time, *shown, True, len(turns[one.key]), max(turns[one.key])))
+    return hits
+
+
+def surroundings(history: History, hits: Sequence[Hit], turns: int) -> Iterator[Line]:
+    """The start of each request and answer in the hits' own turns, and in this many turns on either side."""
+    if not hits:
+        return
+    centres = {hit.turn for hit in hits}
+    selection = Selection(roles=SPOKEN, turn=max(0, min(centres) - turns), last_turn=max(centres) + turns)
+    for one in history.messages(selection):
+        if any(abs(one.turn - centre) <= turns for centre in centres):
+            yield Line(one.turn, one.time, one.role, one.name, one.undone, snippet(one.text, [(0, 0)]))
+
+
+def _rank(message: Message) -> tuple[bool, int]:
+    return not message.undone, -ROLES.index(message.role)
+
+
+def _hit(message: Message, shown: str) -> Hit:
+    return Hit(message.turn, message.time, message.role, message.name, message.undone, shown, False, 1, message.turn)

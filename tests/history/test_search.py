@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dshslim.history import matching
-from dshslim.history.search import snippet
+from dshslim.history.snippets import snippet
 from tests.rig import rows
 from tests.rig.content import AWKWARD
 
@@ -50,13 +50,14 @@ def test_text_is_found_however_it_is_spelled(talk: Talk, text: str, words: list[
 def test_every_word_must_be_in_the_text_itself(talk: Talk) -> None:
     talk.turn("red\napple", "green pear")
     for words in (["red", "pear"], ["apple red"], ["napple"], ["surfaceOp"], ["r.d"]):
-        assert found(talk, *words) == []
+        assert found(talk, "--exact", *words) == []
+        assert talk.json("search", *words)["total"] == 0
     assert talk.run("search", "plum").stdout.startswith("No match.")
 
 
 def test_filters(talk: Talk) -> None:
-    for _ in range(4):
-        talk.turn("word", "word")
+    for number in range(4):
+        talk.turn("word" + "!" * number, "word" + "!" * number)
     days = ("--since", "2026-03-02", "--until", "2026-03-03", "--role", "user")
     assert found(talk, "word", *days, "--tz", "UTC") == [(2, "user"), (3, "user")]
     assert found(talk, "word", *days, "--tz", "+13:00") == [(1, "user"), (2, "user")]
@@ -66,8 +67,8 @@ def test_filters(talk: Talk) -> None:
 
 def test_output_is_short_and_puts_the_user_first(talk: Talk) -> None:
     talk.turn("the needle is blue")
-    for _ in range(30):
-        talk.turn("go on", command="cat", output="hay " * 900 + "needle " * 900)
+    for number in range(30):
+        talk.turn("go on", command="cat", output="hay " * 900 + "needle " * 900 + str(number))
     assert found(talk, "needle") == [(1, "user"), *((turn, "tool") for turn in range(23, 32))]
     shown = talk.run("search", "needle").stdout
     assert len(shown) < 3500
@@ -116,7 +117,11 @@ def test_log_text_cannot_act_on_the_terminal_or_pose_as_a_message(talk: Talk) ->
         (["a", "--tz", "Mars/Olympus"], "usage"),
         (["a", "--role", "robot"], "usage"),
         (["a", "--since", "2026-03-02", "--until", "2026-03-01"], "bad-range"),
+        (["--turn", "1-"], "usage"),
+        (["--turn", "-1"], "usage"),
+        (["a", "-C", "-1"], "usage"),
         (["--turn", 2], "no-turn"),
+        (["--turn", "2-4"], "no-turn"),
     ],
 )
 def test_bad_input_gets_a_message(talk: Talk, monkeypatch: pytest.MonkeyPatch, arguments: list, code: str) -> None:

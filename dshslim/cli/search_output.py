@@ -1,0 +1,75 @@
+"""What `search` prints."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+
+import click
+
+from dshslim.cli.output import plural, say
+from dshslim.history.export import plain_text, speaker
+from dshslim.history.search import Hit, Line, SearchResult
+from dshslim.session.clock import format_time
+from dshslim.session.messages import Message
+from dshslim.shell import printable
+
+
+def print_hits(found: SearchResult, context: list[Line], turns: int | None, zone: tzinfo | None) -> None:
+    """`context` is what was said within `turns` of the hits. Each of its lines is printed once."""
+    is_ranked = False
+    for hit in found.hits:
+        if hit.partial and not is_ranked:
+            is_ranked = True
+            say("Partial matches, best first:")
+        near = [line for line in context if abs(line.turn - hit.turn) <= (turns or 0)]
+        context = [line for line in context if abs(line.turn - hit.turn) > (turns or 0)]
+        near = [line for line in near if not any(_is_same(line, one) for one in found.hits)]
+        before = [line for line in near if _place(line) < _place(hit)]
+        for line in before:
+            say(f"  {_heading(line, zone)}: {line.snippet}")
+        say(f"{_heading(hit, zone)}{_repeats(hit)}: {hit.snippet}")
+        for line in near:
+            if line not in before:
+                say(f"  {_heading(line, zone)}: {line.snippet}")
+    say(" ".join(_closing(found)))
+
+
+def print_messages(messages: list[Message], zone: tzinfo | None) -> None:
+    for message in messages:
+        say(f"{_heading(message, zone)}:")
+        # Indented, so that no text can pose as another message.
+        click.echo("  " + plain_text(message.text.rstrip(), printable).replace("\n", "\n  "))
+
+
+def _place(line: Line) -> tuple[int, int, bool]:
+    return line.turn, line.time, line.role != "user"
+
+
+def _is_same(line: Line, hit: Hit) -> bool:
+    is_alike = (line.turn, line.time, line.role, line.undone) == (hit.turn, hit.time, hit.role, hit.undone)
+    return is_alike and line.snippet == hit.snippet
+
+
+def _heading(line: Line | Message, zone: tzinfo | None) -> str:
+    return f"turn {line.turn}  {format_time(line.time, zone)}  {speaker(line.role, line.name, line.undone)}"
+
+
+def _repeats(hit: Hit) -> str:
+    return f" ({hit.count:,} times, last in turn {hit.last_turn})" if hit.count > 1 else ""
+
+
+def _closing(found: SearchResult) -> Iterator[str]:
+    shown = sum(hit.count for hit in found.hits if not hit.partial)
+    if not found.hits:
+        yield "No match. Try other or fewer words."
+    elif not found.total:
+        yield "No message holds all of the words as you typed them."
+    elif shown < found.total:
+        yield f"{shown:,} of {found.total:,} matching messages; add words or filters, or raise --limit."
+    elif found.hits[-1].partial:
+        yield f"Messages that hold all of the words: {found.total:,}."
+    else:
+        yield f"{plural(found.total, 'matching message')}."
+    if found.hits:
+        yield "`--turn N` or `--turn N-M` without words prints whole turns."
+    if found.own_searches:
+        yield f"Not counted: {found.own_searches:,} in the agent's own searches (--include-searches)."

@@ -1,0 +1,140 @@
+"""A query as a person would ask it: the words that tell, in all their forms, and the dates that it names."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from datetime import datetime, tzinfo
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from dshslim.history.dates import periods_in
+from dshslim.history.matching import Span, split_words, unfolded
+from dshslim.session.words import fold, pairs, runs, stem
+
+MOST_TERMS = 100
+_LONE_CHARACTER = 0.4  # of a pair's weight
+_DATE_AS_TEXT = 0.4
+_LONG_STEM = 5  # from this length on, any word that starts so is taken for a relative
+_ENDINGS = ("", "s", "es", "d", "ed", "ing", "ings", "ly", "ful", "ness")
+_FILLERS = """a about after all also am an and any are as at be been before being both but by can could d did do does
+doing done during for from had has have having he her hers him his how i if in into is it its kind kinds ll m many may
+me might much my of on or our re s she should so some t than that the their them then there these they this those to
+type types us ve was we were what when where which while who whom whose why will with would you your"""
+_FILLER_WORDS = frozenset(_FILLERS.split())
+_ASKING = re.compile("为什么|什么|怎么样?|如何|哪[里儿些个一]?|多少|是否|[谁啥吗呢]")
+_FILLER_CHARACTERS = "的了是在有和我你他她它们这那个对"
+# A stemmer only takes off endings.
+_IRREGULAR = """begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
+child children, choose chose chosen, come came, draw drew drawn, drink drank, drive drove driven, eat ate eaten,
+fall fell fallen, feel felt, find found, fly flew flown, forget forgot forgotten, get got gotten, give gave given,
+go went gone goes, grow grew grown, hear heard, hold held, keep kept, know knew known, leave left, lose lost, make made,
+meet met, pay paid, ride rode, run ran, say said, see saw seen, sell sold, send sent, sing sang sung, sleep slept,
+speak spoke spoken, spend spent, swim swam, take took taken, teach taught, tell told, think thought, throw threw thrown,
+wear wore worn, win won, write wrote written"""
+
+
+class Term(NamedTuple):
+    needles: tuple[tuple[str, re.Pattern[str]], ...]  # how its forms start, which is quick to find, and their pattern
+    weight: float
+
+
+class Question:
+    def __init__(self, words: Sequence[str], zone: tzinfo | None = None) -> None:
+        self.zone, self.phrases = zone, [fold(word) for word in split_words(words)]
+        self._text = " ".join(self.phrases)
+        self._longest_first = sorted(self.phrases, key=len, reverse=True)
+        self._has_accents = not unicodedata.is_normalized("NFD", self._text)
+        self.periods, undated = periods_in(self._text, datetime.now(zone).date())
+        weights = dict(_telling(undated))
+        weights |= {word: weight * _DATE_AS_TEXT for word, weight in _telling(self._text) if word not in weights}
+        weights = weights or {word or unspaced: 1.0 for unspaced, word in runs(self._text)}
+        by_stem = {stem(word): word for word in sorted(weights, key=lambda word: -weights[word])[:MOST_TERMS]}
+        self.terms = [Term(tuple(_needles(word)), weights[word]) for word in by_stem.values()]
+        self._needles = [(1 << bit, *needle) for bit, term in enumerate(self.terms) for needle in term.needles]
+
+    def fold(self, text: str) -> str:
+        """Folds only the characters that this question could match, which is many times quicker than all."""
+        if text.isascii():
+            return text.lower()
+        if self._has_accents:
+            text = unicodedata.normalize("NFC", text)
+        pattern, folded = self._variants
+        text = pattern.sub(lambda match: folded[match[0]], text) if folded else text
+        return text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
+
+    @cached_property
+    def _variants(self) -> tuple[re.Pattern[str], dict[str, str]]:
+        wanted = set(self._text) - {" "} | {letter for _, _, form in self._needles for letter in _letters(form)}
+        wanted |= {" "} if any(" " in phrase for phrase in self.phrases) else set()
+        characters = list(map(chr, [*range(0x80, 0xD800), *range(0xF900, 0x10000)]))
+        each = zip(characters, fold("\n".join(characters)).split("\n"), strict=True)
+        folded = {one: other for one, other in each if one != other and not wanted.isdisjoint(other)}
+        return re.compile(f"[{''.join(folded) or ' '}]"), folded
+
+    def is_whole_in(self, folded: str) -> bool:
+        return all(phrase in folded for phrase in self._longest_first)
+
+    def find(self, text: str) -> list[Span] | None:
+        """Where each phrase first occurs, or None unless all of them do."""
+        if not self.is_whole_in(folded := self.fold(text)):
+            return None
+        spans = [(start := folded.find(phrase), start + len(phrase)) for phrase in self.phrases]
+        return unfolded(text, folded, spans, self.fold)
+
+    def terms_in(self, folded: str) -> int:
+        """One bit for each of `terms`."""
+        found = 0
+        for bit, start, pattern in self._needles:
+            if (at := folded.find(start)) >= 0 and pattern.search(folded, at):
+                found |= bit
+        return found
+
+    def places(self, folded: str) -> Iterator[Iterator[Span]]:
+        """For each of `terms`, where it occurs."""
+        for term in self.terms:
+            yield (match.span() for _, pattern in term.needles for match in pattern.finditer(folded))
+
+
+def _letters(pattern: re.Pattern[str]) -> Iterator[str]:
+    return filter(str.isalpha, pattern.pattern)
+
+
+def _telling(folded: str) -> Iterator[tuple[str, float]]:
+    for unspaced, word in runs(_ASKING.sub(" ", folded)):
+        if word and word not in _FILLER_WORDS:
+            yield word, 1.0
+        # Many Chinese words are one character long, and then a pair holds half of the next word.
+        yield from ((one, _LONE_CHARACTER) for one in unspaced if one not in _FILLER_CHARACTERS)
+        yield from ((pair, 1.0) for pair in pairs(unspaced) if pair.strip(_FILLER_CHARACTERS))
+
+
+def _needles(word: str) -> Iterator[tuple[str, re.Pattern[str]]]:
+    if not word.isascii():
+        yield word, re.compile(re.escape(word))
+        return
+    root = stem(word)
+    if word.isdecimal():
+        yield word, re.compile(rf"{word}(?<!\d{word})(?!\d)")
+        return
+    if len(start := _shared_start([word, root.removesuffix("i")])) >= _LONG_STEM:
+        forms, end = {start}, ""
+    else:
+        bases = (word, root, root + "e", root + root[-1], root[:-1], root[:-1] + "y", root[:-2] + "y")
+        forms, end = (
+            {base + ending for base in bases for ending in _ENDINGS if stem(base + ending) == root},
+            "(?![a-z])",
+        )
+    for group in map(str.split, _IRREGULAR.split(",")):
+        if word in group or root == stem(group[0]):
+            forms |= {*group, group[0] + "s", group[0].removesuffix("e") + "ing"}
+    for first in sorted({form[:2] for form in forms}):
+        alike = sorted(form for form in forms if form[:2] == first)
+        start = _shared_start(alike)
+        rests = "|".join(form[len(start) :] for form in alike)
+        yield start, re.compile(f"{start}(?<![a-z]{start})(?:{rests}){end}")
+
+
+def _shared_start(words: list[str]) -> str:
+    columns = takewhile(lambda letters: len(set(letters)) == 1, zip(*words, strict=False))
+    return "".join(letters[0] for letters in columns)
