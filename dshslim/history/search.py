@@ -34,6 +34,16 @@ class Hit(Line, frozen=True, gc=False):
     last_turn: int  # that has one of them
 
 
+class Stretch(Selection, frozen=True):
+    """The turns from `first_turn` to `turn`."""
+
+    first_turn: int = 0
+
+    def admits(self, message: Message) -> bool:
+        is_within = self.turn is None or self.first_turn <= message.turn <= self.turn
+        return is_within and Selection(self.since, self.until, self.roles).admits(message)
+
+
 class SearchResult(Struct, frozen=True):
     hits: list[Hit]  # whole matches, oldest first, and then partial ones, best first
     total: int  # messages that match wholly
@@ -147,7 +157,7 @@ def surroundings(history: History, hits: Sequence[Hit], turns: int) -> Iterator[
     if not hits:
         return
     centres = {hit.turn for hit in hits}
-    selection = Selection(roles=SPOKEN, turn=max(0, min(centres) - turns), last_turn=max(centres) + turns)
+    selection = Stretch(roles=SPOKEN, first_turn=min(centres) - turns, turn=max(centres) + turns)
     for one in history.messages(selection):
         if any(abs(one.turn - centre) <= turns for centre in centres):
             yield Line(one.turn, one.time, one.role, one.name, one.undone, snippet(one.text, [(0, 0)]))
