@@ -18,7 +18,7 @@ def install(home, log):
 
 
 def hits(home, log, word):
-    return [(hit["role"], hit["name"]) for hit in ask(home, "search", log.header["id"], word)["hits"]]
+    return [(hit["role"], hit["name"]) for hit in ask(home, "search", log.header["id"], word, "--exact")["hits"]]
 
 
 def prune(home, keep):

@@ -66,7 +66,7 @@ def test_turns_keep_their_numbers_across_cuts(talk: Talk) -> None:
     chat(talk, 10, 11)
     assert requests(talk) == numbered(1, 11)
     for number in (2, 6, 8, 11):
-        assert [hit["turn"] for hit in talk.json("search", f"request {number}.")["hits"]] == [number]
+        assert [hit["turn"] for hit in talk.json("search", f"request {number}.", "--exact")["hits"]] == [number]
         assert talk.json("search", "--turn", number)["messages"][0]["text"] == f"request {number}."
     assert talk.json("search", "dshslim")["total"] == 0
     assert talk.json("export")["problems"] == []

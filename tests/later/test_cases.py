@@ -131,7 +131,7 @@ def test_a_parentless_fork_finds_the_dropped_turns(named_by, tmp_path):
     write_log(fork.log, [header | seeded, *events, marker | {"seq": len(events)}])
     for _ in ("as forked", "cut again"):
         assert fork.json("export")["problems"] == []
-        assert [hit["turn"] for hit in fork.json("search", "request 2.", "--role", "user")["hits"]] == [2]
+        assert [hit["turn"] for hit in fork.json("search", "request 2.", "--exact")["hits"]] == [2]
         fork.json("slim", 0, "--yes")
 
 
