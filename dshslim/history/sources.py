@@ -1,6 +1,6 @@
 """The logs that hold a session's history."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class Source(Struct, eq=False):
             return False
         return starts_with(later.path, self.swap.stable)
 
-    def messages(self, report: Report) -> Iterator[Message]:
+    def messages(self, report: Report) -> Generator[Message, None, None]:
         try:
             with LogFile(self.path) as log:
                 if opening_record(log) != self.opening:

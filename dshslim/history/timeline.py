@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from itertools import chain, filterfalse, pairwise, takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.errors import LogError, UsageError
 from dshslim.history.ancestry import Ancestry
@@ -87,12 +88,17 @@ class History:
         self._report(f"{what}; if you have the files, such as {example}, put them back{place}")
 
     def _copies_in_the_family(self) -> list[Copies]:
-        """A fork inherits the notes of a slim, and the backups of its parent hold the originals."""
+        """A log that was put back can hold what an older one lacks; for a fork, so can the backups of its parent."""
+        put_back = [
+            replace(later).messages(lambda _: None)  # a copy, as reading notes the turns
+            for earlier, later in pairwise(self._sources)
+            if not (earlier.leads_to(later) or earlier.is_start_of(later))
+        ]
         family = [self]
         for member in family:
             known = {history.session.id for history in family}
             family += [history for history in member._forebears() if history.session.id not in known]
-        return [history._each_once(None) for history in family[1:]]
+        return put_back + [history._each_once(None) for history in family[1:]]
 
     def _each_once(self, last: int | None) -> Copies:
         seen: set[int] = set()
@@ -118,7 +124,9 @@ class History:
                 logs.append(one)
         logs.append(live)
         if all(earlier.leads_to(later) for earlier, later in pairwise(logs)):
-            streams = [source.messages(self._report) for source in logs if last is None or source.dropped <= last]
+            streams: list[Iterator[Message]] = [
+                source.messages(self._report) for source in logs if last is None or source.dropped <= last
+            ]
         else:
             streams = [Ancestry(logs, self._report).messages()]
         for stream in streams:
