@@ -1,13 +1,29 @@
 """`plugin install`, `uninstall` and `status`."""
 
-import click
+import sys
+from pathlib import Path
 
-from dshslim.cli.output import emit_json, json_option, say
-from dshslim.cli.plugin_output import show_status
+import click
+from msgspec.structs import asdict
+
+from dshslim.cli.output import byte_size, emit_json, json_option, say
+from dshslim.cli.plugin_output import show_status, show_strategy
 from dshslim.cli.session_argument import home_option
 from dshslim.home.locate import resolve_home
 from dshslim.plugin import install as installer
+from dshslim.plugin.choice import current_strategy, set_strategy
 from dshslim.plugin.status import read_status
+from dshslim.watch.config import read_settings
+from dshslim.watch.settings import STRATEGIES
+
+_CHOICES = click.Choice([*STRATEGIES, "none"], case_sensitive=False)
+_OFFER = """\
+DSH can slim a session by itself before its log reaches {limit}. Each slim is backed up and can be undone.
+  gentle         keeps all that the model sees
+  moderate       keeps as many turns as fill half of the model's window
+  aggressive     keeps as many as fill a fifth of it
+  task-boundary  is like moderate, and cuts at a finished goal or a long pause
+  none           slims only when you send /slim in the chat view"""
 
 
 @click.group()
@@ -21,18 +37,36 @@ def plugin() -> None:
     default=None,
     help="Compact a session whose request has grown too large, and retry. Default: as before, or else on.",
 )
+@click.option(
+    "--strategy",
+    type=_CHOICES,
+    help="How DSH slims large sessions by itself; it is saved in config.toml. Default: as before, or else it asks.",
+)
 @home_option
 @json_option
-def install(rescue: bool | None, home: str | None, as_json: bool) -> None:
+def install(rescue: bool | None, strategy: str | None, home: str | None, as_json: bool) -> None:
     """Copy the plugin into the home, and add one row to its cordis.patch.yml. Run it again after an upgrade."""
-    change = installer.install(resolve_home(home), rescue=rescue)
+    root = resolve_home(home)
+    installer.require_home(root)
+    if current_strategy(root) is None and strategy is None and sys.stdin.isatty() and not as_json:
+        strategy = _offer_strategy(root)
+    change = installer.install(root, rescue=rescue)
+    if strategy:
+        set_strategy(root, strategy)
     if as_json:
-        emit_json(change)
-    elif change.changed:
+        emit_json(asdict(change) | {"strategy": current_strategy(root)})
+        return
+    if change.changed:
         say(f"The plugin is installed in {change.folder}, and {change.patch} names it.")
         say("Restart DSH. `dshslim plugin status` then shows that it is loaded.")
     else:
         say("The plugin is already installed and up to date.")
+    show_strategy(current_strategy(root))
+
+
+def _offer_strategy(home: Path) -> str:
+    click.echo(_OFFER.format(limit=byte_size(read_settings(home, {}).critical)), err=True)
+    return str(click.prompt("Which strategy?", type=_CHOICES, default="none", show_choices=False, err=True))
 
 
 @plugin.command()

@@ -7,6 +7,7 @@ from dshslim.session.clock import format_time
 _WHY_OFF = {
     "no-service": "This profile of DSH lacks what it needs.",
     "failed": "It could not start.",
+    "other-dsh": "This release of DSH differs in what slimming an open session relies on:",
     "turned-off": "`dshslim plugin install --rescue` turns it on.",
 }
 _DEEDS = {
@@ -15,6 +16,10 @@ _DEEDS = {
     "marked-sent": "It skipped DSH's upload of the log, which made the request too large, and retried.",
     "no-cure": "It left the context alone, since a smaller one would not have cured the error.",
     "overtaken": "It left the context alone, since the conversation had changed meanwhile.",
+    "slimmed": "It slimmed the session and reopened it.",
+    "not-slimmed": "It reopened the session unchanged.",
+    "slim-failed": "It could not slim the session.",
+    "waiting-to-reopen": "It waits to reopen the session, which another process has taken.",
     "error": "It failed, and DSH went on without it.",
 }
 
@@ -28,12 +33,21 @@ def show_status(status: PluginStatus) -> None:
         say(_heading(process))
         for name, part in process.parts.items():
             say(f"  {name:<8}{_state(part)}")
+    if status.installed:
+        show_strategy(status.strategy)
     if status.last:
         say("What it last did:")
     for name, deed in status.last.items():
         say(f"  {name:<8}{_deed(deed)}")
     for problem in status.problems:
         say(f"{problem.message} {problem.hint}")
+
+
+def show_strategy(strategy: str | None) -> None:
+    if strategy:
+        say(f"DSH slims large sessions by itself, with the strategy {strategy}.")
+    else:
+        say("DSH slims only on /slim. After `dshslim plugin install --strategy moderate` it does so by itself.")
 
 
 def _heading(process: Process) -> str:

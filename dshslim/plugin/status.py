@@ -9,10 +9,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from dshslim.errors import Problem
+from dshslim.errors import DshslimError, Problem
 from dshslim.home.plugin import plugin_folder
+from dshslim.plugin.choice import current_strategy
 from dshslim.plugin.install import patch_path, read_patch, require_home, shipped_files
 from dshslim.plugin.record import Record, answers, read_record
+from dshslim.watch.settings import Strategy
 
 VERSION = 1
 _SILENCE = 75_000  # milliseconds; a running DSH writes its file every 30 seconds
@@ -54,6 +56,7 @@ class PluginStatus(Struct, frozen=True):
     processes: list[Process]  # those running, or else the one that ran last
     last: dict[str, Deed]  # by part, in any DSH
     problems: list[Problem]
+    strategy: Strategy | None = None  # with which DSH slims by itself
 
 
 def read_status(home: Path) -> PluginStatus:
@@ -64,13 +67,19 @@ def read_status(home: Path) -> PluginStatus:
             process.parts["rescue"] = Part(False, "turned-off")
     running = [process for process in processes if process.running]
     deeds = [(name, part.last) for process in processes for name, part in process.parts.items() if part.last]
+    problems, strategy = list(_problems(home, record, running)), None
+    try:
+        strategy = current_strategy(home)
+    except DshslimError as error:
+        problems.append(error.problem)
     return PluginStatus(
         installed=record is not None and read_patch(home).has_row,
         loaded=bool(running),
         python=record.python if record else None,
         processes=running or processes[-1:],
         last=dict(sorted(deeds, key=lambda deed: deed[1].time)),
-        problems=list(_problems(home, record, running)),
+        problems=problems,
+        strategy=strategy,
     )
 
 

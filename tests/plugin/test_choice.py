@@ -1,10 +1,13 @@
 """Choosing a strategy leaves the rest of `config.toml` as the user saved it."""
 
 import pytest
+from click.testing import CliRunner
 
+from dshslim.cli.main import cli
 from dshslim.errors import UsageError
 from dshslim.plugin.choice import current_strategy, set_strategy
 from dshslim.watch.config import config_path
+from tests.command import ask, run
 
 
 def saved(home, content):
@@ -47,3 +50,17 @@ def test_a_faulty_file_is_left_alone(tmp_path):
     with pytest.raises(UsageError, match="not valid TOML"):
         set_strategy(tmp_path, "gentle")
     assert config.read_bytes() == b"critical = 9MB\n"
+
+
+def test_install_takes_the_choice_as_a_flag_and_keeps_it(tmp_path):
+    assert ask(tmp_path, "plugin", "install")["strategy"] is None
+    assert ask(tmp_path, "plugin", "install", "--strategy", "moderate")["strategy"] == "moderate"
+    assert "with the strategy moderate" in run(tmp_path, "plugin", "install").stdout
+    assert ask(tmp_path, "plugin", "status")["strategy"] == "moderate"
+
+
+@pytest.mark.parametrize(("typed", "chosen"), [("\n", None), ("Gentle\n", "gentle")])
+def test_install_offers_the_choice_on_a_terminal(tmp_path, monkeypatch, typed, chosen):
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+    assert "20.0 MB" in CliRunner().invoke(cli, ["plugin", "install", "--home", tmp_path], input=typed).stderr
+    assert current_strategy(tmp_path) == chosen
