@@ -54,7 +54,7 @@ class Source(Struct, eq=False):
 
     def messages(self, report: Report) -> Generator[Message, None, None]:
         try:
-            with LogFile(self.path) as log:
+            with LogFile(self.path, older=True) as log:
                 if opening_record(log) != self.opening:
                     raise LogError("changed", "it was replaced while the history was being read; run this again")
                 reader = MessageReader(log, self.dropped, has_opening=self.has_opening)
@@ -133,7 +133,7 @@ def _backed_up(label: str, folder: Path, created: int | None, report: Report) ->
 
 def _source(label: str, path: Path) -> Source:
     """`dropped` is -1 if only the other logs can tell."""
-    with LogFile(path) as log:
+    with LogFile(path, older=True) as log:
         opening = opening_record(log)
         is_lost = any(flaw.row == 0 and flaw.code in ("damaged-frame", "stray-bytes") for flaw in log.flaws)
     if not isinstance(dropped := dig(opening, "turnsDropped"), int):

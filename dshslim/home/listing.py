@@ -11,7 +11,7 @@ from dshslim.home.cache import Cache
 from dshslim.home.database import is_in_database
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import latest_swap
-from dshslim.home.locate import StoredLog, list_logs, require_sessions, session_folders
+from dshslim.home.locate import OnProblem, StoredLog, list_logs, require_sessions, session_folders
 from dshslim.home.roots import find_roots
 from dshslim.log import layout
 from dshslim.log.jsontext import dig
@@ -54,13 +54,18 @@ def list_sessions(home: Path) -> Listing:
                 LogError("unreadable", f"cannot read {error.filename or stored.session.log}: {error.strerror}")
             )
     sessions.sort(key=lambda listed: (-listed.bytes, listed.id))
-    without_log = []
+    without_log = only_in_database(home, logs, errors.append)
+    return Listing(home, sessions, [error.problem for error in errors], without_log)
+
+
+def only_in_database(home: Path, logs: list[StoredLog], on_problem: OnProblem) -> list[str]:
+    ids = []
     for folder in sorted(set(session_folders(home)) - {stored.session.log.parent for stored in logs}):
         try:
-            without_log += [layout.session_id(folder.name)] if is_in_database(folder) else []
+            ids += [layout.session_id(folder.name)] if is_in_database(folder) else []
         except DshslimError as error:
-            errors.append(error)
-    return Listing(home, sessions, [error.problem for error in errors], without_log)
+            on_problem(error)
+    return ids
 
 
 def _listed(stored: StoredLog, cache: Cache) -> Listed:
