@@ -28,6 +28,7 @@ from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest
 from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, sync_folder
+from dshslim.log.header import OLDER_FORMAT_HINT, VERSION
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.transform.alignment import seq_runs
@@ -43,7 +44,8 @@ def staged_log(session: Session, size: Callable[[], int]) -> Iterator[Path]:
     # The header of a damaged log cannot tell its version, but its name does.
     if session.log.name != layout.log_name(compressed=session.compressed):
         what = f"{session.log} is named as a log of another format version; a v4 log there stops DSH from listing any"
-        raise RefusedError("other-version", what, "`dshslim doctor` says what this file is, and what helps.")
+        is_older = (layout.generation(session.log.name) or 0) < VERSION
+        raise RefusedError("other-version", what, OLDER_FORMAT_HINT if is_older else "Upgrade dshslim.")
     clear_leftovers(session.log.parent, older_than=ABANDONED_SECONDS)
     try:
         with staged(session.log) as stage:
