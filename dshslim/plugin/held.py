@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from dshslim.amounts import parse_keep
 from dshslim.analyze.policy import why_no_gain
-from dshslim.errors import Problem, RefusedError, UsageError
-from dshslim.home.locate import Session, live_log, require_changeable, session_folders
-from dshslim.log import layout
+from dshslim.errors import Problem, UsageError
+from dshslim.home.locate import Session, require_changeable
 from dshslim.ops.pipeline import Run
 from dshslim.ops.rollback import Rollback
 from dshslim.ops.slim import Slim
+from dshslim.plugin.sessions import session_with_id
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.preview import Preview
 from dshslim.session.state import context_window
@@ -149,11 +149,6 @@ def _applied(job: Slim, reason: str | None) -> Answer:
 
 
 def _session(home: Path, id: str) -> Session:
-    """By its exact id, which is never taken for a path or a prefix."""
-    name = layout.session_folder(id)
-    logs = [log for folder in session_folders(home) if folder.name == name and (log := live_log(folder))]
-    if len(logs) != 1:
-        raise RefusedError("no-such-session", "dshslim cannot tell which log belongs to this session.")
-    session = Session(id, logs[0], home, not_in_use=True)  # the DSH that has it is the one that asks
+    session = replace(session_with_id(home, id), not_in_use=True)  # the DSH that has it is the one that asks
     require_changeable(session)
     return session
