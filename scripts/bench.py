@@ -74,6 +74,7 @@ class Bench:
         yield self.row("`slim SESSION --yes`", Job(self.in_home("slim", "--yes"), self.fresh_home))
         yield self.row("`slim SESSION 60 --yes`", Job(self.in_home("slim", 60, "--yes"), self.fresh_home))
         yield self.row("`check FILE`", Job([DSHSLIM, "check", self.large]))
+        yield self.row("`doctor SESSION`", Job(self.in_home("doctor"), self.fresh_home))
         yield self.row("`--help`", Job([DSHSLIM, "--help"]), Job([sys.executable, "-c", "pass"]), "`python -c pass`")
 
     def analyzers(self) -> Rows:

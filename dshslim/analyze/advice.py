@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.policy import AIM, CROWDED, ROOMY, is_crowded, is_worth_a_backup
 from dshslim.analyze.subject import Subject
+from dshslim.diagnose.rules import why_stuck
 from dshslim.errors import RefusedError
+from dshslim.home.locate import Session
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.rewrite.plan import Plan
@@ -21,10 +23,13 @@ class Advice(Struct, frozen=True):
     reason: str
     command: str | None = None
     cut: Cut | None = None
+    stuck: str | None = None  # the rule of `doctor` by which no turn can succeed
 
 
 def advise(cuts: Cuts) -> Advice:
     """Turns that the model still sees are given up only when the context is crowded."""
+    if advice := advise_if_stuck(cuts.index, cuts.subject):
+        return advice
     default = cuts.default_slim
     if default.refused:
         reason = f"A cut would be refused: {default.refused.message}. {default.refused.hint}"
@@ -37,8 +42,20 @@ def advise(cuts: Cuts) -> Advice:
     return Advice("No cut is needed: none would gain much without changing what the model sees.")
 
 
+def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
+    found = why_stuck(Session(index.header.id, subject.log, subject.home), index)
+    if found is None:
+        return None
+    reason = (
+        f"No turn of this session can succeed. {found.message} {found.remedy.summary if found.remedy else found.hint}"
+    )
+    return Advice(reason, subject.doctor_command(fix=found.remedy is not None), stuck=found.rule)
+
+
 def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, has_gain: bool) -> Advice | None:
     """A KEEP for one whose slim leaves the context crowded, or gains nothing as the model still sees every turn."""
+    if not (has_gain and shown.context_changes) and (advice := advise_if_stuck(index, subject)):
+        return advice
     options = replace(plan.options, max_tokens=None, max_window_share=None, max_bytes=None, since=None, summary=None)
     if plan.options.is_default_slim:
         options = replace(options, strip_streams=False, empty_hidden=False)

@@ -1,22 +1,15 @@
 """When a context is crowded, what to aim for, and whether a cut is worth its backup. Every command asks here."""
 
+from dshslim.diagnose.shares import AIM, CROWDED, FULL, ROOMY, is_crowded
 from dshslim.errors import Problem
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview
 from dshslim.session.index import Index
 
-# Shares of the model's window.
-AIM = 0.4  # what advice cuts down to
-ROOMY = 0.6  # the most that a cut should leave
-CROWDED = 0.7  # from here on, advice gives up turns that the model still sees
-FULL = 0.85  # DSH compacts by itself at 80%, so it must have failed to
+__all__ = ["AIM", "CROWDED", "FULL", "ROOMY", "is_crowded"]
 
 _LEAST_GAIN_SHARE, _LEAST_GAIN_BYTES = 0.1, 4096
 UNATTENDED_GAIN = 0.2
-
-
-def is_crowded(tokens: int, window: int | None) -> bool:
-    return bool(window and tokens / window >= CROWDED)
 
 
 def is_worth_a_backup(shown: Preview) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from dshslim import shell
+from dshslim.home.locate import Session, list_logs, resolve_home
 from dshslim.rewrite.options import Options, for_slim
 
 _FLAGS = {
@@ -30,6 +31,7 @@ class Subject(Struct, frozen=True):
     compressed: bool
     session: tuple[str, ...] = ()
     recall: str | None = None  # what `slim` adds to the checkpoint
+    home: Path | None = None
 
     def cut_command(self, options: Options) -> str:
         """The command that stands for these options: `slim` in a home, and else `rewrite`."""
@@ -42,8 +44,20 @@ class Subject(Struct, frozen=True):
             ["dshslim", "slim", name, *([] if options == for_slim(Options()) else _words(options)), *where]
         )
 
+    def doctor_command(self, *, fix: bool) -> str:
+        name, *where = self.session or (self.log,)
+        return shell.join(["dshslim", "doctor", name, *(["--fix"] if fix and self.session else []), *where])
+
     def check_command(self) -> str:
         return shell.join(["dshslim", "check", self.log])
+
+
+def words_for(session: Session) -> tuple[str, ...]:
+    """SESSION and any `--home`, to find it from anywhere: by id where that is plain and certain, else by path."""
+    home, id = session.require_home(), session.id
+    is_plain = shell.quote(id) == id and id[0].isalnum() and "/" not in id
+    is_certain = is_plain and sum(stored.session.id == id for stored in list_logs(home)) == 1
+    return (id if is_certain else str(session.log), *(() if home == resolve_home() else ("--home", str(home))))
 
 
 def _words(options: Options) -> Iterator[object]:

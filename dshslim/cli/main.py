@@ -14,6 +14,7 @@ from dshslim import __version__
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "All at once": {
         "slim": ("slim:slim", "Back up, cut, check, swap and verify a session."),
+        "doctor": ("doctor:doctor", "Say why a session is stuck, and get it talking again."),
         "demo": ("demo:demo", "Slim a bundled sample in a scratch home."),
         "ls": ("sessions:ls", "List the sessions, largest first."),
     },
@@ -86,7 +87,7 @@ class _Commands(click.Group):
 def cli() -> None:
     """Make a DeepSeek Harness session small again, offline, with an undo.
 
-    Start with `dshslim ls`, then `dshslim slim SESSION`.
+    Start with `dshslim ls`, then `dshslim slim SESSION`. If a session is stuck, `dshslim doctor SESSION`.
     """
 
 

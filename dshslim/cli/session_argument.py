@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from dshslim import shell
-from dshslim.analyze.subject import Subject
+from dshslim.analyze.subject import Subject, words_for
 from dshslim.cli.output import warn
 from dshslim.history.recall import recall_hint
 from dshslim.home.database import missing_turns
-from dshslim.home.locate import Session, find_session, list_logs, resolve_home
+from dshslim.home.locate import Session, find_session
 from dshslim.session.index import Index
 
 session_argument = click.argument("name", metavar="SESSION")
@@ -31,16 +31,8 @@ def warn_if_left_behind(log: Path) -> None:
         warn(problem)
 
 
-def words_for(session: Session) -> tuple[str, ...]:
-    """SESSION and any `--home`, to find it from anywhere: by id where that is plain and certain, else by path."""
-    home, id = session.require_home(), session.id
-    is_plain = shell.quote(id) == id and id[0].isalnum() and "/" not in id
-    is_certain = is_plain and sum(stored.session.id == id for stored in list_logs(home)) == 1
-    return (id if is_certain else str(session.log), *(() if home == resolve_home() else ("--home", str(home))))
-
-
 def subject_of(session: Session, index: Index) -> Subject:
-    in_home = (words_for(session), recall_hint(session)) if session.home else ()
+    in_home = (words_for(session), recall_hint(session), session.home) if session.home else ()
     return Subject(session.log, index.log.compressed, *in_home)
 
 

@@ -158,4 +158,4 @@ def _show_cut(job: Slim, *, in_full: bool) -> dict[str, Any]:
         say(advice.reason)
         say(f"  {advice.command}")
     keep = advice.cut.keep if advice and advice.cut and is_crowded(shown.after.tokens, shown.window) else None
-    return {"has_gain": not no_gain, "suggested_keep": keep}
+    return {"has_gain": not no_gain, "suggested_keep": keep, "stuck": advice and advice.stuck}

@@ -1,10 +1,12 @@
 """What a rule is, and what it gets to look at."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from msgspec import Struct
 
 from dshslim.diagnose.findings import Finding, Remedy, Severity, Symptom
+from dshslim.diagnose.record import Record
 from dshslim.errors import DshslimError
 from dshslim.home.locate import Session
 from dshslim.session.index import Index
@@ -17,17 +19,32 @@ class Case:
         self.session, self.index, self.error = session, index, error
         self.findings: list[Finding] = []  # of the rules that stand earlier in the list
 
+    @cached_property
+    def record(self) -> Record | None:
+        """None while the log is too damaged to tell what the model would be sent."""
+        index = self.index
+        return Record(self.session, index) if index is not None and not any(f.spoils(0) for f in index.faults) else None
+
 
 class Rule(Struct, frozen=True):
     id: str
     severity: Severity
     symptom: Callable[[Case], Symptom | None]
     remedy: Callable[[Case, Symptom], Remedy | None] | None = None
+    is_final: bool = False  # if it finds something, the later rules have nothing to add
 
     def examine(self, case: Case) -> Finding | None:
         seen = self.symptom(case)
         if seen is None:
             return None
         remedy = self.remedy(case, seen) if self.remedy else None
-        said = seen.message, seen.hint, seen.since, seen.words, seen.files
+        said = seen.message, "" if remedy else seen.hint, seen.since, seen.words, seen.files
         return Finding(*said, rule=self.id, severity=self.severity, remedy=remedy)
+
+
+def on_record(symptom: Callable[[Record], Symptom | None]) -> Callable[[Case], Symptom | None]:
+    return lambda case: symptom(case.record) if case.record else None
+
+
+def by_record(remedy: Callable[[Record], Remedy | None]) -> Callable[[Case, Symptom], Remedy | None]:
+    return lambda case, _: remedy(case.record) if case.record else None

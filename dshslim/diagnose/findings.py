@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from dshslim.rewrite.edits import Edits
 from dshslim.rewrite.options import Options
 
 
@@ -15,6 +16,7 @@ class Severity(StrEnum):
     CLOSED = "closed"  # DSH does not open the session
     STUCK = "stuck"  # it opens, but its next turn cannot succeed
     OUTSIDE = "outside"  # its turns fail for a reason that lies outside the session
+    UNKNOWN = "unknown"  # dshslim cannot tell
     NOTE = "note"  # it works
 
     @property
@@ -36,6 +38,11 @@ class Treatment(StrEnum):
     def loss(self) -> int:
         return list(Treatment).index(self)
 
+    @property
+    def reason(self) -> str:
+        """In the manifest of its backup."""
+        return f"doctor {self}"
+
 
 class Remedy(Struct, frozen=True, omit_defaults=True):
     """`summary` says in a sentence what `--fix` does. The other fields are the arguments of the treatment."""
@@ -43,6 +50,7 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
     treatment: Treatment
     summary: str
     files: tuple[Path, ...] = ()  # to move aside
+    edits: Edits | None = None
     options: Options | None = None  # of a cut
 
 

@@ -1,17 +1,53 @@
-"""The one list of rules, each with its symptom and its remedy."""
+"""The one list of rules, each with its symptom and its remedy. A rule sees what the earlier ones found."""
 
-from dshslim.diagnose.case import Case, Rule
-from dshslim.diagnose.findings import Diagnosis
+from dshslim.diagnose import content_rules as content
+from dshslim.diagnose import log_rules as log
+from dshslim.diagnose import outside_rules as outside
+from dshslim.diagnose import size_rules as size
+from dshslim.diagnose.case import Case, Rule, by_record, on_record
+from dshslim.diagnose.findings import Diagnosis, Finding, Severity
 from dshslim.errors import LogError
 from dshslim.home.locate import Session
+from dshslim.session.failures import Cause, failed_turns
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
-RULES: list[Rule] = []
+_CLOSED, _STUCK, _NOTE = Severity.CLOSED, Severity.STUCK, Severity.NOTE
+
+
+def _incurable(cause: Cause, message: str, hint: str) -> Rule:
+    return Rule(f"error-{cause}", Severity.OUTSIDE, outside.ends_with(cause, message, hint))
+
+
+RULES: list[Rule] = [
+    Rule("unreadable", _CLOSED, log.unreadable, log.restore_header),
+    Rule("damaged", _CLOSED, log.damaged, log.mend),
+    Rule("unsendable", _STUCK, log.unsendable, log.mend),
+    Rule("no-system-prompt", _STUCK, log.doomed, log.mend),
+    Rule("lost-image", _STUCK, on_record(content.lost_image), by_record(content.note_lost_images)),
+    Rule("unsendable-image", _STUCK, on_record(content.unsendable_image), by_record(content.note_all_images)),
+    Rule("refused", _STUCK, on_record(content.refused), by_record(content.withdraw)),
+    Rule("too-large", _STUCK, on_record(size.too_large), by_record(size.shrink_request)),
+    Rule("overflow", _STUCK, on_record(size.overflow), by_record(size.shrink_context)),
+    Rule("other-model", Severity.OUTSIDE, on_record(outside.other_model)),
+    _incurable(Cause.KEY, "The provider does not accept the API key.", "Set a valid key in DSH, or sign in again."),
+    _incurable(Cause.BALANCE, "The account has no balance or quota left.", "Top it up, or choose another provider."),
+    _incurable(Cause.RATE_LIMIT, "The provider limits the rate of requests.", "Wait a while, and try again."),
+    _incurable(Cause.NETWORK, "DSH cannot reach the provider.", "Check the network, any proxy and the base URL."),
+    _incurable(Cause.SERVER, "The provider's server fails.", "Try again later, or choose another model."),
+    _incurable(Cause.SETUP, "The model or one of its settings is not available.", "Choose another in DSH."),
+    _incurable(Cause.UNSENDABLE, "DSH and the provider do not understand each other.", "Choose another model."),
+    _incurable(Cause.OTHER, "Turns fail with an error that dshslim does not know.", "See whether a new session works."),
+    Rule("last-turn-failed", _NOTE, outside.last_turn_failed),
+    Rule("compaction-fails", _NOTE, outside.compaction_fails),
+    Rule("crowded", _NOTE, outside.crowded),
+    Rule("newer-dsh", _NOTE, log.newer),
+    Rule("blemish", _NOTE, log.blemish),
+]
 
 
 def diagnose(session: Session, index: Index | None = None, *, progress: Progress | None = None) -> Diagnosis:
-    """Give `index` if the log is open already. A log that cannot be read is a finding, not an error."""
+    """Give `index` if the log is open already, with `thorough=True`. An unreadable log is a finding, not an error."""
     if index is not None:
         return _examined(Case(session, index))
     try:
@@ -21,8 +57,18 @@ def diagnose(session: Session, index: Index | None = None, *, progress: Progress
         return _examined(Case(session, None, error))
 
 
+def why_stuck(session: Session, index: Index) -> Finding | None:
+    """For commands with another purpose: the log is examined, and so read again, only if it shows a sign of trouble."""
+    if not failed_turns(index) and not any(found.fails_turns for found in index.faults):
+        return None
+    findings = diagnose(session).findings
+    return next((found for found in findings if found.severity in (_CLOSED, _STUCK)), None)
+
+
 def _examined(case: Case) -> Diagnosis:
     for rule in RULES:
         if found := rule.examine(case):
             case.findings.append(found)
+            if rule.is_final:
+                break
     return Diagnosis(case.session.id, case.session.log, sorted(case.findings, key=lambda found: found.severity.rank))

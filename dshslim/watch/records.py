@@ -10,7 +10,7 @@ from dshslim.rewrite.preview import Figures
 from dshslim.watch.settings import Strategy
 from dshslim.watch.wording import NOTES, CutRule
 
-Rating = Literal["ok", "warning", "critical", "damaged", "excluded"]
+Rating = Literal["ok", "warning", "critical", "stuck", "damaged", "excluded"]
 RATINGS: tuple[Rating, ...] = get_args(Rating)
 
 Stamp = tuple[str, int, int, int, int]  # a log's name, size, mtime, ctime and inode
@@ -32,6 +32,7 @@ class Record(Struct, omit_defaults=True):
     rating: Rating = "ok"
     said: list[str] = []  # the codes reported since its rating changed or it was slimmed
     reading: Reading | None = None
+    stuck: Problem | None = None  # why no turn can succeed, by the rules of `doctor`
     note: Problem | None = None  # its damage, or why it was not slimmed
     settled: str | None = None  # the policy under which nothing is left to do
     failures: int = 0

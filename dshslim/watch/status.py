@@ -14,7 +14,7 @@ from dshslim.watch.settings import Settings
 from dshslim.watch.state import LastRun, State, load
 
 VERSION = 1
-_WORST_FIRST = ("damaged", "critical", "warning", "ok", "excluded")
+_WORST_FIRST = ("damaged", "stuck", "critical", "warning", "ok", "excluded")
 
 
 class Rated(Struct, frozen=True):
@@ -51,7 +51,7 @@ def read_status(home: Path, read_settings: Callable[[], Settings]) -> Status:
         pid=run.pid if running else None,
         settings=run.settings if running and run.pid else read_settings(),
         last_pass=run.last_pass,
-        sessions=[Rated(record.id, record.rating, record.reading, record.note, record.retry_at) for record in records],
+        sessions=[Rated(one.id, one.rating, one.reading, one.stuck or one.note, one.retry_at) for one in records],
         actions=state.actions,
         backups=len(backups),
         backup_bytes=sum(map(stored_bytes, backups)),

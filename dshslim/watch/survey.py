@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from dshslim.analyze.subject import Subject, words_for
+from dshslim.diagnose.rules import why_stuck
 from dshslim.errors import LogError, Problem
 from dshslim.home.locate import Session
 from dshslim.home.roots import find_roots
@@ -63,6 +65,7 @@ def read_into(record: Record, session: Session, settings: Settings, progress: Pr
             index = build_index(log, progress=progress)
             _refuse_damage(index, session)
             record.reading = Reading(log.size, max(0, index.context_tokens), context_window(index))
+            record.stuck = _stuck(session, index)
 
 
 def rate(reading: Reading, settings: Settings) -> Rating:
@@ -70,6 +73,13 @@ def rate(reading: Reading, settings: Settings) -> Rating:
     if reading.bytes >= settings.critical or share >= settings.critical_context:
         return "critical"
     return "warning" if reading.bytes >= settings.warn or share >= settings.warn_context else "ok"
+
+
+def _stuck(session: Session, index: Index) -> Problem | None:
+    if (found := why_stuck(session, index)) is None:
+        return None
+    command = Subject(session.log, session.compressed, words_for(session)).doctor_command(fix=found.remedy is not None)
+    return Problem(found.rule, found.message, f"Run `{command}`.")
 
 
 def _refuse_damage(index: Index, session: Session) -> None:

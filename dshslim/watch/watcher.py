@@ -66,12 +66,12 @@ class Watcher:
             self._load_problems = []
             if settings.strategy:
                 for key, record in list(self._state.sessions.items()):
-                    if record.rating == "critical":
+                    if _is_critical(record, settings):
                         self._tend(key, record, settings.strategy)
         finally:
             self._save_state()
         counts, tally = Counter([record.rating for record in self._state.sessions.values()]), self._tally
-        ratings = {rating: counts[rating] for rating in RATINGS}
+        ratings = {rating: counts[rating] for rating in RATINGS if counts[rating] or rating != "stuck"}
         self._run.last_pass = Pass(now(), settings.strategy, ratings, tally["read"], tally["slimmed"], tally["failed"])
         self._save(self._run)
         return self._run.last_pass
@@ -118,7 +118,7 @@ class Watcher:
             self._read(key, record)
         rating: Rating = "excluded"
         if is_watched(settings, record.id, record.workspace):
-            rating = rate(record.reading, settings) if record.reading else "damaged"
+            rating = "stuck" if record.stuck else rate(record.reading, settings) if record.reading else "damaged"
         if rating != record.rating:
             was_excluded = record.rating == "excluded"
             record.rating, record.said, self._is_dirty = rating, [], True
@@ -126,7 +126,7 @@ class Watcher:
                 record.settled = record.retry_at = None
                 record.note = record.note if record.note and record.note.code == "in-database" else None
             if rating != "excluded" and not (rating == "ok" and was_excluded):
-                self._report(WatchEvent("rated", record.id, rating, record.reading, record.note))
+                self._report(WatchEvent("rated", record.id, rating, record.reading, record.stuck or record.note))
 
     def _read(self, key: str, record: Record) -> None:
         self._stop.check()
@@ -193,8 +193,9 @@ class Watcher:
         except OSError:  # the next pass tells what became of it
             return
         if found.st_size == action.after.bytes:
-            record = self._renew(key, stamp_of(log.name, found))
-            record.reading = Reading(found.st_size, action.after.tokens, action.window)
+            was_stuck, record = record.stuck, self._renew(key, stamp_of(log.name, found))
+            if not was_stuck:  # else only a new reading tells whether it still is
+                record.reading = Reading(found.st_size, action.after.tokens, action.window)
             record.settled = policy
             self._examine(key, record)
 
@@ -237,6 +238,13 @@ class Watcher:
             return False
         self._unsaved.discard(type(stored))
         return True
+
+
+def _is_critical(record: Record, settings: Settings) -> bool:
+    """A stuck session that is also past a limit is slimmed like any other, which may be all that it needs."""
+    if record.rating == "stuck" and record.reading:
+        return rate(record.reading, settings) == "critical"
+    return record.rating == "critical"
 
 
 def _schedule_retry(record: Record, note: Problem) -> None:

@@ -18,6 +18,8 @@ Reply = list[Json] | int
 """Content blocks, or an HTTP status to fail with."""
 Scripted = Reply | Callable[[], Reply]
 """A function runs while DSH waits for the reply, which is the way to act in mid-turn."""
+Refusal = Callable[[Json], tuple[int, str] | None]
+"""A provider's limits: the status and message with which it refuses a request, if it does."""
 
 # A real stream comes a few characters at a time, and DSH logs every piece.
 _CHUNK = 6
@@ -58,6 +60,7 @@ class Model(ThreadingHTTPServer):
         self.script: deque[Scripted] = deque()
         self.summaries: deque[Reply] = deque()
         self.requests: deque[Json] = deque(maxlen=8)
+        self.refusal: Refusal | None = None
         self._summary_numbers = itertools.count(1)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -68,6 +71,7 @@ class Model(ThreadingHTTPServer):
     def reset(self) -> None:
         for queue in (self.script, self.summaries, self.requests):
             queue.clear()
+        self.refusal = None
 
     def close(self) -> None:
         self.shutdown()
@@ -120,6 +124,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         request = json.loads(body)
+        if refused := self.server.refusal and self.server.refusal(request):
+            self.send_response(refused[0])
+            self.end_headers()
+            self.wfile.write(json.dumps({"error": {"message": refused[1]}}).encode())
+            return
         reply = self.server.reply(request)
         if isinstance(reply, int):
             self.send_error(reply)

@@ -227,6 +227,11 @@ async function copyCommand() {
 }
 
 showHeader();
+if (report.advice.stuck) {
+  byId("stuck").hidden = false;
+  setText("stuck-reason", report.advice.reason);
+  setText("stuck-command", report.advice.command);
+}
 showCauses();
 const markCut = drawContext();
 const advised = report.advice.cut?.keep;

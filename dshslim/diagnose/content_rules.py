@@ -1,0 +1,114 @@
+"""Something in the messages cannot be sent, or the provider will not take it."""
+
+import re
+
+from dshslim.diagnose.findings import Remedy, Symptom, Treatment
+from dshslim.diagnose.images import Image, as_notes
+from dshslim.diagnose.record import Record
+from dshslim.diagnose.size_rules import shrink_context
+from dshslim.rewrite.edits import Edits, refused_since, talk
+from dshslim.rewrite.options import Options
+from dshslim.session.failures import Cause
+from dshslim.session.state import context_window
+
+_NAMES_IMAGES = re.compile("image|图片|图像", re.IGNORECASE)
+_A_FEW_LINES = 200  # tokens
+
+
+def lost_image(record: Record) -> Symptom | None:
+    if not (lost := _lost(record)) or (home := record.session.home) is None:
+        return None
+    failures, files = record.failures, tuple(dict.fromkeys(filter(None, (image.file_in(home) for image in lost))))
+    message = "The file of an image in the conversation is missing or damaged. If you have a copy, put it back."
+    return Symptom(message, "", failures[0].turn if failures else None, str(failures[-1]) if failures else None, files)
+
+
+def note_lost_images(record: Record) -> Remedy:
+    return as_notes(_lost(record))
+
+
+def unsendable_image(record: Record) -> Symptom | None:
+    if not record.images:
+        return None
+    return record.symptom(Cause.UNSENDABLE, "DSH cannot send the images of the conversation to this model.")
+
+
+def note_all_images(record: Record) -> Remedy:
+    return as_notes(record.images)
+
+
+def refused(record: Record) -> Symptom | None:
+    if blames_the_model(record):
+        return None
+    hint = "Nothing is left to take out. See whether a new session works with this model and these settings."
+    return record.symptom(Cause.REFUSED, "The provider refuses something that the request holds.", hint)
+
+
+def withdraw(record: Record) -> Remedy | None:
+    """First what is new, then with the turn before it, then half of the conversation at a time."""
+    index, images = record.index, record.images
+    if _has_outgrown_the_window(record):
+        return shrink_context(record)
+    if not record.new_messages:
+        return None
+    tried = [each for each in record.tried if each.loss >= Treatment.NOTE.loss]
+    if suspects := _suspect_images(record, tried):
+        return as_notes(suspects)
+    rounds = sum(each is not Treatment.NOTE for each in tried)
+    turn = None if record.success is None else index.turn_at(record.success)
+    if not rounds:
+        summary = "Take what came since the last request that succeeded out of the context. The rest stays."
+        edits = refused_since(index, record.success, with_reply=not _follows_a_paste(record))
+        return Remedy(Treatment.TAKE_OUT, summary, edits=edits)
+    if turn is None:
+        return None
+    if rounds == 1:
+        summary = "It was refused again, so take the last turn that had a reply out of the context too, and any images."
+        notes = Edits(notes=frozenset(image.block for image in images if image.block.seq < turn.start))
+        return Remedy(Treatment.TAKE_OUT, summary, edits=refused_since(index, turn.start) | notes)
+    seen = {found.number for seq in talk(index) if seq < turn.start and (found := index.turn_at(seq))}
+    if not seen:
+        return None
+    middle = sorted(seen)[(len(seen) - 1) // 2]
+    summary = "It was refused again, so drop the older half of the conversation, with no digest that could quote it."
+    options = Options(keep=sum(each.number > middle for each in index.turns), no_summary=True)
+    return Remedy(Treatment.CUT, summary, edits=refused_since(index, turn.start), options=options)
+
+
+def blames_the_model(record: Record) -> bool:
+    """The refusals began when the model was changed, and nothing in the request stands out."""
+    found = record.failures_of(Cause.REFUSED)
+    if not found or record.success is None or record.images or _has_outgrown_the_window(record):
+        return False
+    return record.model_at(record.success) not in (record.model_at(found[0].seq), record.model_at(found[-1].seq))
+
+
+def _follows_a_paste(record: Record) -> bool:
+    """Then the last reply is hardly to blame, and stays. A provider does refuse its own words when they come back."""
+    index, first = record.index, record.failures_of(Cause.REFUSED)[0]
+    brought = (seq for seq in record.new_messages if seq < first.seq)
+    return any(index.sources.get(seq) == "user" and index.tokens[seq] > _A_FEW_LINES for seq in brought)
+
+
+def _has_outgrown_the_window(record: Record) -> bool:
+    """DSH knows an overflow by its wording, and so not that of every provider."""
+    window = context_window(record.index)
+    return window is not None and record.index.context_tokens > window
+
+
+def _suspect_images(record: Record, tried: list[Treatment]) -> list[Image]:
+    index, images, first = record.index, record.images, record.failures_of(Cause.REFUSED)[0]
+    is_named = bool(_NAMES_IMAGES.search(record.failures_of(Cause.REFUSED)[-1].message))
+    is_other_model = record.success is not None and record.model_at(record.success) != record.model_at(first.seq)
+    brought = [seq for seq in record.new_messages if seq < first.seq]
+    has_tool_text = any(index.type_of(seq) == "tool/result" and index.tokens[seq] > _A_FEW_LINES for seq in brought)
+    new = [image for image in images if image.block.seq > (record.success or 0)]
+    if not tried and any(image.block.seq in brought for image in new) and (is_named or not has_tool_text):
+        # A second time, it is more likely their number than this one image.
+        return images if is_other_model or Treatment.NOTE in record.ever_tried else new
+    return images if is_named or (is_other_model and not tried) else []
+
+
+def _lost(record: Record) -> list[Image]:
+    home = record.session.home
+    return [image for image in record.images if image.is_lost_from(home)] if home else []

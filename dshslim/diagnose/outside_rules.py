@@ -1,0 +1,73 @@
+"""Errors that no change of the log cures, and what is worth knowing about a session that works."""
+
+from collections.abc import Callable
+
+from dshslim.diagnose.case import Case
+from dshslim.diagnose.content_rules import blames_the_model
+from dshslim.diagnose.findings import Severity, Symptom
+from dshslim.diagnose.record import Record
+from dshslim.diagnose.shares import AIM, is_crowded
+from dshslim.log.jsontext import dig
+from dshslim.session.failures import Cause, classify, read_failure
+from dshslim.session.state import context_window
+
+_MAKE_ROOM = f"`dshslim slim SESSION --max-tokens {AIM:.0%}` makes room."
+
+
+def ends_with(cause: Cause, message: str, hint: str) -> Callable[[Case], Symptom | None]:
+    """The symptom that the last failure has this cause. One that may pass counts from the second turn on."""
+
+    def symptom(case: Case) -> Symptom | None:
+        record = case.record
+        if record is None or not record.failures or classify(record.failures[-1]) is not cause:
+            return None
+        if cause.passes and sum(not classify(each).is_in_request for each in record.failures[-2:]) < 2:
+            return None
+        is_explained = cause in (Cause.OTHER, Cause.UNSENDABLE) and _is_ill(case)
+        return None if is_explained else record.symptom(cause, message, hint)
+
+    return symptom
+
+
+def other_model(record: Record) -> Symptom | None:
+    if not blames_the_model(record):
+        return None
+    hint = "Go back to the earlier model, or see whether the new one works in a new session."
+    return record.symptom(Cause.REFUSED, "The provider has refused every request since the model was changed.", hint)
+
+
+def last_turn_failed(case: Case) -> Symptom | None:
+    record = case.record
+    if record is None or not record.failures or _is_ill(case):
+        return None
+    last = record.failures[-1]
+    if record.stands(classify(last)):
+        return Symptom("The last turn failed with an error that often passes.", "Try again.", last.turn, str(last))
+    message = "The session has been changed since its last turn failed, and has not been tried yet."
+    return Symptom(message, "Send it a message. If that fails, run `dshslim doctor` again.")
+
+
+def compaction_fails(case: Case) -> Symptom | None:
+    index = case.index
+    if index is None or _is_ill(case) or not index.compactions or (case.record and case.record.failures):
+        return None
+    last = index.compactions[-1]
+    if not last.failed or last.end is None or (index.opening and index.times[last.end] <= index.opening.cut_at):
+        return None
+    turn, words = index.turn_at(last.end), read_failure(dig(index.readable_payload(last.end), "error"))
+    hint = _MAKE_ROOM if context_window(index) else ""
+    message = "DSH's last try to compact the context failed. Turns still succeed, but the context keeps growing."
+    return Symptom(message, hint, index.session_turn(turn.number) if turn else None, str(words) or None)
+
+
+def crowded(case: Case) -> Symptom | None:
+    index = case.index
+    if index is None or _is_ill(case) or not (window := context_window(index)):
+        return None
+    if not is_crowded(index.context_tokens, window):
+        return None
+    return Symptom(f"The context fills {index.context_tokens / window:.0%} of the model's window.", _MAKE_ROOM)
+
+
+def _is_ill(case: Case) -> bool:
+    return any(found.severity is not Severity.NOTE for found in case.findings)

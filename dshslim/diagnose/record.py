@@ -1,0 +1,176 @@
+"""The failures since the last reply, and whether each still stands.
+
+A failed turn stays in the log after its cause is gone. So it counts only while the next request is still the one that
+failed, and where the log has been replaced since, its backup shows what that request was.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from dshslim.check.request import request_size
+from dshslim.diagnose.findings import Symptom, Treatment
+from dshslim.diagnose.images import Image, sent_images
+from dshslim.errors import LogError
+from dshslim.home.backups import Backup, pass_over
+from dshslim.home.ledger import judged_backups
+from dshslim.home.locate import Session
+from dshslim.log.jsontext import dig
+from dshslim.rewrite.edits import talk
+from dshslim.session.failures import Cause, Failure, classify, failed_turns, last_success
+from dshslim.session.index import Index
+from dshslim.session.scan import open_log, prefix_of
+from dshslim.transform.seqmap import SeqMap
+
+SMALLER = 0.9  # a request that has shrunk to this share deserves a try
+_REFUSED_BY_PROVIDERS = ("lone-surrogate", "nameless-call")
+
+
+class Record:
+    def __init__(self, session: Session, index: Index) -> None:
+        self.session, self.index = session, index
+        self.success = last_success(index)
+        self.failures = failed_turns(index)
+        self._standing: dict[Cause, bool] = {}
+
+    def stands(self, cause: Cause) -> bool:
+        """Whether a turn has failed for this cause, and nothing has been done about it since."""
+        if cause not in self._standing:
+            found = self.failures_of(cause)
+            self._standing[cause] = bool(found) and self._still_holds(found[-1])
+        return self._standing[cause]
+
+    def failures_of(self, cause: Cause) -> list[Failure]:
+        return [failure for failure in self.failures if classify(failure) is cause]
+
+    def symptom(self, cause: Cause, message: str, hint: str = "") -> Symptom | None:
+        if not self.stands(cause):
+            return None
+        found = self.failures_of(cause)
+        return Symptom(message, hint, found[0].turn, str(found[-1]))
+
+    @cached_property
+    def images(self) -> list[Image]:
+        return sent_images(self.index)
+
+    @cached_property
+    def new_messages(self) -> list[int]:
+        """What no successful request has held: the last reply and all after it, apart from prompt and checkpoints."""
+        return _new_messages(self.index)
+
+    @cached_property
+    def tried(self) -> list[Treatment]:
+        """What `doctor` has done since the last reply, in vain if a failure stands."""
+        since = self.success if self.success is not None else self.failures[0].seq
+        return _treatments(self._swaps_after(since))
+
+    @cached_property
+    def ever_tried(self) -> list[Treatment]:
+        return _treatments(self._swaps_after(None))
+
+    def model_at(self, seq: int) -> tuple[Any, Any] | None:
+        header = self.index.last_of("request/header", seq)
+        return None if header is None else _model(dig(self.index.readable_payload(header), "header", "config"))
+
+    def _still_holds(self, failure: Failure) -> bool:
+        cause, index = classify(failure), self.index
+        chosen = index.last_of("model/selection") or 0
+        if chosen > failure.seq and _model(index.readable_payload(chosen)) != self.model_at(failure.seq):
+            return False
+        with self._log_that_failed(failure) as found:
+            if found is None:
+                return not cause.is_in_request
+            then, seq = found
+            if self._explains(then, failure):
+                return False
+            if not cause.is_in_request or (then is index and not _changes_after(index, seq)):
+                return True
+            return not _is_relieved(cause, prefix_of(then, seq + 1), index)
+
+    def _explains(self, then: Index, failure: Failure) -> bool:
+        """Whether it came from a fault that has a rule of its own. DSH's own errors have no status."""
+        if classify(failure) is Cause.REFUSED and any(found.code in _REFUSED_BY_PROVIDERS for found in then.faults):
+            return True
+        if failure.status or classify(failure) not in (Cause.REFUSED, Cause.UNSENDABLE, Cause.NETWORK, Cause.OTHER):
+            return False
+        home = self.session.home
+        has_lost_image = home is not None and any(image.is_lost_from(home) for image in sent_images(then))
+        return has_lost_image or any(found.fails_turns for found in then.faults)
+
+    @contextlib.contextmanager
+    def _log_that_failed(self, failure: Failure) -> Iterator[tuple[Index, int] | None]:
+        """That log and the failure's seq in it. None if it has lost turns since, and no backup shows it."""
+        index, time = self.index, self.index.times[failure.seq]
+        swaps = self._swaps_after(failure.seq)
+        with contextlib.ExitStack() as stack:
+            seq = None
+            if swaps:
+                with contextlib.suppress(LogError, OSError):
+                    then = stack.enter_context(open_log(swaps[0].log, thorough=True))
+                    seq = next(
+                        (each.seq for each in reversed(failed_turns(then)) if then.times[each.seq] == time), None
+                    )
+            if seq is not None:
+                yield then, seq
+            elif _treatments(swaps) or (index.opening and index.opening.has_digest and time <= index.opening.cut_at):
+                yield None
+            else:
+                yield index, failure.seq
+
+    def _swaps_after(self, seq: int | None) -> list[Backup]:
+        """The backups of the swaps since this event (None: of all), oldest first, less those that were undone."""
+        found: list[Backup] = []
+        undone_from = None
+        for backup in reversed(self._backups):
+            swap = backup.manifest.swap
+            if swap is None or (undone_from is not None and backup.number >= undone_from):
+                continue
+            if seq is not None and seq >= swap.events:
+                break
+            if swap.restores is None:
+                found.insert(0, backup)
+            else:
+                undone_from = swap.restores
+            runs = SeqMap(swap.seq_runs if swap.restores is None else swap.restored_runs)
+            if seq is not None and (seq := runs.get(seq)) is None:
+                break
+        return found
+
+    @cached_property
+    def _backups(self) -> list[Backup]:
+        return judged_backups(self.session, pass_over)
+
+
+def _treatments(backups: list[Backup]) -> list[Treatment]:
+    by_reason = {treatment.reason: treatment for treatment in Treatment}
+    return [by_reason[backup.manifest.reason] for backup in backups if backup.manifest.reason in by_reason]
+
+
+def _model(choice: Any) -> tuple[Any, Any]:
+    return dig(choice, "provider"), dig(choice, "model")
+
+
+def _new_messages(index: Index) -> list[int]:
+    success = last_success(index) or 0
+    return [seq for seq in talk(index) if index.origin(seq) >= success]
+
+
+def _changes_after(index: Index, seq: int) -> bool:
+    return max(index.last_upload, index.last_of("image/offload") or 0, *index.replaced) > seq
+
+
+def _is_relieved(cause: Cause, then: Index, now: Index) -> bool:
+    if cause is Cause.OVERFLOW:
+        return now.size.estimate <= SMALLER * then.size.estimate
+    if cause is Cause.TOO_LARGE:
+        return request_size(now).total <= SMALLER * request_size(then).total
+    if len(sent_images(now)) < len(sent_images(then)) and _new_images(now) < max(1, _new_images(then)):
+        return True
+    # Seqs change with every cut; a message's time and size do not.
+    seen = {(now.times[seq], now.tokens[seq]) for seq in now.visible_seqs()}
+    return any((then.times[seq], then.tokens[seq]) not in seen for seq in _new_messages(then))
+
+
+def _new_images(index: Index) -> int:
+    return sum(image.block.seq > (last_success(index) or 0) for image in sent_images(index))

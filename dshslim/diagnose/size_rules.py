@@ -1,0 +1,142 @@
+"""Requests that are too large, in bytes or in tokens."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from dshslim.check.request import request_size, text_bytes
+from dshslim.diagnose.findings import Remedy, Symptom, Treatment
+from dshslim.diagnose.images import Image, as_notes
+from dshslim.diagnose.record import SMALLER, Record
+from dshslim.diagnose.shares import AIM, CROWDED
+from dshslim.errors import RefusedError
+from dshslim.home.external import external_folder
+from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.edits import Edits
+from dshslim.rewrite.options import SMALLEST_EXTERNALIZE, Options
+from dshslim.session.failures import Cause
+from dshslim.session.state import context_window
+from dshslim.session.tokens import Rates, Size
+
+WELL_BELOW = 0.5  # of a size that was taken, since a refusal names no limit
+_JUMP = 0.25  # new messages that make up this share of a request are what broke it
+_HARDLY = 0.05
+_LONG_TEXTS = (16_000, SMALLEST_EXTERNALIZE)
+_COPIES_IN_UPLOAD = 3  # the log holds a prompt in the queue, as a message and in the request for a title
+_NOTHING_TO_CUT = (
+    "The system prompt, the tools and the last summary alone are too much. Choose another model or preset."
+)
+
+
+def too_large(record: Record) -> Symptom | None:
+    if not record.stands(Cause.TOO_LARGE):
+        return None
+    size = request_size(record.index)
+    message = (
+        f"The request is too large for the provider or a gateway: {size.context / 1e6:.2f} MB of conversation, "
+        f"{size.images / 1e6:.2f} MB of images and {size.upload / 1e6:.2f} MB of log that DSH wants to upload."
+    )
+    return record.symptom(Cause.TOO_LARGE, message, _NOTHING_TO_CUT)
+
+
+def shrink_request(record: Record) -> Remedy | None:
+    index, size = record.index, request_size(record.index)
+    new = {seq: text_bytes(index.message(seq)) for seq in record.new_messages}
+    new_images = [image for image in record.images if image.block.seq in new]
+    text, pictures, rest = sum(new.values()), _bytes(new_images), size.context + size.images
+    old, is_jump = rest - text - pictures, text + pictures >= _JUMP * rest
+    backlog = size.upload - _COPIES_IN_UPLOAD * text
+    # Where the last request that succeeded was not burdened with it, far less is enough to be the cause.
+    if backlog >= 2 * rest or (backlog >= _JUMP * rest and not is_jump and _backlog_is_new(record)):
+        summary = "Mark the waiting log as uploaded, so that it no longer rides on each request. No turn goes."
+        return Remedy(Treatment.WATERMARK, summary, edits=Edits(skip_upload=True))
+    if is_jump and text <= pictures / 4:
+        return as_notes(new_images)
+    if is_jump:
+        for image in new_images:
+            new[image.block.seq] += image.bytes
+        return _take_out(new, old)
+    aim = int(WELL_BELOW * old)
+    # The oldest images go first; all of them if that still leaves the request well short of the failed one.
+    if size.context <= max(aim, (1 - _JUMP) * old):
+        images = record.images
+        count = next((n for n in range(len(images)) if size.context + _bytes(images[n:]) <= aim), len(images))
+        return as_notes(images[:count])
+    summary = f"Keep the last turns that fit in a request of {aim / 1e6:.2f} MB, and a digest of the others."
+    return _cut(record, Options(max_request=max(1, aim)), summary)
+
+
+def overflow(record: Record) -> Symptom | None:
+    tokens, window = record.index.context_tokens, context_window(record.index)
+    if window and tokens > window * CROWDED:
+        message = f"The context of about {tokens:,} tokens does not fit in the model's window of {window:,}."
+    else:
+        message = f"The provider finds the context too long, although it is estimated at only {tokens:,} tokens."
+    return record.symptom(Cause.OVERFLOW, message, _NOTHING_TO_CUT)
+
+
+def shrink_context(record: Record) -> Remedy | None:
+    index = record.index
+    tokens, window = index.context_tokens, context_window(index) or index.context_tokens
+    new = {seq: index.rates.tokens(Size(0, index.tokens[seq], index.wide[seq])) for seq in record.new_messages}
+    old = tokens - sum(new.values())
+    if old <= (1 - _JUMP) * tokens and old <= CROWDED * window:
+        return _take_out(new, old)
+    # Another model may count Chinese text higher than the one whose usage the estimate rests on.
+    doubt = max(1.0, Rates().tokens(index.size) / max(1, tokens))
+    aim = int(min(AIM * window / doubt, WELL_BELOW * old))
+    summary = f"Keep the last turns that fit in {aim:,} tokens, and a digest of the others."
+    return _cut(record, Options(max_tokens=max(1, aim)), summary)
+
+
+def _bytes(images: list[Image]) -> int:
+    return sum(image.bytes for image in images)
+
+
+def _backlog_is_new(record: Record) -> bool:
+    index, success = record.index, record.success
+    turn = None if success is None else index.turn_at(success)
+    return turn is not None and (turn.start < index.own_from or index.sent_through >= turn.start)
+
+
+def _take_out(sizes: dict[int, int], old: int) -> Remedy:
+    """The largest of the new messages, until what is left of them hardly counts."""
+    left, large = sum(sizes.values()), set[int]()
+    for seq in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if large and left <= _HARDLY * old:
+            break
+        large.add(seq)
+        left -= sizes[seq]
+    summary = f"Take the large messages that no request got through with ({len(large):,}) out of the context."
+    return Remedy(Treatment.TAKE_OUT, summary, edits=Edits(skip_upload=True, take_out=frozenset(large)))
+
+
+def _cut(record: Record, limit: Options, summary: str) -> Remedy | None:
+    edits = Edits(skip_upload=True) if limit.max_request else None
+    for options, said in _cuts(record, limit, summary):
+        if _helps(record, options):
+            return Remedy(Treatment.CUT, said, edits=edits, options=options)
+    return None
+
+
+def _cuts(record: Record, limit: Options, summary: str) -> Iterator[tuple[Options, str]]:
+    """Where not even the last turn fits, its long texts move to files; failing that, it goes too."""
+    yield limit, summary
+    for size in _LONG_TEXTS:
+        yield replace(limit, externalize=size), f"{summary} Long tool results move to files, which the agent can read."
+    alone = "Keep only a digest of the conversation, since not even its last turn fits."
+    yield replace(limit, keep=0), alone
+    yield Options(keep=0), alone
+
+
+def _helps(record: Record, options: Options) -> bool:
+    index, session = record.index, record.session
+    if options.externalize:
+        options = replace(options, external_dir=external_folder(session) if session.home else session.log.parent)
+    try:
+        plan = make_plan(index, options, compress=index.log.compressed)
+    except RefusedError:
+        return False
+    answered = index.turn_at(record.success) if record.success is not None else None
+    keeps_a_reply = answered is None or plan.turns_kept >= sum(turn.start >= answered.start for turn in index.turns)
+    return (keeps_a_reply or options.keep == 0) and plan.tokens < SMALLER * index.context_tokens

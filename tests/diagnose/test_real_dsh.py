@@ -1,0 +1,198 @@
+"""For each rule, the real DSH fails, `doctor --fix` runs once, and DSH talks again."""
+
+import shutil
+
+import pytest
+
+from tests.builder import text
+from tests.command import ask, run
+from tests.diagnose.support import (
+    Patient,
+    at_most_bytes,
+    at_most_characters,
+    image,
+    images,
+    prose,
+    refusing,
+    started,
+    store,
+    uploaded,
+)
+from tests.rig import Dsh, Refused, call, rows, say
+
+
+@pytest.fixture(scope="module")
+def dsh(tmp_path_factory):
+    """Without DSH's retries, which only wait."""
+    model = {"id": "deepseek-flash", "contextWindow": 400_000, "inputModalities": ["text", "image"]}
+    config = {"models": [model], "retryPolicy": {"mode": "normal", "maxRetries": 0}}
+    with Dsh(tmp_path_factory.mktemp("stuck"), patch=[{"id": "llm-deepseek", "config": config}]) as running:
+        yield running
+
+
+@pytest.fixture
+def patient(dsh):
+    dsh.model.reset()
+    for folder in ("sessions", "dshslim", "attachments"):
+        shutil.rmtree(dsh.home / folder, ignore_errors=True)
+    return Patient(dsh)
+
+
+def test_a_413_is_cut_well_below_and_lower_when_it_recurs(patient):
+    patient.admit(uploaded(started(40, 20_000)), at_most_bytes(330_000))
+    assert patient.turn() == patient.turn() == "INVALID_REQUEST"
+    assert patient.fix() == [("too-large", "cut")]
+    assert patient.turn() == "INVALID_REQUEST"
+    assert patient.fix() == [("too-large", "cut")]
+    assert prose(20_000, 40) in patient.talks()
+
+
+def test_an_unsent_upload_costs_no_turn(patient):
+    log = uploaded(started())
+    log.plugin("plugin:notes/kept", text=prose(900_000))
+    patient.admit(log, at_most_bytes(500_000))
+    assert patient.turn()
+    assert patient.fix() == [("too-large", "watermark")]
+    assert all(f"answer {turn}" in patient.talks() for turn in (1, 4))
+
+
+def test_a_fork_that_would_upload_all_that_it_inherited_costs_no_turn(patient):
+    store(patient.home, uploaded(started(10, 30_000, id="parent")))
+    patient.dsh.fork("parent", "built", len(rows(patient.dsh.log("parent"))) - 2)
+    patient.dsh.model.refusal = at_most_bytes(500_000)
+    assert patient.turn()
+    assert patient.fix() == [("too-large", "watermark")]
+    assert prose(30_000, 1) in patient.talks()
+
+
+@pytest.mark.parametrize(
+    ("limit", "rule", "turns"),
+    [
+        (at_most_bytes(250_000), "too-large", 4),
+        (at_most_bytes(250_000), "too-large", 0),
+        (at_most_characters(200_000), "overflow", 4),
+    ],
+)
+def test_one_large_paste_goes_alone(patient, limit, rule, turns):
+    patient.admit(started(turns), limit)
+    assert patient.turn(prose(300_000))
+    assert patient.turn("are you there?")
+    assert patient.fix() == [(rule, "take-out")]
+    assert "are you there?" in patient.talks()
+
+
+def test_a_413_from_images_takes_the_oldest_and_no_text(patient):
+    log = started()
+    for shade in range(8):
+        log.chat(1, image(patient.home, shade, padding=100_000))
+    patient.admit(uploaded(log), at_most_bytes(900_000))
+    assert patient.turn()
+    assert patient.fix() == [("too-large", "note")]
+    assert "picture 0" in patient.talks()
+    assert 0 < images(patient.dsh.model.requests[-1]) < 4
+
+
+def test_an_overflow_where_the_provider_counts_more_than_dsh(patient):
+    patient.admit(uploaded(started(30, 10_000)), at_most_characters(200_000))
+    assert patient.turn() == "CONTEXT_WINDOW_EXCEEDED"
+    assert patient.fix() == [("overflow", "cut")]
+    assert prose(10_000, 30) in patient.talks()
+
+
+def test_a_refused_tool_result_in_a_slimmed_session(patient, tmp_path):
+    (tmp_path / "page.txt").write_text("a FORBIDDEN line")
+    patient.admit(started(12, 3000), refusing("FORBIDDEN"))
+    run(patient.home, "slim", "built", 3, "--yes")
+    assert patient.turn("read it", [call("read", file_path=str(tmp_path / "page.txt"))])
+    assert patient.turn()
+    assert patient.fix() == [("refused", "take-out")]
+    assert "answer 12" in patient.talks()
+    run(patient.home, "slim", "built", 0, "--yes")
+    assert "request 12" in patient.talks()
+
+
+def test_a_refused_paste_leaves_the_reply_before_it(patient):
+    patient.admit(started(), refusing("FORBIDDEN"))
+    assert patient.turn(f"FORBIDDEN {prose(2000)}")
+    assert patient.fix() == [("refused", "take-out")]
+    assert "answer 4" in patient.talks()
+
+
+def test_a_refused_first_message(patient):
+    patient.admit(started(0), refusing("FORBIDDEN"))
+    assert patient.turn("FORBIDDEN")
+    assert patient.turn()
+    assert patient.fix() == [("refused", "take-out")]
+    patient.talks()
+
+
+def test_a_refusal_that_recurs_goes_further_back(patient):
+    log = started(1).chat(1, "FORBIDDEN").chat(6)
+    patient.admit(uploaded(log), refusing("FORBIDDEN"))
+    for treatment in ("take-out", "take-out", "cut"):
+        assert patient.turn()
+        assert patient.fix() == [("refused", treatment)]
+    assert "answer 6" in patient.talks()
+
+
+def test_a_refused_image_becomes_a_note_and_the_others_stay(patient):
+    log = started().chat(1, image(patient.home, 1)).chat(1, image(patient.home, 2))
+    log.user(image(patient.home, 3))
+    patient.admit(log, lambda request: (400, "x") if images(request) > 2 else None)
+    assert patient.turn()
+    assert patient.fix() == [("refused", "note")]
+    assert "picture 3" in patient.talks()
+    assert images(patient.dsh.model.requests[-1]) == 2
+
+
+@pytest.mark.parametrize("harm", [lambda file: file.unlink(), lambda file: file.write_bytes(b"other")])
+def test_a_lost_image_becomes_a_note(patient, harm):
+    log = started().chat(1, image(patient.home, 1))
+    harm(next(patient.home.glob("attachments/v1/objects/*/*")))
+    patient.admit(log.chat(1, image(patient.home, 2)))
+    assert patient.turn() == patient.turn() == "TRANSPORT"
+    assert patient.fix() == [("lost-image", "note")]
+    assert "picture 1" in patient.talks()
+    assert images(patient.dsh.model.requests[-1]) == 1
+
+
+def test_a_block_that_cannot_be_sent(patient):
+    patient.admit(started().chat(1, [*text("look"), {"type": "plugin-card"}]))
+    assert patient.turn() == patient.turn() == "UNSUPPORTED_CONTENT"
+    assert patient.fix() == [("unsendable", "mend")]
+    assert "look" in patient.talks()
+
+
+def test_three_faults_at_once_and_their_undo(patient):
+    log = started().chat(1, image(patient.home, 1))
+    patient.admit(log, refusing("FORBIDDEN"))
+    assert patient.turn("fine", [say("good")]) is None
+    assert patient.turn("FORBIDDEN")
+    shutil.rmtree(patient.home / "attachments")
+    log.reload(patient.dsh.log("built"))
+    log.add("step/end", turn=1, step=9)
+    before = store(patient.home, log).read_bytes()
+    with pytest.raises(Refused):
+        patient.turn()
+    undo = ask(patient.home, "doctor", "built", "--fix", "--yes")["undo"]
+    run(patient.home, *undo.split()[1:], "--yes")
+    assert patient.dsh.log("built").read_bytes() == before
+    assert patient.fix() == [("damaged", "mend"), ("lost-image", "note"), ("refused", "take-out")]
+    assert "answer 5" in patient.talks()
+
+
+@pytest.mark.parametrize(
+    ("status", "rule"),
+    [(401, "key"), (402, "balance"), (429, "rate-limit"), (503, "server"), (404, "setup"), (418, "other")],
+)
+def test_an_incurable_error_is_named_and_nothing_changes(patient, status, rule):
+    patient.admit(started(), lambda _: (status, "the provider's words"))
+    assert patient.turn()
+    assert patient.turn()
+    before = patient.dsh.log("built").read_bytes()
+    (found,) = ask(patient.home, "doctor", "built", "--fix", "--yes", code=1)["findings"]
+    assert (found["rule"], found["since"]) == (f"error-{rule}", 5)
+    assert "the provider's words" in found["words"]
+    assert patient.dsh.log("built").read_bytes() == before
+    patient.dsh.model.refusal = None
+    patient.talks()
