@@ -19,6 +19,8 @@ VERSION = 1
 # Each is `function(home: Path, request: SomeStruct)`, and returns what msgspec can encode.
 OPERATIONS = {
     "hello": "operations:hello",
+    "recall": "recall:recall",
+    "rescue": "rescue:rescue",
     "held-plan": "held:plan",
     "held-apply": "held:apply",
     "held-undo": "held:undo",

@@ -34,19 +34,19 @@ export function apply(ctx, { ask, status }) {
       const { result, error } = await ask({ op: 'rescue', session: id, failure: said, events, tried }, { signal })
       if (signal.aborted || result?.outcome === 'not-ours') return false
       if (error) throw new Error(`${error.message} ${error.hint ?? ''}`.trim())
-      if (!isCure(result)) throw new Error('The answer of dshslim could not be understood.')
+      const { outcome, compactions, marker } = asCure(result)
       // No await from here on, so that nothing comes between the events.
       const nodes = scope.tokenMeter.measure(session).nodes
-      const spans = result.compactions.map(({ span }) => nodesOf(span, nodes))
+      const spans = compactions.map(({ span }) => nodesOf(span, nodes))
       if (spans.some((span) => !span.length)) {
         status.did('overtaken', { session: id })
         return false
       }
-      attempts.set(session, { turn, tried: [...tried, result.outcome] })
-      result.compactions.forEach((compaction, at) => compact(session, turn, compaction, spans[at]))
-      if (result.marker) session.append(result.marker.type, { ...result.marker.data, throughSeq: session.seq - 1 })
-      status.did(result.outcome, { session: id })
-      return spans.length > 0 || result.marker !== null
+      attempts.set(session, { turn, tried: [...tried, outcome] })
+      compactions.forEach((compaction, at) => compact(session, turn, compaction, spans[at]))
+      if (marker) session.append(marker.type, { ...marker.data, throughSeq: session.seq - 1 })
+      status.did(outcome, { session: id })
+      return spans.length > 0 || marker !== null
     }
 
     scope.on('agent/request-error', async (/** @type {Failed} */ failed, /** @type {() => unknown} */ next) => {
@@ -65,17 +65,18 @@ export function apply(ctx, { ask, status }) {
 /**
  * DSH checks much of an event only when it next loads the log, so nothing odd may be appended.
  * @param {any} reply
- * @returns {reply is Cure}
+ * @returns {Cure}
  */
-function isCure({ outcome, compactions, marker }) {
+function asCure({ outcome, compactions, marker }) {
   const isBlocks = (/** @type {any} */ blocks) =>
     Array.isArray(blocks) && blocks.length > 0 && blocks.every((block) => typeof block?.type === 'string')
-  return (
+  const isCure =
     typeof outcome === 'string' &&
     Array.isArray(compactions) &&
     compactions.every((one) => Array.isArray(one?.span) && isBlocks(one.summary?.summary) && isBlocks(one.content)) &&
     (marker === null || marker?.type === 'session-log-deepseek/delivery-accepted')
-  )
+  if (!isCure) throw new Error('The answer of dshslim could not be understood.')
+  return { outcome, compactions, marker }
 }
 
 /**
