@@ -17,7 +17,7 @@ from dshslim.cli.values import PATH, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
 from dshslim.history import export as formats
 from dshslim.history.destination import Export
-from dshslim.history.search import DEFAULT_LIMIT, Line, Stretch, make_query, surroundings
+from dshslim.history.search import DEFAULT_LIMIT, Line, make_query, surroundings
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
 from dshslim.session.messages import ROLES
@@ -61,7 +61,7 @@ def _filter_options(command: Command) -> Command:
 def _selection(given: dict[str, Any], zone: tzinfo | None, turns: tuple[int, int] | None = None) -> Selection:
     since = moment_option(given["since"], zone, "--since")
     until = moment_option(given["until"], zone, "--until", end_of_day=True)
-    return Stretch(since, until, given["roles"] or ROLES, *reversed(turns or ()))
+    return Selection(since, until, given["roles"] or ROLES, *(turns or ()))
 
 
 @click.command()

@@ -12,6 +12,34 @@ from dshslim.session.messages import Message
 Place = tuple[int, bool, int]  # in the history: the turn, whether it is undone, and the log's rank
 
 
+def in_one_pass(sources: list[Source], report: Report) -> Iterator[Message] | None:
+    """After plain rollbacks: the logs that led to the live one, and then those rolled back. Else None.
+
+    A message may come more than once, and its first copy counts.
+    """
+    line: list[Source] = sources[-1:]
+    rolled_back: list[Source] = []
+    for source in reversed(sources[:-1]):
+        if source.is_rolled_back:
+            rolled_back.insert(0, source)
+        elif source.leads_to(line[0]):
+            line.insert(0, source)
+        elif not source.is_start_of(line[0]):
+            return None
+
+    def messages() -> Iterator[Message]:
+        held = set()
+        for message in chain.from_iterable(source.messages(report) for source in line):
+            held.add(message.turn)
+            yield message
+        last_turn = max([line[-1].dropped, *line[-1].turns])
+        for message in chain.from_iterable(source.messages(report) for source in rolled_back):
+            message.undone = message.turn in held or message.turn > last_turn  # else it fills a hole
+            yield message
+
+    return None if line[0].has_opening else messages()
+
+
 class Ancestry:
     """Reads every log once, one at a time, and remembers two numbers for each message."""
 

@@ -16,6 +16,7 @@ MOST_TERMS = 100
 _LONE_CHARACTER = 0.4  # of a pair's weight
 _DATE_AS_TEXT = 0.4
 _LONG_STEM = 5  # from this length on, any word that starts so is taken for a relative
+_ASCII = bytes(range(128))
 _ENDINGS = ("", "s", "es", "d", "ed", "ing", "ings", "ly", "ful", "ness")
 _FILLERS = """a about after all also am an and any are as at be been before being both but by can could d did do does
 doing done during for from had has have having he her hers him his how i if in into is it its kind kinds ll m many may
@@ -52,6 +53,7 @@ class Question:
         by_stem = {stem(word): word for word in sorted(weights, key=lambda word: -weights[word])[:MOST_TERMS]}
         self.terms = [Term(tuple(_needles(word)), weights[word]) for word in by_stem.values()]
         self._needles = [(1 << bit, *needle) for bit, term in enumerate(self.terms) for needle in term.needles]
+        self._lone = sum(1 << bit for bit, word in enumerate(by_stem.values()) if len(word) == 1 and not word.isascii())
 
     def fold(self, text: str) -> str:
         """Folds only the characters that this question could match, which is many times quicker than all."""
@@ -60,8 +62,11 @@ class Question:
         if self._has_accents:
             text = unicodedata.normalize("NFC", text)
         pattern, folded = self._variants
-        text = pattern.sub(lambda match: folded[match[0]], text) if folded else text
-        return text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
+        data = text.encode(errors="surrogatepass").lower()
+        text = data.decode(errors="surrogatepass")
+        if folded and pattern.search(data.translate(None, _ASCII).decode(errors="surrogatepass")):
+            return pattern.sub(lambda match: folded[match[0]], text)
+        return text
 
     @cached_property
     def _variants(self) -> tuple[re.Pattern[str], dict[str, str]]:
@@ -89,6 +94,10 @@ class Question:
             if (at := folded.find(start)) >= 0 and pattern.search(folded, at):
                 found |= bit
         return found
+
+    def is_faint(self, terms: int) -> bool:
+        """Whether these are just a few single characters, which most texts in Chinese share by chance."""
+        return 0 < terms == terms & self._lone and 2 * terms.bit_count() < self._lone.bit_count()
 
     def places(self, folded: str) -> Iterator[Iterator[Span]]:
         """For each of `terms`, where it occurs."""

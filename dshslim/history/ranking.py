@@ -81,6 +81,9 @@ class Ranking:
                 turns[candidate.key].append(candidate.turn)
         return turns
 
+    def is_faint(self) -> bool:
+        return all(self.question.is_faint(one.terms) for one in self._candidates)
+
     def worths(self) -> list[float]:
         """Of each term, as in BM25."""
         counts = [0] * len(self.question.terms)
@@ -101,8 +104,11 @@ class Ranking:
         least = _WEAKEST * max(scores.values(), default=0)
         for candidates in by_turn.values():
             candidates.sort(key=lambda one: (worth(one.terms) * one.weight, one.weight))
-        turns = sorted((turn for turn in scores if scores[turn] >= least), key=lambda turn: (-scores[turn], -turn))
-        seen = set(shown)
+            candidates[:] = [one for one in candidates if one.key not in shown]
+        # Of equals the newest, which may correct the others; but a day reads best from its start.
+        turns = sorted((turn for turn in scores if scores[turn] >= least), reverse=not self.question.periods)
+        turns.sort(key=lambda turn: -scores[turn])
+        seen: set[int] = set()
         while turns := [turn for turn in turns if by_turn[turn]]:
             for turn in turns:
                 if (candidate := by_turn[turn].pop()).key not in seen:

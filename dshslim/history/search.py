@@ -15,6 +15,7 @@ from dshslim.history.timeline import EVERYTHING, History, Selection
 from dshslim.session.messages import ROLES, Message, Role
 
 DEFAULT_LIMIT = 10
+_MOST_FAINT = 3
 
 Query = Question | Matcher
 
@@ -32,16 +33,6 @@ class Hit(Line, frozen=True, gc=False):
     partial: bool  # it lacks some of the words, or has them in another form
     count: int  # identical messages that it stands for
     last_turn: int  # that has one of them
-
-
-class Stretch(Selection, frozen=True):
-    """The turns from `first_turn` to `turn`."""
-
-    first_turn: int = 0
-
-    def admits(self, message: Message) -> bool:
-        is_within = self.turn is None or self.first_turn <= message.turn <= self.turn
-        return is_within and Selection(self.since, self.until, self.roles).admits(message)
 
 
 class SearchResult(Struct, frozen=True):
@@ -136,7 +127,7 @@ def _ranked(
 
 
 def _partial_hits(history: History, selection: Selection, ranking: Ranking, whole: set[int], most: int) -> list[Hit]:
-    best = list(islice(ranking.best(whole), most))
+    best = list(islice(ranking.best(whole), min(most, _MOST_FAINT) if ranking.is_faint() else most))
     messages = {one.key: message for one in best if (message := ranking.message(one.key))}
     if missing := {one.key for one in best} - set(messages):  # rare: a text that seemed unlikely when it went by
         for message in history.messages(selection, with_state=True):
@@ -157,7 +148,7 @@ def surroundings(history: History, hits: Sequence[Hit], turns: int) -> Iterator[
     if not hits:
         return
     centres = {hit.turn for hit in hits}
-    selection = Stretch(roles=SPOKEN, first_turn=min(centres) - turns, turn=max(centres) + turns)
+    selection = Selection(roles=SPOKEN, turn=min(centres) - turns, last_turn=max(centres) + turns)
     for one in history.messages(selection):
         if any(abs(one.turn - centre) <= turns for centre in centres):
             yield Line(one.turn, one.time, one.role, one.name, one.undone, snippet(one.text, [(0, 0)]))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.errors import LogError, UsageError
-from dshslim.history.ancestry import Ancestry
+from dshslim.history.ancestry import Ancestry, in_one_pass
 from dshslim.history.leftovers import Leftovers
 from dshslim.history.lineage import forebears
 from dshslim.history.originals import Copies, Originals
@@ -29,15 +29,20 @@ class Selection(Struct, frozen=True):
     until: int | None = None
     roles: Collection[str] = ROLES
     turn: int | None = None
+    last_turn: int | None = None  # makes `turn` the first of a range
 
     def __post_init__(self) -> None:
         if self.since is not None and self.until is not None and self.since > self.until:
             raise UsageError("bad-range", "--since is later than --until", "Swap them.")
 
+    @property
+    def end(self) -> int | None:
+        return self.turn if self.last_turn is None else self.last_turn
+
     def admits(self, message: Message) -> bool:
         return (
             message.role in self.roles
-            and self.turn in (None, message.turn)
+            and (self.end is None or (self.turn or 0) <= message.turn <= self.end)
             and (self.since is None or message.time >= self.since)
             and (self.until is None or message.time <= self.until)
         )
@@ -57,9 +62,12 @@ class History:
         self.header, self.newest_log = self._sources[-1].header, self._sources[-1].path
 
     def messages(self, selection: Selection = EVERYTHING, *, with_state: bool = False) -> Iterator[Message]:
-        """`with_state` adds what else the logs hold and no message says: a title, a goal, queued input, a digest."""
+        """`with_state` adds what else the logs hold and no message says: a title, a goal, queued input, a digest.
+
+        These and undone turns may then come last, out of their order.
+        """
         moved, missing = MovedTexts(self.session), []
-        messages = self._with_state(selection.turn) if with_state else self._each_once(selection.turn)
+        messages = self._with_state(selection.end) if with_state else self._each_once(selection.end)
         with closing(Originals(self._copies_in_the_family)) as originals:
             for message in messages:
                 if message.text and selection.admits(message) and (with_state or not message.is_state):
@@ -78,7 +86,7 @@ class History:
 
     def _with_state(self, last: int | None) -> Iterator[Message]:
         leftovers = Leftovers(self._sources[-1])
-        yield from filterfalse(leftovers.keeps, self._each_once(last))
+        yield from filterfalse(leftovers.keeps, self._each_once(last, in_order=last is not None))
         yield from leftovers.rest(is_whole=not self.problems)
 
     def _report_missing_files(self, missing: list[tuple[int, str]]) -> None:
@@ -100,10 +108,10 @@ class History:
             family += [history for history in member._forebears() if history.session.id not in known]
         return put_back + [history._each_once(None) for history in family[1:]]
 
-    def _each_once(self, last: int | None) -> Copies:
+    def _each_once(self, last: int | None, *, in_order: bool = True) -> Copies:
         seen: set[int] = set()
         inherited: set[int] = set()
-        for message in chain(self._inherited(last, inherited), self._copies(last)):
+        for message in chain(self._inherited(last, inherited), self._copies(last, in_order)):
             if (key := message.key) not in seen:
                 seen.add(key)
                 yield message
@@ -115,7 +123,7 @@ class History:
                 turns = f"{_span(before + 1, after - 1)} {'is' if after - before == 2 else 'are'}"
                 self._report(f"{turns} in no log that can be read; {self._where_to_look()}")
 
-    def _copies(self, last: int | None) -> Iterator[Message]:
+    def _copies(self, last: int | None, in_order: bool) -> Iterator[Message]:
         # DSH only appends, so most plain backups are the start of the next log, and a restored one of the live log.
         # Comparing is cheaper than reading. Of a cut log, the ancestry needs the place of each swap.
         live, logs = self._sources[-1], []
@@ -127,6 +135,8 @@ class History:
             streams: list[Iterator[Message]] = [
                 source.messages(self._report) for source in logs if last is None or source.dropped <= last
             ]
+        elif not in_order and (once := in_one_pass(logs, self._report)):
+            streams = [once]
         else:
             streams = [Ancestry(logs, self._report).messages()]
         for stream in streams:

@@ -72,6 +72,12 @@ def test_a_short_word_is_no_partial_match_inside_another(talk):
     assert hits(talk, "cat", "8443", "zebra") == [(2, True)]
 
 
+def test_single_characters_that_match_by_chance_do_not_fill_the_list(talk):
+    for number in range(9):
+        talk.turn(f"同学{number}号到了")
+    assert len(hits(talk, "量子力学")) == 3
+
+
 def test_a_sentence_beats_a_heap_of_output_and_the_agents_own_search(talk):
     talk.turn("the staging database listens on 5433")
     talk.turn("go", command="cat", output="hay " * 3000 + "staging database listens " * 50)
