@@ -9,7 +9,7 @@ from dshslim.check.transcript import Alignment, align
 from dshslim.check.uploads import upload_differences
 from dshslim.log.jsontext import loads
 from dshslim.session.catalog import KIND
-from dshslim.session.content import checkpoint_parts, text_of
+from dshslim.session.content import checkpoint_parts, is_model_summary, text_of
 from dshslim.session.index import Index
 from dshslim.session.labels import state_label
 from dshslim.session.state import session_state
@@ -90,8 +90,10 @@ def _context_differences(original: Index, cut: Index, alignment: Alignment) -> I
 
 def _summary_differences(original: Index, cut: Index) -> Iterator[Difference]:
     held = "\n".join(text_of(cut.message(seq)["content"]) for seq in _checkpoints(cut))
+    has_merged = any(is_model_summary(b) for seq in _checkpoints(cut) for b in checkpoint_parts(cut, seq).summary)
     for seq in _checkpoints(original):
-        if text_of(checkpoint_parts(original, seq).summary) not in held:
+        blocks = [b for b in checkpoint_parts(original, seq).summary if not (has_merged and is_model_summary(b))]
+        if any(text_of([block]) not in held for block in blocks):
             yield Difference("context", f"the summary at seq {seq} of the original is gone")
 
 

@@ -10,10 +10,12 @@ from dshslim.rewrite.options import Options
 from dshslim.rewrite.period import period_in_words
 from dshslim.session.content import (
     CLOSE_TAG,
+    MODEL_SUMMARY,
     NOTHING_KEPT,
     OPEN_TAG,
     RECALL_LEAD,
     checkpoint_parts,
+    is_model_summary,
     text_block,
     text_of,
 )
@@ -23,8 +25,6 @@ _PREAMBLE = (
     "This checkpoint stands for earlier turns that are no longer in the conversation.{} Take it as background, do "
     f"not reply to it, and carry on from the messages after it.\n\n{OPEN_TAG}"
 )
-# An id: a block that starts with it is a summary that `--summarize` had written, and the next such one takes its place.
-MODEL_SUMMARY = "## Notes on earlier turns, written by a model for dshslim\n"
 
 
 class Checkpoint(Struct, frozen=True):
@@ -70,10 +70,6 @@ def amend_heirs(index: Index, surface: SurfaceCut, options: Options, clock: Cloc
     if parts.digest:
         summary = [*summary, text_block(parts.digest)]
     return {seq: _wrap(summary, options.recall or parts.recall, period_in_words(index, [seq], clock), 1)}
-
-
-def is_model_summary(block: Json) -> bool:
-    return text_of([block]).lstrip().startswith(MODEL_SUMMARY)
 
 
 def _with_own_text(summary: list[Json], text: str) -> list[Json]:

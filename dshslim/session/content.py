@@ -15,6 +15,8 @@ OPEN_TAG, CLOSE_TAG = "<compacted-summary>", "</compacted-summary>"
 NOTHING_KEPT = "Earlier turns were removed, and no summary of them was kept."
 RECALL_LEAD = "Earlier turns of this session were moved to an archive by dshslim."
 DIGEST_TITLE = "\n\n## Digest of earlier turns"
+# An id: a block that starts with it is a summary that `--summarize` had written, and the next such one takes its place.
+MODEL_SUMMARY = "## Notes on earlier turns, written by a model for dshslim\n"
 RESCUE = {"provider": "dshslim", "model": "rescue"}  # the author of a compaction that the plugin appended
 
 # How much of a moved text stays in the log, at each end.
@@ -67,6 +69,10 @@ class CheckpointParts(Struct):
     summary: list[Json]
     digest: str = ""
     recall: str | None = None
+
+
+def is_model_summary(block: Json) -> bool:
+    return text_of([block]).lstrip().startswith(MODEL_SUMMARY)
 
 
 def checkpoint_parts(index: Index, seq: int) -> CheckpointParts:

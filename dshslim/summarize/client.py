@@ -1,9 +1,11 @@
 """Ask a Messages endpoint for one reply."""
 
 import os
+import queue
 import re
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Struct
@@ -18,11 +20,14 @@ RETRIES = 5  # made by the library, which backs off and obeys Retry-After
 _STREAM_ATTEMPTS = 3
 _TOO_LONG = re.compile(r"context.{0,20}(length|window|limit)|too.(long|large|many.tokens)", re.IGNORECASE)
 _OR_DIGEST = "Try again later, or leave out --summarize to use the offline digest."
+_CHECK_MODEL = "Check the model's name, and give one that this address serves with --summary-model."
 _HINTS = {
+    400: _CHECK_MODEL,
     401: f"Check {KEY_VARIABLE}.",
     402: "Check the account's balance.",
     403: f"Check {KEY_VARIABLE}.",
     404: f"{URL_VARIABLE} must name a Messages endpoint (DeepSeek's ends in /anthropic); check --summary-model too.",
+    422: _CHECK_MODEL,
 }
 
 
@@ -69,6 +74,7 @@ class Client:
         import anthropic
 
         url = self._endpoint.url
+        stalls = 0
         for _ in range(_STREAM_ATTEMPTS):
             try:
                 stream = self._api.messages.create(
@@ -88,8 +94,14 @@ class Client:
                 what = f"cannot reach {url}: {self._quoted(error.__cause__ or error)}"
                 raise RefusedError("model-unreachable", what, f"Check the network and {URL_VARIABLE}.") from None
             with stream:
-                if reply := _collect(stream):
-                    return reply
+                try:
+                    if reply := _collect(_paced(stream, self._timeout)):
+                        return reply
+                except queue.Empty:
+                    stalls += 1
+        if stalls == _STREAM_ATTEMPTS:
+            what = f"{url} kept the connection open but said nothing for {self._timeout:g} s, in {stalls} attempts"
+            raise RefusedError("model-timeout", what, f"Raise --summary-timeout. {_OR_DIGEST}")
         what = f"the reply from {url} broke off, stalled or was no Messages stream, in {_STREAM_ATTEMPTS} attempts"
         raise RefusedError("reply-broken", what, f"Check {URL_VARIABLE}. {_OR_DIGEST}")
 
@@ -100,7 +112,8 @@ class Client:
                 pass
             case _:
                 detail = error.response.reason_phrase
-        what = f"{self._endpoint.url} answered {status}: {self._quoted(detail)}"
+        asked = f" for the model {self._endpoint.model}" if _HINTS.get(status) == _CHECK_MODEL else ""
+        what = f"{self._endpoint.url} answered {status}{asked}: {self._quoted(detail)}"
         if status == 413 or (status == 400 and _TOO_LONG.search(str(error.body))):
             return RequestTooLongError("model-too-small", what, "Choose another model with --summary-model.")
         if 300 <= status < 400:
@@ -110,6 +123,22 @@ class Client:
     def _quoted(self, detail: object) -> str:
         """Servers repeat the key in their complaints."""
         return str(detail).replace(self._key, "[key]")[:300]
+
+
+def _paced(stream: Iterable[Any], timeout: float) -> Iterator[Any]:
+    """Raises queue.Empty if an event takes too long. A busy server's keep-alive lines reset the library's timeout."""
+    events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def read() -> None:
+        # In mid-stream the library lets the errors of its transport and parser through as they are.
+        with suppress(Exception):
+            for event in stream:
+                events.put(event)
+        events.put(None)
+
+    threading.Thread(target=read, daemon=True).start()  # it ends once the stream is closed
+    while (event := events.get(timeout=timeout)) is not None:
+        yield event
 
 
 def _collect(events: Iterable[Any]) -> Completion | None:
@@ -124,7 +153,7 @@ def _collect(events: Iterable[Any]) -> Completion | None:
             elif event.type == "message_delta":
                 stop_reason = event.delta.stop_reason or stop_reason
         return Completion("".join(pieces).strip(), str(stop_reason)) if stop_reason else None
-    except Exception:  # in mid-stream the library lets the errors of its transport and parser through as they are
+    except (AttributeError, TypeError):  # the library does not check the events of a stream
         return None
 
 

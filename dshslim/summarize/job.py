@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from dshslim.errors import RefusedError
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.plan import Plan
+from dshslim.session.content import MODEL_SUMMARY
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.summarize.client import Client
-from dshslim.summarize.records import Passage, leaving_records
+from dshslim.summarize.records import EARLIER_NOTES, Passage, leaving_records
 from dshslim.summarize.writer import SMALLEST_PART, SummaryWriter, lines_of, take_part
 
 _LARGEST_PART = 60_000  # tokens
@@ -33,7 +34,7 @@ class SummaryJob(Struct, frozen=True, kw_only=True):
 
 def plan_summary(index: Index, plan: Plan, *, compress: bool = True) -> SummaryJob | None:
     """What a model would be asked, or None if nothing that needs a summary leaves the context."""
-    if not leaving_records(index, plan.leaving):
+    if all(record.speaker == EARLIER_NOTES for record in leaving_records(index, plan.leaving)):
         return None
     reserved, budget = _reserve(index, plan, compress)
     records = leaving_records(index, reserved.leaving)
@@ -72,7 +73,9 @@ def run_summary(index: Index, job: SummaryJob, client: Client, on_request: Calla
 
 
 def _replan(index: Index, plan: Plan, summary: str, compress: bool) -> Plan:
-    return make_plan(index, replace(plan.options, keep=plan.turns_kept, summary=summary), compress=compress)
+    return make_plan(
+        index, replace(plan.options, keep=plan.turns_kept, summary=MODEL_SUMMARY + summary), compress=compress
+    )
 
 
 def _reserve(index: Index, plan: Plan, compress: bool) -> tuple[Plan, int]:

@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from dshslim.log.jsontext import dumps, well_formed
 from dshslim.session.clock import format_time
-from dshslim.session.content import checkpoint_parts, readable_text
+from dshslim.session.content import MODEL_SUMMARY, checkpoint_parts, is_model_summary, readable_text, text_of
 from dshslim.session.index import Index
 from dshslim.session.sources import COMING_BACK, REMEMBERED, Voice, voice_of
 
 # Short enough for the smallest request, so that requests can be filled with whole lines.
 _PIECE_CHARS = 1500
+EARLIER_NOTES = "notes on earlier turns"
 
 
 class Passage(Struct, frozen=True):
@@ -28,12 +29,15 @@ class Passage(Struct, frozen=True):
 
 
 def leaving_records(index: Index, leaving: list[int]) -> list[Passage]:
-    """One for each message, without reasoning. Of a checkpoint only the digest: its summary stays whole anyway."""
+    """One for each message, without reasoning. Of a checkpoint, what the new summary takes the place of."""
     records = []
     for seq in leaving:
         source = index.sources.get(seq)
         if index.is_checkpoint(seq):
-            records.append(Passage("digest of earlier turns", checkpoint_parts(index, seq).digest.strip()))
+            parts = checkpoint_parts(index, seq)
+            for block in filter(is_model_summary, parts.summary):
+                records.append(Passage(EARLIER_NOTES, text_of([block]).strip().removeprefix(MODEL_SUMMARY)))
+            records.append(Passage("digest of earlier turns", parts.digest.strip()))
         elif source not in COMING_BACK | REMEMBERED:  # DSH injects those again by itself
             message = index.message(seq)
             speaker = str(message.get("role")) if source in (None, "user") else f"notice ({source})"

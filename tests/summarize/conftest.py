@@ -23,7 +23,7 @@ class Answer:
     stop_reason: str | None = "end_turn"  # None ends the stream early
     status: int = 200
     headers: dict[str, str] = field(default_factory=lambda: {"retry-after-ms": "1"})
-    stalls: str | None = None  # "before" the headers or "within" the stream
+    stalls: str | None = None  # "before" the headers, "within" the stream, or "busy" with keep-alive lines
 
 
 @dataclass
@@ -75,6 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
         if answer.status != 200:
             self.wfile.write(json.dumps({"error": {"message": answer.text}}).encode())
             return
+        while answer.stalls == "busy" and not self.server.closing.wait(0.02):
+            self.wfile.write(b": keep-alive\n\n")
         self._event("message_start", message={"usage": {"input_tokens": 1}})
         self._event("content_block_start", index=0, content_block={"type": "text", "text": ""})
         self._event("content_block_delta", index=0, delta={"type": "text_delta", "text": answer.text})

@@ -129,6 +129,31 @@ def test_an_earlier_digest_is_sent_and_dshs_summary_stays_whole(server: Server, 
     assert "Digest of earlier turns" not in checkpoint(out)
 
 
+def test_an_earlier_models_summary_is_merged_and_the_users_own_stays(server: Server, out: Path, tmp_path: Path) -> None:
+    (tmp_path / "mine.txt").write_text("MY OWN TEXT")
+    first, second, third = (tmp_path / f"{number}.zstd" for number in range(3))
+    rewrite(LOG, first, 8, "--summary-file", tmp_path / "mine.txt")
+    summarize(first, second, 6)
+    earlier = f"NOTES-{len(server.requests)}."
+    rewrite(second, third, 4)
+    assert earlier in checkpoint(third)
+    server.requests.clear()
+    server.otherwise = lambda _: Answer("MERGED")
+    result = summarize(third, out, 2)
+    assert result.exit_code == 0, result.output
+    assert sent(server.requests, "notes on earlier turns") == earlier
+    assert [checkpoint(out).count(words) for words in ("MY OWN TEXT", "NOTES-", "MERGED")] == [1, 0, 1]
+
+
+def test_an_unknown_model_is_not_a_reason_to_try_again(server: Server, out: Path) -> None:
+    server.otherwise = lambda _: Answer("Model Not Exist", status=400)
+    result = summarize(LOG, out, 2, "--summary-model", "deepseek-flsh")
+    assert_failed(result, out, "model-error")
+    assert re.search("deepseek-flsh.*--summary-model", result.stderr, re.DOTALL)
+    assert "again" not in result.stderr
+    assert len(server.requests) == 1
+
+
 @pytest.mark.parametrize(
     ("option", "limit", "field"), [("--max-tokens", 16_000, "tokens"), ("--max-size", 30_000, "bytes")]
 )
@@ -173,10 +198,11 @@ def test_parts_shrink_to_what_the_model_takes_and_every_note_is_merged(server: S
         Answer("HALF", stop_reason=None),
         Answer("HALF", stalls="within"),
         Answer(stalls="before"),
+        Answer(stalls="busy"),
         Answer(" "),
         Answer("HALF " * 5000),
     ],
-    ids=["rate limit", "server error", "truncated", "broken", "stalled", "silent", "empty", "too long"],
+    ids=["rate limit", "server error", "truncated", "broken", "stalled", "silent", "busy", "empty", "too long"],
 )
 def test_one_mishap_is_overcome(server: Server, out: Path, mishap: Answer) -> None:
     server.script.append(mishap)
@@ -196,6 +222,7 @@ def test_one_mishap_is_overcome(server: Server, out: Path, mishap: Answer) -> No
         (Answer("I will not", stop_reason="refusal"), "reply-unusable"),
         (Answer("half", stop_reason=None), "reply-broken"),
         (Answer(stalls="before"), "model-timeout"),
+        (Answer(stalls="busy"), "model-timeout"),
         (Answer("word " * 5000), "summary-too-long"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
