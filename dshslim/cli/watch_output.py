@@ -94,6 +94,7 @@ def _settings_in_words(settings: Settings) -> list[tuple[str, str]]:
         ("idle", _duration(settings.idle)),
         ("warn", f"{byte_size(settings.warn)} or {settings.warn_context * 100:g}% of the window"),
         ("critical", f"{byte_size(settings.critical)} or {settings.critical_context * 100:g}% of the window"),
+        ("digest", f"{settings.digest_tokens:,} tokens"),
         ("include", ", ".join(settings.include)),
         ("exclude", ", ".join(settings.exclude)),
     ]

@@ -96,7 +96,8 @@ def _unasked(home: Path, request: Request, *, dry_run: bool) -> Answer:
     if settings.strategy is None:
         return Answer("left")
     limits = replace(settings, critical=int(_AT_A_PAUSE * settings.critical))
-    with Slim(_session(home, request.session), run=Run(dry_run=dry_run)).prepared() as job:
+    options = Options(digest_tokens=settings.digest_tokens)
+    with Slim(_session(home, request.session), options, Run(dry_run=dry_run)).prepared() as job:
         index = job.index
         if not is_watched(settings, request.session, index.header.cwd):
             return Answer("left")

@@ -10,8 +10,9 @@ from dshslim.home.locate import Session
 from dshslim.ops.pipeline import Run
 from dshslim.ops.slim import Slim
 from dshslim.ops.verify import Verification
+from dshslim.rewrite.options import Options
 from dshslim.watch.records import Action, Record, now
-from dshslim.watch.settings import Strategy
+from dshslim.watch.settings import Settings, Strategy
 from dshslim.watch.stop import StopSignal
 from dshslim.watch.strategy import choose_cut, is_worthwhile
 from dshslim.watch.survey import stamp_of
@@ -21,7 +22,7 @@ _REASON = "watch"
 
 
 def act(
-    session: Session, record: Record, strategy: Strategy, critical_bytes: int, stop: StopSignal, *, dry_run: bool
+    session: Session, record: Record, strategy: Strategy, settings: Settings, stop: StopSignal, *, dry_run: bool
 ) -> tuple[Action | None, Problem | None]:
     """The action and what its verification found wrong; or no action, and why the log is best left as it is."""
 
@@ -34,10 +35,11 @@ def act(
     was_held = record.note is not None and record.note.code == "in-use"
     if was_held:
         _refuse_if_held(session)
-    with Slim(session, run=Run(probes_first=False, progress=stop.check, on_step=on_step)).prepared() as job:
+    run = Run(probes_first=False, progress=stop.check, on_step=on_step)
+    with Slim(session, Options(digest_tokens=settings.digest_tokens), run).prepared() as job:
         if stamp_of(session.log.name, session.log.stat()) != record.stamp:
             raise RefusedError("log-changed", "it has just been written to")
-        rule = plan_unattended(job, strategy, critical_bytes)
+        rule = plan_unattended(job, strategy, settings.critical)
         if isinstance(rule, Problem):
             return None, rule
         if not was_held:

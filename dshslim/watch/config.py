@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from dshslim.amounts import parse_duration, parse_size, parse_tokens
 from dshslim.errors import RefusedError, UsageError
+from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS
 from dshslim.watch.settings import STRATEGIES, Settings
 
 CONFIG_VERSION = 1
@@ -102,6 +103,13 @@ def _share(value: Any) -> float:
     return round(parse_tokens(value), 6)
 
 
+def _budget(value: Any) -> int:
+    tokens = parse_tokens(str(value))
+    if not isinstance(tokens, int) or tokens < FEWEST_DIGEST_TOKENS:
+        raise ValueError(f"{value!r} is not a number of tokens, {FEWEST_DIGEST_TOKENS} or more")
+    return tokens
+
+
 def _switch(value: Any) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"{value!r} is not true or false, without quotes")
@@ -126,6 +134,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "critical": lambda value: parse_size(str(value)),
     "warn_context": _share,
     "critical_context": _share,
+    "digest_tokens": _budget,
     "include": _patterns,
     "exclude": _patterns,
     "not_in_use": _switch,

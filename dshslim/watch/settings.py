@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from dshslim.analyze.policy import CROWDED, FULL
+from dshslim.rewrite.options import DIGEST_TOKENS
 
 Strategy = Literal["gentle", "moderate", "aggressive", "task-boundary"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
@@ -18,6 +19,7 @@ class Settings(Struct, frozen=True):
     critical: int = 20_000_000
     warn_context: float = CROWDED  # shares of the window
     critical_context: float = FULL
+    digest_tokens: int = DIGEST_TOKENS
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     not_in_use: bool = False  # the user vouches that no DSH runs where we cannot look

@@ -145,7 +145,7 @@ class Watcher:
 
     def _tend(self, key: str, record: Record, strategy: Strategy) -> None:
         settings = self._settings
-        policy = f"{strategy} {settings.critical} {__version__}"
+        policy = f"{strategy} {settings.critical} {settings.digest_tokens} {__version__}"
         if record.settled == policy or (record.retry_at is not None and not _is_retry_due(record)):
             return
         if 0 <= now() - record.active < settings.idle * 1000:
@@ -154,7 +154,7 @@ class Watcher:
         session = self._session(key, record)
         try:
             require_changeable(session)
-            action, note = act(session, record, strategy, settings.critical, self._stop, dry_run=self._dry_run)
+            action, note = act(session, record, strategy, settings, self._stop, dry_run=self._dry_run)
         except Exception as error:
             self._fail(record, error, policy)
             return

@@ -27,6 +27,7 @@ def test_the_defaults(empty):
         "critical": 20_000_000,
         "warn_context": 0.7,
         "critical_context": 0.85,
+        "digest_tokens": 4000,
         "include": [],
         "exclude": [],
         "not_in_use": False,

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dshslim.session.content import checkpoint_parts
 from dshslim.session.scan import open_log
 from tests.builder import Log
 from tests.command import ask
@@ -115,3 +116,11 @@ def test_task_boundary_takes_the_nearest_break(empty, breaks, kept, cut):
     done = action(empty, "task-boundary")
     assert done["after"]["turns"] == kept
     assert cut in done["cut"]
+
+
+def test_the_digest_gets_the_budget_that_is_set(empty):
+    log = place(empty, full())
+    assert "bad-setting" in str(ask(empty, "watch", "--status", "--digest-tokens", "40%", code=2))
+    assert action(empty, "aggressive", "--digest-tokens", "9k")["after"]["tokens"] <= 0.2 * WINDOW
+    with open_log(log) as index:
+        assert 8500 < index.rates.ceiling(checkpoint_parts(index, index.surface[1]).digest) <= 9000
