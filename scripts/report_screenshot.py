@@ -1,4 +1,4 @@
-"""Write docs/report.png: the report of the `auto-compacted` fixture, its turns spread over a week.
+"""Write docs/report.png: the report of the demo's sample, its turns spread over a week.
 
 Needs Chromium, and pngquant to make the file small.
 """
@@ -14,15 +14,14 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.analyze.browser import browser, find_chromium
-from tests.analyze.support import of_type, over_days
+from tests.analyze.support import over_days
 from tests.command import run
-from tests.rig import FIXTURES, log_path, recording, write_log
+from tests.rig import FIXTURES, log_path, write_log
 
 
 def main() -> None:
     chromium = find_chromium() or sys.exit("chromium is not on PATH")
-    lines = over_days(recording("auto-compacted"), [2, 4, 3, 1, 5, 3, 6])
-    of_type(lines, "session/title")[-1]["data"]["title"] = "Sample coding session"
+    lines = over_days(FIXTURES.parent / "dshslim" / "sample" / "session.v4.jsonl.zstd", [2, 4, 3, 1, 5, 3, 6])
     with tempfile.TemporaryDirectory() as home, browser(chromium) as page:
         os.environ["DSH_HOME"] = home
         write_log(log_path(Path(home), lines[0]), lines)

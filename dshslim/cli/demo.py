@@ -6,8 +6,11 @@ import click
 from dshslim.cli.output import emit_json, json_option, say
 from dshslim.cli.preview import show_preview
 from dshslim.cli.running import show_verification
+from dshslim.cli.search_output import print_hits
 from dshslim.cli.values import KEEP, PATH
 from dshslim.errors import RefusedError
+from dshslim.history.search import make_query, search
+from dshslim.history.timeline import open_history
 from dshslim.home.files import hash_of
 from dshslim.ops.rollback import Rollback
 from dshslim.ops.slim import Slim
@@ -15,15 +18,17 @@ from dshslim.rewrite.options import Keep, Options
 from dshslim.sample import install_sample
 from dshslim.shell import join
 
+_QUESTION, _ANSWER_TURN = "When is the flour delivered?", 2
+
 
 @click.command()
 @click.argument("keep", type=KEEP, required=False)
 @click.option("--keep-home", type=PATH, metavar="DIR", help="Use this new folder as the home, and leave it.")
 @json_option
 def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
-    """Slim a bundled sample session in a scratch home, then roll it back. Your own sessions are not touched.
+    """Slim a bundled sample session in a scratch home, ask it about a turn that was cut, then roll it back.
 
-    KEEP is as for `slim`.
+    Your own sessions are not touched. KEEP is as for `slim`.
     """
     if keep_home and keep_home.exists() and (not keep_home.is_dir() or any(keep_home.iterdir())):
         raise RefusedError("out-exists", f"{keep_home} is not an empty folder", "Name a new one.")
@@ -34,10 +39,19 @@ def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
         with Slim(session, Options(keep=keep)).prepared() as job:
             result = job.apply("demo")
         assert result.verification
+        found = search(open_history(session.id, home), make_query([_QUESTION]), limit=1)
         Rollback(session).perform()
         is_restored = hash_of(session.log) == original
     if as_json:
-        emit_json({"preview": result.preview, "verification": result.verification, "restored": is_restored})
+        emit_json(
+            {
+                "preview": result.preview,
+                "verification": result.verification,
+                "restored": is_restored,
+                "question": _QUESTION,
+                "hits": found.hits,
+            }
+        )
     else:
         say("A sample session that DSH recorded, in a scratch home. Your own sessions are not touched.")
         say()
@@ -45,6 +59,11 @@ def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
         show_preview(result.preview)
         say("Backed up, swapped and verified:")
         show_verification(result.verification)
+        say()
+        if result.preview.before.turns - result.preview.after.turns >= _ANSWER_TURN:
+            say("The turn that answers this question has just been cut, and can still be found:")
+        say(f"$ {join(['dshslim', 'search', session.id, _QUESTION, '--limit', 1])}")
+        print_hits(found, [], None, None)
         say()
         say("$ dshslim rollback")
         say("The original is back, byte for byte." if is_restored else "FAIL: the restored log is not the original.")

@@ -228,7 +228,10 @@ def test_demo_shows_a_gain_and_leaves_the_users_home_alone(home, tmp_path):
     assert result["preview"]["after"]["bytes"] < result["preview"]["before"]["bytes"] / 5 + 500  # the recall hint
     assert result["preview"]["streams_stripped"]
     assert not result["preview"]["context_changes"]
-    shown = ask(home, "demo", 10)["preview"]
+    (hit,) = result["hits"]
+    assert "Tuesdays before six" in hit["snippet"]
+    assert hit["turn"] <= result["preview"]["before"]["turns"] - result["preview"]["after"]["turns"]
+    shown = ask(home, "demo", 3)["preview"]
     assert shown["after"]["tokens"] < shown["before"]["tokens"]
     assert refusal(home, "demo", "--keep-home", home) == "out-exists"
     assert "byte for byte" in run(home, "demo", "--keep-home", tmp_path / "demo").stdout
