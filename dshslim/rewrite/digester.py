@@ -2,7 +2,8 @@
 
 import bisect
 from collections import Counter
-from itertools import pairwise
+from functools import cache
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -22,6 +23,7 @@ from dshslim.rewrite.digest import (
 from dshslim.rewrite.excerpts import Excerpts
 from dshslim.rewrite.worth import Worth, is_numbered, leans_on
 from dshslim.session.index import Index
+from dshslim.session.unanswered import repeats_after_failure
 
 _SHORT_TOKENS = 120  # a message gets this much until all that are chosen have it
 _LIST_TOKENS = 500  # a numbered list from which the user picks
@@ -46,12 +48,18 @@ class _Fitter:
     def __init__(self, index: Index, clock: Clock) -> None:
         self._rates, self._clock = index.rates, clock
         self._costs: dict[Entry, int] = {}
+        self._least: dict[Entry, int] = {}
         self._short: dict[Entry, Entry] = {}
 
     def cost(self, entry: Entry) -> int:
         if entry not in self._costs:
             self._costs[entry] = self._price(entry)
         return self._costs[entry]
+
+    def least(self, entry: Entry) -> int:
+        if entry not in self._least:
+            self._least[entry] = self.cost(self.short(entry))
+        return self._least[entry]
 
     def short(self, entry: Entry) -> Entry:
         if entry not in self._short:
@@ -111,15 +119,18 @@ class Digester:
     def __init__(self, index: Index, budget: int, clock: Clock) -> None:
         self._index, self._budget, self.clock = index, budget, clock
         self._excerpts, self._fitter = Excerpts(index), _Fitter(index, clock)
+        self._leans_on = cache(leans_on)
+        self._after_failure = repeats_after_failure(index)
         self._worth: tuple[tuple[str, list[int]], Worth] | None = None
 
     def digest(self, leaving: list[int], earlier: str, cut: int) -> Digest:
         """`earlier` is the digest of a previous cut; its entries compete with the new ones."""
         old = entries_in(earlier)
         said, notes = self._said(old, leaving), self._excerpts.notes(leaving, old, cut)
+        said, retries = self._without_retries(said)
         heading = heading_cost(self._index.rates)
         choice = _Choice(self._fitter, self._budget - heading)
-        leaned_on = {request: answer for answer, request in pairwise(said) if leans_on(request, answer)}
+        leaned_on = {request: answer for answer, request in pairwise(said) if self._leans_on(request, answer)}
         requests = [entry for entry in said if entry.group == REQUEST]
         for_requests, for_all = self._total(requests), self._total(said + notes)
         lacks_requests = False
@@ -135,7 +146,7 @@ class Digester:
         choice.lengthen([*requests, *leaned_on.values()], self._budget // _LONG_REQUEST_SHARE)
         choice.lengthen(list(choice.chosen), self._budget)
 
-        unquoted = [entry for entry in said + notes if entry not in choice.chosen]
+        unquoted = [entry for entry in said + notes if entry not in choice.chosen] + retries
         missing = Counter(entry.group for entry in unquoted)
         now = missing[REQUEST], missing[ANSWER], len(unquoted) - missing[REQUEST] - missing[ANSWER]
         left_out = [before + count for before, count in zip(left_out_in(earlier), now, strict=True)]
@@ -144,7 +155,7 @@ class Digester:
         needed = heading + min(for_all, for_requests * _OTHERS_SHARE // (_OTHERS_SHARE - 1) + 1)
         return Digest(
             render(choice.chosen.values(), left_out, self.clock),
-            len(requests) - missing[REQUEST],
+            sum(request in choice.chosen for request in requests),
             left_out[0],
             -(-needed // 100) * 100 if lacks_requests else None,
             frozenset(entry.order[0] for entry in choice.chosen),
@@ -154,6 +165,16 @@ class Digester:
     def _said(self, old: list[Entry], seqs: list[int]) -> list[Entry]:
         return [entry for entry in old if entry.tag not in (FILES, SKILLS, TODOS)] + self._excerpts.said(seqs)
 
+    def _without_retries(self, said: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+        """What the user typed once more into a session that kept failing is never quoted."""
+        seen: set[str] = set()
+        kept: list[Entry] = []
+        retries: list[Entry] = []
+        for entry in said:
+            (retries if entry.order[0] in self._after_failure and entry.text in seen else kept).append(entry)
+            seen.add(entry.text)
+        return kept, retries
+
     def _worth_of(self, earlier: str, leaving: list[int]) -> Worth:
         """Judged among all that the model sees, unless a kept compaction hides what leaves."""
         among = self._index.surface if leaving and leaving[0] in self._index.surface else leaving
@@ -162,7 +183,7 @@ class Digester:
         return self._worth[1]
 
     def _total(self, entries: list[Entry]) -> int:
-        return sum(self._fitter.cost(self._fitter.short(entry)) for entry in entries)
+        return sum(map(self._fitter.least, entries))
 
     def _choose(
         self,
@@ -194,27 +215,29 @@ class Digester:
             if (request := asked.get(answer or entry)) and choice.take(request):
                 quoted.update(worth.words(request))
 
-        def within(entries: list[Entry], tokens: int) -> list[Entry]:
-            return entries[: bisect.bisect(range(len(entries)), tokens, key=lambda at: self._total(entries[: at + 1]))]
+        def take_best(entries: list[Entry]) -> None:
+            for entry in entries:
+                if self._fitter.least(entry) <= choice.room:
+                    take(entry)
 
-        newest = requests[: -_NEWEST_REQUESTS - 1 : -1]
+        def within(entries: list[Entry], tokens: int) -> list[Entry]:
+            return entries[: bisect.bisect(list(accumulate(map(self._fitter.least, entries))), tokens)]
+
+        newest = [entry for entry in reversed(requests) if entry.order[0] not in self._after_failure][:_NEWEST_REQUESTS]
         for entry in [*newest[:1], *requests[:_OPENING_REQUESTS], *within(newest, room // _NEWEST_SHARE)]:
             take(entry)
         if for_requests <= room:
-            for request in worth.ranked(requests):
-                take(request)
+            take_best(worth.ranked(requests))
         else:  # some requests must go anyway, so the best of the rest compete with them
             for note in within(notes, max(_SHORT_TOKENS, room // _NOTES_SHARE)):
                 choice.take(note)
-            for entry in ranked:
-                take(entry)
+            take_best(ranked)
         for request in requests if has_room_for_repeats else ():
             choice.take(request)
         choice.others_room = room
         for note in within(notes, choice.room // _OTHERS_SHARE):
             choice.take(note)
-        for entry in ranked:
-            take(entry)
+        take_best(ranked)
         for note in notes:
             choice.take(note)
         return any(request not in choice.chosen and not is_repeat(request) for request in requests)

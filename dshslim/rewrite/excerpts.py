@@ -10,6 +10,7 @@ from dshslim.session.clock import format_time
 from dshslim.session.content import readable_text
 from dshslim.session.index import Index
 from dshslim.session.sources import Voice, voice_of
+from dshslim.session.taken_out import OWN_SOURCE, is_from_taken_out
 
 _TAGS = {Voice.OWNER: REQUEST, Voice.CHAT: CHAT, Voice.NOTICE: NOTICE}
 
@@ -29,7 +30,7 @@ class Excerpts:
         answers: dict[int, int] = {}
         for seq in seqs:
             if (source := index.sources.get(seq)) is not None:
-                if tag := _TAGS.get(voice_of(source)):
+                if source != OWN_SOURCE and (tag := _TAGS.get(voice_of(source))):
                     tags[seq] = tag
             elif index.kinds[seq] == KIND["assistant/message"] and (turn := index.turn_at(seq)):
                 answers[turn.start] = seq
@@ -62,7 +63,8 @@ class Excerpts:
             for (tag, _), found in by_turn.items()
         ]
         todos = index.last_of("todo/write")
-        if todos is not None and todos < cut and (still_open := _open_todos(index, todos)):
+        is_leaving = todos is not None and todos < cut and not is_from_taken_out(index, todos)
+        if todos is not None and is_leaving and (still_open := _open_todos(index, todos)):
             notes.append(self._note(todos, TODOS, still_open))
         notes += [e for e in reversed(old) if e.tag in (FILES, SKILLS) or (e.tag == TODOS and todos is None)]
         return sorted(notes, key=lambda entry: (TODOS, SKILLS, FILES).index(entry.tag))

@@ -20,7 +20,9 @@ _SAME_SUBJECT = 0.2  # the share of a request's worth that lies in the rare word
 _BRIEF_TOKENS = 20
 _NUMBERED = re.compile(r"(?:^|[\s:：;；,，。*(（])(?:\d\d?|[A-Da-d一二三四])(?:[.:：)）](?!\d)|、)|[①-⑳]")
 _PAIR = re.compile(f"[{UNSPACED}]")  # a particle at the end of a Chinese sentence makes one new pair of characters
-_BULLET = re.compile(rf"(?:^|{LINE_BREAK})[-*•] ")
+_LISTED = re.compile(
+    rf"(?:^|{LINE_BREAK})[-*•] |(?:: |：)[^:：.。,，、]{{1,40}}[,，、]"
+)  # bullets, or items after a colon
 
 
 def is_numbered(answer: Entry) -> bool:
@@ -31,7 +33,7 @@ def leans_on(request: Entry, answer: Entry) -> bool:
     """A brief reply to a list or a question, such as `take 4` or `yes`, says nothing by itself."""
     if not _is_brief_reply(request, answer):
         return False
-    return answer.text.rstrip("*_ ").endswith(("?", "？")) or is_numbered(answer) or bool(_BULLET.search(answer.text))
+    return answer.text.rstrip("*_ ").endswith(("?", "？")) or is_numbered(answer) or bool(_LISTED.search(answer.text))
 
 
 def _is_brief_reply(request: Entry, answer: Entry) -> bool:

@@ -147,3 +147,16 @@ def test_times_follow_the_zone_across_cuts_and_summer_time(cut):
 def test_the_command_passes_its_zone_on(tmp_path):
     run("rewrite", Log().chat(2).write(tmp_path / "in"), tmp_path / "out.jsonl", 1, "--tz", "Asia/Shanghai")
     assert "times in UTC+08:00" in (tmp_path / "out.jsonl").read_text()
+
+
+def test_pleas_to_a_session_that_kept_failing_are_quoted_once(cut):
+    log = Log().chat(2)
+    for words in ["rename the module", *["please carry on"] * 12, "and use tabs"]:
+        log.start_turn()
+        with log.step():
+            log.user(words)
+        log.end_turn("error")
+        log.events[-1]["data"]["reason"]["error"] = {"message": "failed", "code": "INVALID_REQUEST"}
+    made = cut(log, 0)
+    assert [made.checkpoint.count(words) for words in ("rename the module", "please carry on", "use tabs")] == [1, 1, 1]
+    assert made.preview.checkpoint.requests_left_out == 11

@@ -19,7 +19,7 @@ _QUOTED_IN_JSON = 200
 _DAYS = 20
 _FATES = {
     "summarised": "summarised: hidden by a compaction already, whose summary stays.",
-    "left_out": "left out: out of the context, with no room in the digest.",
+    "left_out": "left out: out of the context, and not quoted in the checkpoint.",
     "digested": "digested: out of the context, but quoted in the checkpoint.",
 }
 
