@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,6 +52,13 @@ def _dsh_unpacks_once() -> Iterator[None]:
         patch.setenv("PKG_NATIVE_CACHE_PATH", cache)
         patch.setenv("NODE_COMPILE_CACHE", cache)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _workspaces() -> None:
+    """Without the folder that it was recorded in, no session of the fixtures or the builder is well."""
+    for name in ("demo", "built", "mixed-clky70n6", "mixed-rm2vmzxh") if os.name == "posix" else ():
+        Path(f"/tmp/dsh-{name}").mkdir(exist_ok=True)
 
 
 @pytest.fixture(autouse=True)

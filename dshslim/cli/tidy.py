@@ -1,6 +1,5 @@
 """The terminal's side of moving files out of DSH's way, and of putting them back."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,32 +7,35 @@ from dshslim import shell
 from dshslim.cli.output import confirm, emit_json, say
 from dshslim.cli.running import aside
 from dshslim.home.aside import Move
-from dshslim.home.locate import Session, resolve_home
+from dshslim.home.locate import resolve_home
+from dshslim.home.view import HomeView
 from dshslim.ops.tidy import PutBack, Tidy
 
-_RESTART = "If DSH is running, restart it: it keeps what it found at its start."
+QUESTION = "Go ahead?"
+RESTART_AFTER_TIDY = "If DSH is running, restart it: it keeps what it found at its start."
 
 
 def home_command(home: Path, *words: object) -> str:
     return shell.join(["dshslim", *words, *(() if home == resolve_home() else ("--home", home))])
 
 
-def tidy_home(home: Path, sessions: Iterable[Session], given: dict[str, Any]) -> tuple[Tidy, dict[str, Any] | None]:
-    """Show, ask and move, by `yes`, `dry_run` and `as_json`. The document for --json is None if nothing is to do."""
-    tidy, as_json = Tidy(home, sessions), bool(given.get("as_json"))
+def tidy_home(home: Path, given: dict[str, Any]) -> dict[str, Any] | None:
+    """Show, ask and move. The document for --json is None if nothing is stray."""
+    tidy, as_json = Tidy(HomeView(home)), given["as_json"]
     if not tidy.is_needed:
-        return tidy, None
+        return None
     aside(show_tidy, as_json)(tidy)
-    if not given.get("dry_run"):
-        confirm("Go ahead?", yes=bool(given.get("yes")))
+    if not given["dry_run"]:
+        confirm(QUESTION, yes=given["yes"])
         tidy.apply()
-        say(_RESTART, err=as_json)
-        say(f"To undo: {undo_command(tidy)}", err=as_json)
-    return tidy, {"changed": tidy.number is not None, "preview": tidy.preview, "undo": undo_command(tidy)}
+        say(RESTART_AFTER_TIDY, err=as_json)
+        say(f"To undo: {put_back_command(home, tidy.number)}", err=as_json)
+    say(err=as_json)
+    return {"changed": tidy.number is not None, "preview": tidy.preview, "undo": put_back_command(home, tidy.number)}
 
 
-def undo_command(tidy: Tidy) -> str | None:
-    return home_command(tidy.home, "doctor", "--put-back", tidy.number) if tidy.number else None
+def put_back_command(home: Path, number: int | None) -> str | None:
+    return home_command(home, "doctor", "--put-back", number) if number else None
 
 
 def show_tidy(tidy: Tidy) -> None:
@@ -46,11 +48,11 @@ def show_tidy(tidy: Tidy) -> None:
 
 
 def put_back(home: Path, number: int, given: dict[str, Any]) -> None:
-    job, as_json = PutBack(home, number), bool(given.get("as_json"))
-    changes = bool(job.moves or job.retired) and not given.get("dry_run")
+    job, as_json = PutBack(home, number), given["as_json"]
+    changes = bool(job.moves or job.retired) and not given["dry_run"]
     aside(_show_put_back, as_json)(job)
     if changes:
-        confirm("Go ahead?", yes=bool(given.get("yes")))
+        confirm(QUESTION, yes=given["yes"])
         job.apply()
     if as_json:
         emit_json({"changed": changes, "moves": job.moves, "retired": job.retired})

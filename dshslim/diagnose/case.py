@@ -9,14 +9,17 @@ from dshslim.diagnose.findings import Finding, Remedy, Severity, Symptom
 from dshslim.diagnose.record import Record
 from dshslim.errors import DshslimError
 from dshslim.home.locate import Session
+from dshslim.home.view import HomeView
 from dshslim.session.index import Index
 
 
 class Case:
     """One session. `index` is None if its log cannot be read, and `error` then says why. It may lie outside a home."""
 
-    def __init__(self, session: Session, index: Index | None, error: DshslimError | None = None) -> None:
-        self.session, self.index, self.error = session, index, error
+    def __init__(
+        self, session: Session, index: Index | None, error: DshslimError | None = None, home: HomeView | None = None
+    ) -> None:
+        self.session, self.index, self.error, self.home = session, index, error, home
         self.findings: list[Finding] = []  # of the rules that stand earlier in the list
 
     @cached_property

@@ -6,8 +6,10 @@ from dshslim.diagnose import outside_rules as outside
 from dshslim.diagnose import size_rules as size
 from dshslim.diagnose.case import Case, Rule, by_record, on_record
 from dshslim.diagnose.findings import Diagnosis, Finding, Severity
+from dshslim.diagnose.home_rules import HOME_RULES
 from dshslim.errors import LogError
 from dshslim.home.locate import Session
+from dshslim.home.view import HomeView
 from dshslim.session.failures import Cause, failed_turns
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -20,6 +22,7 @@ def _incurable(cause: Cause, message: str, hint: str) -> Rule:
 
 
 RULES: list[Rule] = [
+    *HOME_RULES,
     Rule("unreadable", _CLOSED, log.unreadable, log.restore_header),
     Rule("damaged", _CLOSED, log.damaged, log.mend),
     Rule("unsendable", _STUCK, log.unsendable, log.mend),
@@ -46,22 +49,30 @@ RULES: list[Rule] = [
 ]
 
 
-def diagnose(session: Session, index: Index | None = None, *, progress: Progress | None = None) -> Diagnosis:
-    """Give `index` if the log is open already, with `thorough=True`. An unreadable log is a finding, not an error."""
-    if index is not None:
-        return _examined(Case(session, index))
+def diagnose(
+    session: Session, index: Index | None = None, *, progress: Progress | None = None, home: HomeView | None = None
+) -> Diagnosis:
+    """Give `index` if the log is open already, with `thorough=True`. An unreadable log is a finding, not an error.
+
+    A pass over many sessions shares one `home`.
+    """
+    home = home or (HomeView(session.home) if session.home else None)
+    return _from_log(session, home, progress) if index is None else _examined(Case(session, index, home=home))
+
+
+def _from_log(session: Session, home: HomeView | None = None, progress: Progress | None = None) -> Diagnosis:
     try:
         with open_log(session.log, thorough=True, progress=progress) as opened:
-            return _examined(Case(session, opened))
+            return _examined(Case(session, opened, home=home))
     except LogError as error:
-        return _examined(Case(session, None, error))
+        return _examined(Case(session, None, error, home))
 
 
 def why_stuck(session: Session, index: Index) -> Finding | None:
     """For commands with another purpose: the log is examined, and so read again, only if it shows a sign of trouble."""
     if not failed_turns(index) and not any(found.fails_turns for found in index.faults):
         return None
-    findings = diagnose(session).findings
+    findings = _from_log(session).findings
     return next((found for found in findings if found.severity in (_CLOSED, _STUCK)), None)
 
 

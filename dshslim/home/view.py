@@ -16,8 +16,12 @@ _LONGEST_TEXT = 2**29 - 24
 
 
 class HomeView:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, with_strays: bool = True) -> None:
+        """A pass that has dealt with the strays leaves them out, since looking for them reads every header."""
+        self.path, self._with_strays = path, with_strays
+
+    def anew(self) -> "HomeView":
+        return HomeView(self.path, with_strays=self._with_strays)
 
     @cached_property
     def storages(self) -> list[Path]:
@@ -26,6 +30,8 @@ class HomeView:
     @cached_property
     def strays(self) -> list[Stray]:
         """All that stops DSH as a whole. It reads the legacy cache for as long as no session has a record."""
+        if not self._with_strays:
+            return []
         read = (legacy_path(root) for root in self.storages if not any(root.glob("session_projcache/sessions/*.json")))
         huge = [Stray(Kind.HUGE_CACHE, path) for path in read if size_of(path) > _LONGEST_TEXT]
         return huge + find_strays(self.path)

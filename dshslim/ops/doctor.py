@@ -6,13 +6,16 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.diagnose.findings import Diagnosis, Finding, Remedy, Severity, Treatment
+from dshslim.diagnose.home_rules import LOST_WORKSPACE
 from dshslim.diagnose.rules import diagnose
 from dshslim.errors import DshslimError, RefusedError
 from dshslim.home.locate import Session
+from dshslim.home.view import HomeView
 from dshslim.ops.edit import Edit
 from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.repair import Repair
 from dshslim.ops.slim import Slim
+from dshslim.ops.tidy import Tidy
 
 OnJob = Callable[[Remedy, Any], object]
 
@@ -21,7 +24,12 @@ class Step(Struct, frozen=True):
     rule: str
     treatment: Treatment
     preview: Any
-    applied: Applied[Any] | None  # None in a dry run
+    applied: Applied[Any] | None  # None in a dry run, and if no log is replaced
+    aside: int | None = None  # the number under which moved files can be put back
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.applied or self.aside)
 
 
 class Treated(Struct, frozen=True):
@@ -35,12 +43,14 @@ class Treated(Struct, frozen=True):
 
     @property
     def changed(self) -> bool:
-        return any(step.applied for step in self.steps)
+        return any(step.is_done for step in self.steps)
 
     @property
     def ok(self) -> bool:
         """An error from outside that was recorded before the treatment may well have passed since."""
         if any(step.applied and step.applied.verification and not step.applied.verification.ok for step in self.steps):
+            return False
+        if any(found.rule == LOST_WORKSPACE for found in self.after.findings):
             return False
         return self.after.is_well or (self.changed and self.after.severity is Severity.OUTSIDE)
 
@@ -57,25 +67,31 @@ def treat(
     *,
     before: Diagnosis | None = None,
     salvage: bool = False,
+    home: HomeView | None = None,
 ) -> Treated:
     """The session is examined again after each remedy, since one fault can hide another. A dry run shows the first.
 
     `confirm` declines by raising. `before` is the session's diagnosis, if the caller has one.
     """
-    run = run or Run()
-    now = before = before or diagnose(session, progress=run.progress)
+    run, home = run or Run(), home or (HomeView(session.home) if session.home else None)
+    now = before = before or diagnose(session, progress=run.progress, home=home)
     steps: list[Step] = []
     while found := _next(now, {step.rule for step in steps}):
         rule, remedy = found
         try:
-            steps.append(_take_step(rule, remedy, job_for(session, remedy, run, salvage=salvage), show, confirm))
+            if remedy.treatment is Treatment.MOVE_FILE and home:
+                tidy = Tidy(home, session)
+                steps.append(_take_tidy_step(rule, remedy, tidy, run, show, confirm))
+                session, home = tidy.located(session), home.anew()
+            else:
+                steps.append(_take_step(rule, remedy, job_for(session, remedy, run, salvage=salvage), show, confirm))
         except DshslimError as error:
-            if any(step.applied for step in steps):
+            if any(step.is_done for step in steps):
                 error.changed, error.hint = True, f"The earlier remedies are in place. {error.hint}".strip()
             raise
         if run.dry_run:
             break
-        now = diagnose(session, progress=run.progress)
+        now = diagnose(session, progress=run.progress, home=home)
     return Treated(before, now, steps)
 
 
@@ -97,8 +113,18 @@ def repair_refusal(session: Session, *, salvage: bool) -> RefusedError | None:
 def _next(diagnosis: Diagnosis, done: set[str]) -> tuple[str, Remedy] | None:
     """No rule gets two tries without a new failure between them."""
     due: list[Finding] = [each for each in diagnosis.findings if each.rule not in done]
-    remedies = ((each.rule, remedy) for remedy in diagnosis.remedies for each in due if each.remedy is remedy)
+    # While a file is stray, the log that was examined may not be the one that DSH will read.
+    first = [each.remedy for each in due if each.remedy and each.severity is Severity.STOPS_DSH]
+    remedies = ((each.rule, remedy) for remedy in first + diagnosis.remedies for each in due if each.remedy is remedy)
     return next(remedies, None)
+
+
+def _take_tidy_step(rule: str, remedy: Remedy, tidy: Tidy, run: Run, show: OnJob, confirm: OnJob) -> Step:
+    show(remedy, tidy)
+    if tidy.is_needed and not run.dry_run:
+        confirm(remedy, tidy)
+        tidy.apply()
+    return Step(rule, remedy.treatment, tidy.preview, None, tidy.number)
 
 
 def _take_step(rule: str, remedy: Remedy, job: Job[Any], show: OnJob, confirm: OnJob) -> Step:

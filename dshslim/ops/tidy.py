@@ -1,7 +1,6 @@
 """Put a home in order without changing any log: move strays out of DSH's way, and unretire sessions."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,18 +23,17 @@ class TidyPreview(Struct, frozen=True):
 
 
 class Tidy:
-    """All strays of the home, since each stops every session; of the retired ids, only those of `sessions`."""
+    """All strays of the home, since each stops every session; of the retired ids, only that of `session`."""
 
-    def __init__(self, home: Path, sessions: Iterable[Session] = ()) -> None:
-        view = HomeView(home)
-        self.home, self._strays, self._folder = home, view.strays, aside.next_folder(home)
+    def __init__(self, view: HomeView, session: Session | None = None) -> None:
+        self._view, self.home, self._strays, self._folder = view, view.path, view.strays, aside.next_folder(view.path)
         self.number: int | None = None  # for `PutBack`, once it is done
         self._moves = aside.moves_for(self._strays, self._folder)
         converted = [stray.place for stray in self._strays if stray.recode and stray.place]
         self.preview = TidyPreview(
             [move for move in self._moves if move.target not in converted],
             converted,
-            sorted({session.id for session in sessions if session.id in view.retired}),
+            [session.id] if session and session.id in view.retired else [],
         )
 
     @property
@@ -46,7 +44,7 @@ class Tidy:
         for stray in self._strays:
             if not _is_spare(stray):
                 _refuse_if_open(self.home, stray.path)
-        if HomeView(self.home).strays != self._strays:
+        if self._view.anew().strays != self._strays:
             raise RefusedError("changed", "the home has changed since the preview", "Run it again.")
         try:
             with explained("move a file out of DSH's way"):

@@ -1,0 +1,146 @@
+"""`doctor` without a SESSION: the whole home, worst first, and what takes its disk."""
+
+import sys
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from dshslim.cli.diagnosis import as_document, finding_document, show_finding
+from dshslim.cli.output import byte_size, emit_json, say, warn
+from dshslim.cli.table import show_paragraph, show_table
+from dshslim.cli.tidy import home_command, tidy_home
+from dshslim.cli.treatment import fix_session
+from dshslim.diagnose.checkup import Checkup, examine_home
+from dshslim.diagnose.findings import Diagnosis, Severity
+from dshslim.diagnose.rules import diagnose
+from dshslim.errors import DshslimError, InUseError
+from dshslim.home.disk import Disk, measure_disk
+from dshslim.home.files import explained
+from dshslim.home.locate import Session, require_sessions
+from dshslim.home.view import HomeView
+
+_HEADINGS = {
+    Severity.CLOSED: "Sessions that do not open: {:,}",
+    Severity.STUCK: "Sessions whose next turn cannot succeed: {:,}",
+    Severity.OUTSIDE: "Sessions that fail for a reason outside their log: {:,}",
+    Severity.UNKNOWN: "Sessions that dshslim cannot judge: {:,}",
+    Severity.NOTE: "Sessions that work, with a remark: {:,}",
+}
+_MOST_ROWS = 5
+
+
+def doctor_home(home: Path, given: dict[str, Any], *, fix: bool) -> int:
+    """Returns the exit code."""
+    require_sessions(home)
+    outcome, failures = _fix_all(home, given) if fix else ({}, {})
+    checkup, disk = examine_home(home, _show_progress), measure_disk(home)
+    if given["as_json"]:
+        findings, sessions = map(finding_document, checkup.findings), map(as_document, checkup.sessions)
+        found = {"findings": list(findings), "sessions": list(sessions), "only_in_database": checkup.only_in_database}
+        counts = {"home": home, "well": checkup.is_well, "examined": checkup.examined}
+        emit_json(counts | found | {"problems": checkup.problems, "disk": disk} | outcome)
+    else:
+        _show_checkup(checkup)
+        _show_disk(disk, home)
+        _advise(checkup)
+    busy = {id for id, error in failures.items() if isinstance(error, InUseError)}
+    rest = replace(checkup, sessions=[each for each in checkup.sessions if each.session not in busy])
+    if (
+        not rest.is_well
+        or failures.keys() - busy
+        or not all(each["ok"] for each in outcome.get("treated", ()) if each["changed"])
+    ):
+        return 1
+    return InUseError.exit_code if busy else 0
+
+
+def _fix_all(home: Path, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str | None, DshslimError]]:
+    """Each remedy has its own question. One that fails or is declined does not stop the rest."""
+    failures: dict[str | None, DshslimError] = {}  # by session; None is the home
+    tidied, treated = None, []
+
+    def note(id: str | None, error: DshslimError) -> None:
+        if error.code == "needs-confirmation":
+            raise error
+        failures[id] = error
+        warn(f"{id or home}: {error.message}. {error.hint}".strip())
+
+    try:
+        tidied = tidy_home(home, given)
+    except DshslimError as error:
+        note(None, error)
+    checkup = examine_home(home, _show_progress)
+    for found in checkup.sessions:
+        if found.remedies:
+            session = Session(found.session, found.log, home)
+            try:
+                with explained(f"treat {session.id}"):
+                    # Earlier questions may have taken long, and the session may talk again by now.
+                    view = HomeView(home, with_strays=False)
+                    treated.append(fix_session(session, diagnose(session, home=view), given, view))
+            except DshslimError as error:
+                note(session.id, error)
+            say(err=given["as_json"])
+    failed = [{"session": id, "error": error.problem, "changed": error.changed} for id, error in failures.items()]
+    changed = any(each["changed"] for each in [*treated, *failed, *filter(None, [tidied])])
+    return {"tidied": tidied, "treated": treated, "failed": failed, "changed": changed}, failures
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        line = f"Examined {done:,} of {total:,} sessions ..."
+        click.echo(f"\r{line}" if done < total else f"\r{'':{len(line)}}\r", err=True, nl=False)
+
+
+def _show_checkup(checkup: Checkup) -> None:
+    for problem in checkup.problems:
+        warn(f"{problem.message}. {problem.hint}".strip())
+    unwell = sum(not each.is_well for each in checkup.sessions)
+    say(f"Sessions examined in {checkup.home}: {checkup.examined:,}")
+    say(f"Sessions with nothing wrong of their own: {checkup.examined - unwell:,}")
+    for found in checkup.findings:
+        say()
+        show_finding(found)
+    for severity, group in groupby(checkup.sessions, key=lambda each: each.findings[0].severity):
+        _show_group(severity, list(group))
+    if checkup.only_in_database:
+        say()
+        say(f"Sessions that only DSH's SQLite database holds: {len(checkup.only_in_database):,}")
+
+
+def _show_group(severity: Severity, group: list[Diagnosis]) -> None:
+    say()
+    say(_HEADINGS[severity].format(len(group)))
+    for each in group[:_MOST_ROWS]:
+        show_paragraph(f"  {each.session}: {each.findings[0].message}", indent=4)
+    if group[_MOST_ROWS:]:
+        say(f"  ... and {len(group) - _MOST_ROWS:,} more; --json lists them.")
+
+
+def _show_disk(disk: Disk, home: Path) -> None:
+    say()
+    rows = [*disk.largest.items(), ("all sessions", disk.sessions)]
+    cells = [
+        (name, *map(byte_size, (use.logs, use.subagents, use.backups, use.moved_text, use.older_formats)))
+        for name, use in rows
+    ]
+    show_table(("~what takes the disk", ">log", ">subagents", ">backups", ">moved text", ">old formats"), cells)
+    caches, attachments, set_aside = map(byte_size, (disk.caches, disk.attachments, disk.set_aside))
+    show_paragraph(
+        f"DSH's caches take {caches}, attachments {attachments}, and files that were moved aside {set_aside}."
+    )
+    if disk.sessions.older_formats:
+        show_paragraph("The old formats are files that DSH left beside the logs it migrated. It no longer reads them.")
+    if disk.sessions.backups:
+        say(f"To see and prune the backups: {home_command(home, 'backups')}")
+
+
+def _advise(checkup: Checkup) -> None:
+    if checkup.sessions:
+        say()
+        say(f"For the details of one session: {home_command(checkup.home, 'doctor', 'SESSION')}")
+    if any(found.remedy for found in checkup.findings) or any(each.remedies for each in checkup.sessions):
+        say(f"To apply the remedies, each with a preview and an undo: {home_command(checkup.home, 'doctor', '--fix')}")

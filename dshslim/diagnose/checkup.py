@@ -1,0 +1,60 @@
+"""Examine every session of a home, one log at a time."""
+
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshslim.diagnose.case import Case
+from dshslim.diagnose.findings import Diagnosis, Finding, Severity
+from dshslim.diagnose.home_rules import HOME_WIDE_RULES
+from dshslim.diagnose.rules import diagnose
+from dshslim.errors import DshslimError, Problem
+from dshslim.home.files import explained
+from dshslim.home.listing import only_in_database
+from dshslim.home.locate import Session, list_logs, require_sessions
+from dshslim.home.roots import find_roots
+from dshslim.home.view import HomeView
+from dshslim.session.scan import Progress
+
+_OF_THE_HOME = {rule.id for rule in HOME_WIDE_RULES}
+
+
+class Checkup(Struct, frozen=True):
+    home: Path
+    findings: list[Finding]  # about the home as a whole
+    examined: int
+    sessions: list[Diagnosis]  # those with a finding of their own, the worst first
+    only_in_database: list[str]
+    problems: list[Problem]  # what could not be examined
+
+    @property
+    def is_well(self) -> bool:
+        stops = any(found.severity is not Severity.NOTE for found in self.findings)
+        return not (stops or self.problems) and all(each.is_well for each in self.sessions)
+
+
+def examine_home(home: Path, progress: Progress | None = None) -> Checkup:
+    """`progress` counts sessions."""
+    require_sessions(home)
+    view, errors = HomeView(home), list[DshslimError](find_roots(home).unknown.values())
+    whole = Case(Session("", home, home), None, home=view)
+    for rule in HOME_WIDE_RULES:
+        whole.findings += filter(None, [rule.examine(whole)])
+    logs, strays = list_logs(home, errors.append), {stray.path for stray in view.strays if stray.place is None}
+    sessions = [stored.session for stored in logs if stored.session.log.parent not in strays]
+    found = []
+    for done, session in enumerate(sessions, 1):
+        try:
+            with explained(f"examine {session.id}"):
+                diagnosis = diagnose(session, home=view)
+        except DshslimError as error:
+            errors.append(error)
+        else:
+            if own := [each for each in diagnosis.findings if each.rule not in _OF_THE_HOME]:
+                found.append(replace(diagnosis, findings=own))
+        if progress:
+            progress(done, len(sessions))
+    found.sort(key=lambda each: (each.findings[0].severity.rank, not each.remedies, each.session))
+    in_database = only_in_database(home, logs, errors.append)
+    return Checkup(home, whole.findings, len(sessions), found, in_database, [error.problem for error in errors])
