@@ -11,6 +11,8 @@ from dshslim.analyze.breakdown import Breakdown, breakdown
 from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.subject import Subject
 from dshslim.check.verdict import Verdict, check
+from dshslim.diagnose.findings import Diagnosis
+from dshslim.diagnose.rules import diagnose
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
 from dshslim.history import search as finding
 from dshslim.history.destination import Export
@@ -22,6 +24,7 @@ from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import find_session, resolve_home
 from dshslim.home.store import back_up
 from dshslim.ops import verify as checks
+from dshslim.ops.doctor import Treated, treat
 from dshslim.ops.pipeline import Applied, Run
 from dshslim.ops.repair import Repair
 from dshslim.ops.rollback import Rollback, RollbackPreview
@@ -41,6 +44,7 @@ __all__ = [
     "Applied",
     "Backup",
     "Breakdown",
+    "Diagnosis",
     "DshslimError",
     "Exported",
     "Found",
@@ -54,12 +58,15 @@ __all__ = [
     "RollbackPreview",
     "Selection",
     "Slimmed",
+    "Treated",
     "UsageError",
     "Verdict",
     "analyze",
     "backup",
     "check",
+    "doctor",
     "export",
+    "fix",
     "list_backups",
     "list_sessions",
     "open_log",
@@ -111,6 +118,18 @@ def slim(
 ) -> Applied[Preview] | None:
     """Back up, cut, check, swap and verify, without asking. Returns None if there is nothing to gain."""
     return Slim(find_session(session, home), options, Run(wait=wait, not_in_use=not_in_use)).perform()
+
+
+def doctor(session: _Path, *, home: _Path | None = None) -> Diagnosis:
+    """Whether the session opens and its next turn can succeed, what is wrong, and the remedies. Nothing is changed."""
+    return diagnose(find_session(session, home))
+
+
+def fix(
+    session: _Path, *, home: _Path | None = None, salvage: bool = False, wait: bool = False, not_in_use: bool = False
+) -> Treated:
+    """Apply the remedies that change the log, with backups, without asking. It leaves a working session alone."""
+    return treat(find_session(session, home), Run(wait=wait, not_in_use=not_in_use), salvage=salvage)
 
 
 def rollback(

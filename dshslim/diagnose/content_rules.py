@@ -61,18 +61,27 @@ def withdraw(record: Record) -> Remedy | None:
         edits = refused_since(index, record.success, with_reply=not _follows_a_paste(record))
         return Remedy(Treatment.TAKE_OUT, summary, edits=edits)
     if turn is None:
-        return None
+        return _without_digest(record)
     if rounds == 1:
         summary = "It was refused again, so take the last turn that had a reply out of the context too, and any images."
         notes = Edits(notes=frozenset(image.block for image in images if image.block.seq < turn.start))
         return Remedy(Treatment.TAKE_OUT, summary, edits=refused_since(index, turn.start) | notes)
     seen = {found.number for seq in talk(index) if seq < turn.start and (found := index.turn_at(seq))}
     if not seen:
-        return None
+        return _without_digest(record)
     middle = sorted(seen)[(len(seen) - 1) // 2]
     summary = "It was refused again, so drop the older half of the conversation, with no digest that could quote it."
     options = Options(keep=sum(each.number > middle for each in index.turns), no_summary=True)
     return Remedy(Treatment.CUT, summary, edits=refused_since(index, turn.start), options=options)
+
+
+def _without_digest(record: Record) -> Remedy | None:
+    index = record.index
+    if not (index.opening and index.opening.has_digest):
+        return None
+    summary = "It was refused again, and little but the digest is left, so drop the digest."
+    edits = refused_since(index, record.success)
+    return Remedy(Treatment.CUT, summary, edits=edits, options=Options(keep=0, no_summary=True))
 
 
 def blames_the_model(record: Record) -> bool:

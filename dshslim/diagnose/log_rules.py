@@ -10,6 +10,7 @@ from dshslim.home.ledger import judged_backups
 from dshslim.session.failures import Cause, classify, failed_turns
 from dshslim.session.faults import NEWER, Fault
 
+_NOT_OPENED = ("plugin-event", "surplus-header-key")
 _MEND = Remedy(Treatment.MEND, "Mend the damaged rows, as `dshslim repair` does.")
 
 
@@ -27,13 +28,16 @@ def restore_header(case: Case, _: Symptom) -> Remedy | None:
 
 def damaged(case: Case) -> Symptom | None:
     errors = [] if case.index is None else blocking_errors(case.index)
+    errors += _faults(case, lambda found: found.code in _NOT_OPENED)
     return _symptom(case, errors, "The log is damaged at {fault}.")
 
 
 def unsendable(case: Case) -> Symptom | None:
     def fails(found: Fault) -> bool:
         # Only some providers mind half a character.
-        return found.fails_turns or (found.code == "lone-surrogate" and Cause.REFUSED in map(classify, failures))
+        if found.code == "lone-surrogate":
+            return Cause.REFUSED in map(classify, failures)
+        return found.fails_turns and found.code not in _NOT_OPENED
 
     failures = [] if case.index is None else failed_turns(case.index)
     seen = _symptom(case, _faults(case, fails), "DSH cannot make a valid request, because of {fault}.")

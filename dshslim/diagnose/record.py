@@ -7,6 +7,7 @@ failed, and where the log has been replaced since, its backup shows what that re
 import contextlib
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from dshslim.check.request import request_size
@@ -86,7 +87,7 @@ class Record:
                 return False
             if not cause.is_in_request or (then is index and not _changes_after(index, seq)):
                 return True
-            return not _is_relieved(cause, prefix_of(then, seq + 1), index)
+            return not _is_relieved(cause, prefix_of(then, seq + 1), index, self.session.home)
 
     def _explains(self, then: Index, failure: Failure) -> bool:
         """Whether it came from a fault that has a rule of its own. DSH's own errors have no status."""
@@ -160,17 +161,20 @@ def _changes_after(index: Index, seq: int) -> bool:
     return max(index.last_upload, index.last_of("image/offload") or 0, *index.replaced) > seq
 
 
-def _is_relieved(cause: Cause, then: Index, now: Index) -> bool:
+def _is_relieved(cause: Cause, then: Index, now: Index, home: Path | None) -> bool:
     if cause is Cause.OVERFLOW:
         return now.size.estimate <= SMALLER * then.size.estimate
     if cause is Cause.TOO_LARGE:
         return request_size(now).total <= SMALLER * request_size(then).total
-    if len(sent_images(now)) < len(sent_images(then)) and _new_images(now) < max(1, _new_images(then)):
+    (count, new), (was_count, was_new) = _count_images(now, home), _count_images(then, home)
+    if count < was_count and (new < was_new or not count):
         return True
     # Seqs change with every cut; a message's time and size do not.
     seen = {(now.times[seq], now.tokens[seq]) for seq in now.visible_seqs()}
     return any((then.times[seq], then.tokens[seq]) not in seen for seq in _new_messages(then))
 
 
-def _new_images(index: Index) -> int:
-    return sum(image.block.seq > (last_success(index) or 0) for image in sent_images(index))
+def _count_images(index: Index, home: Path | None) -> tuple[int, int]:
+    """All, and those since the last reply. A lost one has a rule of its own."""
+    seqs = [image.block.seq for image in sent_images(index) if not (home and image.is_lost_from(home))]
+    return len(seqs), sum(seq > (last_success(index) or 0) for seq in seqs)

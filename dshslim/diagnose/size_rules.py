@@ -13,6 +13,7 @@ from dshslim.errors import RefusedError
 from dshslim.home.external import external_folder
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.edits import Edits
+from dshslim.rewrite.option_edits import edited_for
 from dshslim.rewrite.options import SMALLEST_EXTERNALIZE, Options
 from dshslim.session.failures import Cause
 from dshslim.session.state import context_window
@@ -32,10 +33,11 @@ def too_large(record: Record) -> Symptom | None:
     if not record.stands(Cause.TOO_LARGE):
         return None
     size = request_size(record.index)
-    message = (
-        f"The request is too large for the provider or a gateway: {size.context / 1e6:.2f} MB of conversation, "
-        f"{size.images / 1e6:.2f} MB of images and {size.upload / 1e6:.2f} MB of log that DSH wants to upload."
-    )
+    message = f"The request of about {size.total / 1e6:.2f} MB is too large for the provider or a gateway."
+    if size.images > _HARDLY * size.total:
+        message += f" Images take {size.images / 1e6:.2f} MB of it."
+    if size.upload > _HARDLY * size.total:
+        message += f" The part of the log that DSH has yet to upload takes {size.upload / 1e6:.2f} MB of it."
     return record.symptom(Cause.TOO_LARGE, message, _NOTHING_TO_CUT)
 
 
@@ -134,7 +136,8 @@ def _helps(record: Record, options: Options) -> bool:
     if options.externalize:
         options = replace(options, external_dir=external_folder(session) if session.home else session.log.parent)
     try:
-        plan = make_plan(index, options, compress=index.log.compressed)
+        with edited_for(index, options) as edited:
+            plan = make_plan(edited.index, options, compress=index.log.compressed)
     except RefusedError:
         return False
     answered = index.turn_at(record.success) if record.success is not None else None

@@ -14,7 +14,7 @@ from tests.rig import recordings
 
 
 def too_large():
-    return failing(uploaded(started(30, 10_000)), "INVALID_REQUEST", 413, turns=3)
+    return failing(uploaded(started(30, 8000)), "INVALID_REQUEST", 413, turns=3)
 
 
 def rules(home, code):
@@ -124,6 +124,17 @@ def test_images_that_dsh_cannot_send_become_notes(tmp_path):
     store(tmp_path, failing(started().chat(1, image(tmp_path, 1)), "UNSUPPORTED_CONTENT"))
     assert [step.rule for step in api.fix("built", home=tmp_path).steps] == ["unsendable-image"]
     assert rules(tmp_path, 0) == ["last-turn-failed"]
+
+
+def test_a_digest_that_quotes_what_is_refused_goes_last(tmp_path):
+    path = store(tmp_path, log := started(12, 3000).chat(1, "FORBIDDEN"))
+    run(tmp_path, "slim", "built", 0, "--yes")
+    for treatment in ("take-out", "cut"):
+        assert "FORBIDDEN" in run(tmp_path, "derive-check", path, "--all", "--json").stdout
+        log.reload(path)
+        store(tmp_path, failing(log, "INVALID_REQUEST", 400))
+        assert [step.treatment for step in api.fix("built", home=tmp_path).steps] == [treatment]
+    assert "FORBIDDEN" not in run(tmp_path, "derive-check", path, "--all", "--json").stdout
 
 
 def test_a_last_turn_that_is_too_long_keeps_its_text_in_files(tmp_path):
