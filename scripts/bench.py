@@ -89,6 +89,9 @@ class Bench:
         run(Job(self.in_home("slim", 60, "--yes"), self.fresh_home))
         yield self.row("`search` of that backup, a rare word", Job(self.in_home("search", "SUMMARY-1")))
         yield self.row("`search` of that backup, a common word", Job(self.in_home("search", "e")))
+        # Four of these are among the log's most frequent words, so that nearly every message is ranked.
+        question = "Which lrhiprpte file did odoh change after the tloect hichntn?"
+        yield self.row("`search` of that backup, a question of ten words", Job(self.in_home("search", question)))
         home = self.work / f"overlapping-{OVERLAPPING}"
         if not home.exists():
             script("benchmark/backups.py", home, OVERLAPPING)
