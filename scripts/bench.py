@@ -120,6 +120,16 @@ class Bench:
             seconds, mebibytes = map(statistics.median, zip(*runs, strict=True))
             yield label, f"{seconds:.2f} s, {mebibytes:,.0f} MiB"
 
+    def home(self) -> Rows:
+        runs = []
+        for sessions in (100, 1000):
+            if not (home := self.work / f"small-{sessions}").exists():
+                script("benchmark/homes.py", home, sessions)
+            runs.append(run(Job([DSHSLIM, "doctor", "--home", home])))
+        few, many = runs
+        memory = f"{many.mebibytes:.0f} MiB, against {few.mebibytes:.0f} MiB for 100"
+        yield "`doctor` over 1,000 small sessions", f"{many.seconds:.2f} s, {memory}"
+
     def watch(self) -> Rows:
         from benchmark.watch import measure_watch  # runs in this process, so it comes last
 
@@ -128,7 +138,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ("core", "analyzers", "search", "scaling", "dsh", "watch")
+    parts = ("core", "analyzers", "search", "scaling", "dsh", "home", "watch")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
     parser.add_argument("--work", type=Path, help="keep the logs in this folder for the next run (about 1 GB)")

@@ -6,7 +6,7 @@ from typing import Any
 from dshslim import shell
 from dshslim.cli.output import confirm, emit_json, say
 from dshslim.cli.running import aside
-from dshslim.home.aside import Move
+from dshslim.home.aside import Move, aside_root
 from dshslim.home.locate import resolve_home
 from dshslim.home.view import HomeView
 from dshslim.ops.tidy import PutBack, Tidy
@@ -62,6 +62,9 @@ def put_back(home: Path, number: int, given: dict[str, Any]) -> None:
 
 def _show_put_back(job: PutBack) -> None:
     _show_moves(job.moves)
+    for move in job.moves:
+        if move.target.is_relative_to(aside_root(job.home)):
+            say(f"  Whatever the session has said since the fix is then only in {move.target}")
     for id in job.retired:
         say(f"  Put {id} back on the chat plugin's retired list.")
     say("DSH will then fail as it did before." if job.moves or job.retired else "These files are back already.")

@@ -49,7 +49,6 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
 
     treatment: Treatment
     summary: str
-    files: tuple[Path, ...] = ()  # to move aside
     edits: Edits | None = None
     options: Options | None = None  # of a cut
 

@@ -17,6 +17,7 @@ from dshslim.errors import LogError
 from dshslim.home.backups import Backup, pass_over
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import Session
+from dshslim.home.workspace import ERROR_START, has_workspace
 from dshslim.log.jsontext import dig
 from dshslim.rewrite.edits import talk
 from dshslim.session.failures import Cause, Failure, classify, failed_turns, last_success
@@ -92,6 +93,8 @@ class Record:
     def _explains(self, then: Index, failure: Failure) -> bool:
         """Whether it came from a fault that has a rule of its own. DSH's own errors have no status."""
         if classify(failure) is Cause.REFUSED and any(found.code in _REFUSED_BY_PROVIDERS for found in then.faults):
+            return True
+        if failure.message.startswith(ERROR_START) and has_workspace(self.index):
             return True
         if failure.status or classify(failure) not in (Cause.REFUSED, Cause.UNSENDABLE, Cause.NETWORK, Cause.OTHER):
             return False

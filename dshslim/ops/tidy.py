@@ -67,7 +67,8 @@ class Tidy:
         folder = session.log.parent if log.is_relative_to(self._folder) else log.parent
         if folder.is_dir() and (live := live_log(folder)):
             return Session(layout.session_id(folder.name), live, self.home, session.not_in_use)
-        return match_session(session.id, _sessions(self.home)) or Session(session.id, log, None)
+        namesakes = (other for other in _sessions(self.home) if other.id == session.id)
+        return next(namesakes, Session(session.id, log, None))
 
 
 class PutBack:
@@ -93,18 +94,26 @@ class PutBack:
 
 
 def find_patient(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> Session:
-    """Like `find_session`, but a stray copy of the session's folder does not make its id ambiguous."""
+    """Like `find_session`, but a stray copy does not make an id ambiguous, and a log that has strayed is found."""
     try:
         return find_session(name, home)
     except RefusedError as error:
-        if error.code != "ambiguous-session":
+        if error.code not in ("ambiguous-session", "no-session"):
             raise
         root = resolve_home(home)
-        copies = {stray.path for stray in HomeView(root).strays if stray.place is None}
-        originals = (session for session in _sessions(root) if session.log.parent not in copies)
-        if found := match_session(os.fspath(name).strip(), originals):
+        strays = HomeView(root).strays
+        copies = {stray.path for stray in strays if stray.place is None}
+        sessions = [session for session in _sessions(root) if session.log.parent not in copies]
+        if error.code == "no-session":
+            sessions = [_strayed(root, stray.path, stray.place) for stray in strays if stray.place]
+        if found := match_session(os.fspath(name).strip(), sessions):
             return found
         raise
+
+
+def _strayed(home: Path, path: Path, place: Path) -> Session:
+    log, folder = (live_log(path) or path, place) if path.is_dir() else (path, place.parent)
+    return Session(layout.session_id(folder.name), log, home)
 
 
 def _sessions(home: Path) -> list[Session]:

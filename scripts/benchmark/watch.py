@@ -9,24 +9,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+from benchmark.homes import build_home
 
 from dshslim.watch.config import read_settings
 from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import Pass
 from dshslim.watch.watcher import Watcher
-from tests.builder import Log
-from tests.rig import log_path
 
 SESSIONS = PASSES = 1000
-WORKSPACES = 10
 ROUNDS = 101
 WARM_UP = 50
 
 
 def measure_watch(work: Path) -> list[tuple[str, str]]:
     home = work / "home"
-    logs = _build(home)
+    logs = build_home(home, SESSIONS)
     with sole_watcher(home):
         watcher = Watcher(home, lambda _: None)
 
@@ -38,16 +35,6 @@ def measure_watch(work: Path) -> list[tuple[str, str]]:
             (f"`watch`, a pass over {SESSIONS:,} unchanged sessions", _time_passes(home, one_pass)),
             (f"`watch`, memory over {PASSES:,} passes that each reread a log", _weigh_passes(logs, one_pass)),
         ]
-
-
-def _build(home: Path) -> list[Path]:
-    logs = []
-    for number in range(SESSIONS):
-        log = Log(id=f"session-{number:04}", cwd=f"/srv/workspace-{number % WORKSPACES}")
-        log.chat(3)
-        logs.append(log.write(log_path(home, log.header)))
-        logs[-1].with_name("session.lock").touch()
-    return logs
 
 
 def _list_and_stat(home: Path) -> list[os.stat_result]:

@@ -70,6 +70,7 @@ STRAYS = {
         lambda log: shutil.copytree(log.parent, log.parents[2] / "backup" / log.parent.name),
     ),
     "renamed": ("misplaced-folder", lambda log: log.parent.rename(f"{log.parent}-old")),
+    "renamed-wholly": ("misplaced-folder", lambda log: log.parent.rename(log.parent.with_name("论文"))),
     "twice": ("duplicate-id", from_another_workspace),
     "copy-as-v5": ("misnamed-version", lambda log: shutil.copy(log, log.with_name("session.v5.jsonl.zstd"))),
     "renamed-to-v0": ("misnamed-version", lambda log: log.rename(log.with_name("session.jsonl.zstd"))),
@@ -96,7 +97,7 @@ def test_a_stray_stops_dsh_until_it_is_moved(running, name):
     (found,) = ask(home, "doctor", "bystander", code=1)["findings"]
     assert found["rule"] == rule
     assert found["words"] in str(refusal.value)
-    run(home, "doctor", "bystander" if name == "moved-to-project" else id, "--fix", "--yes")
+    run(home, "doctor", id, "--fix", "--yes")
     assert {id, "bystander"} <= set(running.sessions())
     assert talks(running, id)
     assert f"remember {id}" in json.dumps(running.model.requests[-1])
