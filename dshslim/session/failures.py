@@ -67,6 +67,8 @@ _CODES = {
 _BY_CODE = {code: cause for cause, codes in _CODES.items() for code in codes.split()}
 # DSH's adapter for other providers records no status, so there only HTTP's own number and name for it tell.
 _SAYS_413 = re.compile(r"\b413\b|\b(payload|entity|content|body) too large", re.IGNORECASE)
+# DSH gives the same code when it cannot build the request itself. No provider was asked then, so there is no status.
+_DSH_ITSELF = ("DeepSeek Messages tool", "DeepSeek Messages duplicate", "DeepSeek Messages history", "DeepSeek image")
 
 
 def read_failure(error: Any, seq: int = -1, turn: int | None = None) -> Failure:
@@ -80,6 +82,8 @@ def classify(failure: Failure) -> Cause:
     cause = _BY_CODE.get(failure.code, Cause.OTHER)
     if cause not in (Cause.REFUSED, Cause.OTHER):
         return cause
+    if cause is Cause.REFUSED and failure.status is None and failure.message.startswith(_DSH_ITSELF):
+        return Cause.UNSENDABLE
     is_too_large = (
         failure.status == 413 if failure.status else cause is Cause.REFUSED and _SAYS_413.search(failure.message)
     )

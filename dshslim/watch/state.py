@@ -25,6 +25,7 @@ class State(Struct, kw_only=True):
     sessions: dict[str, Record] = {}  # by `<project>/<session>`
     actions: list[Action] = []
     problems: list[Problem] = []  # of the last pass, and of no one session
+    diagnosed: bool = False  # 0.1.0 rated its sessions without looking whether they are stuck
 
 
 class LastRun(Struct, kw_only=True):

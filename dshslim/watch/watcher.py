@@ -83,6 +83,10 @@ class Watcher:
         except (OSError, DshslimError) as error:  # a disk that is away for a while must not make us forget
             problems.append(note_of(error))
             found = {key: record.stamp for key, record in state.sessions.items()}
+        if not state.diagnosed:
+            for known in state.sessions.values():
+                known.reading = known.reading if known.note else None
+            state.diagnosed = True
         for key in sorted(found):
             record, stamp = state.sessions.get(key), found[key]
             if record is None or record.stamp != stamp:

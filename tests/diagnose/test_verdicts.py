@@ -42,6 +42,7 @@ def other_model(log):
         ({"code": "CONTEXT_WINDOW_EXCEEDED", "status": 413}, Cause.OVERFLOW),
         ({"code": "RATE_LIMIT", "status": 413}, Cause.RATE_LIMIT),
         ({"code": ["x"], "status": "413", "message": 5}, Cause.OTHER),
+        ({"code": "INVALID_REQUEST", "message": "DeepSeek Messages tool calls need results"}, Cause.UNSENDABLE),
         (None, Cause.OTHER),
     ],
 )
@@ -182,3 +183,16 @@ def test_analyze_slim_the_report_and_watch_give_the_same_advice(tmp_path):
     run(tmp_path, "doctor", "built", "--fix", "--yes")
     assert [line["rating"] for line in rated()] == ["ok"]
     assert ask(tmp_path, "analyze", "built")["advice"]["command"] != command
+
+
+def test_watch_finds_a_stuck_session_that_an_earlier_release_rated_ok(tmp_path):
+    store(tmp_path, failing(started(), "INVALID_REQUEST", 400))
+    run(tmp_path, "watch", "--once", code=None)
+    path = tmp_path / "dshslim/watch/state.json"
+    state = json.loads(path.read_bytes())
+    del state["diagnosed"]
+    for record in state["sessions"].values():
+        del record["stuck"], record["rating"]
+    path.write_text(json.dumps(state))
+    run(tmp_path, "watch", "--once", code=None)
+    assert [each["rating"] for each in ask(tmp_path, "watch", "--status")["sessions"]] == ["stuck"]
