@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Literal
 
 _AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}(?:\.\d+)?) ?(\D*)")
@@ -76,6 +78,12 @@ def parse_duration(text: str) -> float:
 def parse_age(text: str, example: str) -> float:
     """In seconds. It needs a unit, as a bare number could be a year."""
     return _amount(text, _SECONDS, example)
+
+
+def format_turns(turns: Iterable[int]) -> str:
+    """As `parse_turns` reads them."""
+    runs = ([turn for _, turn in run] for _, run in groupby(enumerate(sorted(turns)), lambda at: at[1] - at[0]))
+    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
 
 
 def parse_turns(text: str) -> frozenset[int]:

@@ -12,6 +12,7 @@ from dshslim.diagnose.rules import why_stuck
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
 from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Figures, Preview, figures
@@ -54,9 +55,10 @@ def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
 
 def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, has_gain: bool) -> Advice | None:
     """A KEEP for one whose slim leaves the context crowded, or gains nothing as the model still sees every turn."""
-    if not (has_gain and shown.context_changes) and (advice := advise_if_stuck(index, subject)):
+    if not (has_gain and (shown.context_changes or shown.edits)) and (advice := advise_if_stuck(index, subject)):
         return advice
-    options = replace(plan.options, max_tokens=None, max_window_share=None, max_bytes=None, since=None, summary=None)
+    options = replace(plan.options, max_tokens=None, max_window_share=None, max_bytes=None, max_request=None)
+    options = replace(options, since=None, summary=None)
     if plan.options.is_default_slim:
         options = replace(options, strip_streams=False, empty_hidden=False)
     cuts = Cuts(index, subject, options=options)
@@ -88,7 +90,7 @@ def _turns_that_leave_room(cuts: Cuts, most: int) -> tuple[int, str]:
             turns = make_plan(cuts.index, replace(cuts.options, keep=keep, max_window_share=share)).turns_kept
             what = "the last turn, which fits" if share == CROWDED else "the turns that fit"
             return turns, f"To make room, keep {what} in {share:.0%} of it."
-    return 0, (
-        f"Not even the last turn fits in {CROWDED:.0%} of it, so keep only a checkpoint; "
-        "--externalize 16k may save that turn."
-    )
+    how = f"Not even the last turn fits in {CROWDED:.0%} of it, so keep only a checkpoint."
+    if threshold := Limits(cuts.index, replace(cuts.options, max_window_share=CROWDED)).threshold_that_fits():
+        return 0, f"{how} To save that turn, give KEEP 1 and --externalize {threshold // 1000}k instead."
+    return 0, how

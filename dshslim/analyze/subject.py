@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from dshslim import shell
+from dshslim.amounts import format_turns
 from dshslim.home.locate import Session, list_logs, resolve_home
 from dshslim.rewrite.options import Options, for_slim
 
@@ -68,6 +69,8 @@ def _words(options: Options) -> Iterator[object]:
             continue
         if name == "keep":
             yield value
+        elif name == "drop_turns":
+            yield from (_FLAGS[name], format_turns(value))
         elif value is True:
             yield _FLAGS[name]
         else:

@@ -27,6 +27,8 @@ class Comparison(Struct, frozen=True):
     streams_emptied: int = 0
     texts_moved: int = 0
     events_emptied: int = 0  # of tool output or reasoning that a compaction hid
+    messages_taken_out: int = 0
+    upload_skipped: bool = False
 
 
 def compare(
@@ -45,7 +47,8 @@ def compare(
     same_context = not differences and _is_same_context(original, cut, alignment)
     differences += upload_differences(original, cut, alignment)
     shrunk = alignment.streams_emptied, len(alignment.texts_moved), alignment.events_emptied
-    return Comparison(not differences, kept, dropped, same_context, differences, *shrunk)
+    edited = sum(len(cut.replaced.get(seq, ())) for seq in alignment.edits), cut.last_upload in alignment.edits
+    return Comparison(not differences, kept, dropped, same_context, differences, *shrunk, *edited)
 
 
 def _doubts(original: Index, cut: Index) -> Iterator[Difference]:
@@ -78,6 +81,9 @@ def _checkpoints(index: Index) -> list[int]:
 
 def _context_differences(original: Index, cut: Index, alignment: Alignment) -> Iterator[Difference]:
     seen, found = _talk(original, alignment.old_start), _talk(cut, 0)
+    if edits := alignment.edits:
+        unedited = (node for seq in found for node in (cut.replaced.get(seq, ()) if seq in edits else [seq]))
+        found = [node for node in unedited if node not in edits]
     if [alignment.pairs.get(seq) for seq in seen] != found:
         ids = [[index.message(seq).get("id") for seq in seqs] for index, seqs in ((original, seen), (cut, found))]
         what = f"the model sees {len(found)} messages of the kept turns, not the same {len(seen)} as before"

@@ -11,7 +11,8 @@ from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 
 # DSH's defaults. It shrinks a larger image, and leaves a longer upload for later requests.
 _MOST_IMAGE_BYTES, _MOST_UPLOAD_BYTES = 2 << 20, 8 << 20
-_UPLOADING_ROUTES = ("deepseek-official", "deepseek-account")
+_DEEPSEEK_ROUTES = ("deepseek-official", "deepseek-account")
+_PLUGIN_LIST = 5500  # on those routes DSH also names its plugins, which the log does not record
 # What the Messages format puts around the parts that the log holds.
 _AROUND_REQUEST, _AROUND_MESSAGE, _AROUND_RESULT, _IMAGE_CAPTION = 400, 32, 64, 550
 _AROUND_BLOCK = {"text": 24, "reasoning": 32, "tool-call": 44}
@@ -39,7 +40,8 @@ def request_size(index: Index, before: int | None = None) -> RequestSize:
 
 def fixed_bytes(index: Index, before: int | None = None) -> int:
     header = index.last_of("request/header", before)
-    return _AROUND_REQUEST + (0 if header is None else _length(dig(index.payload(header), "header", "tools")))
+    tools = 0 if header is None else _length(dig(index.payload(header), "header", "tools"))
+    return _AROUND_REQUEST + tools + (_PLUGIN_LIST if _provider(index, before) in _DEEPSEEK_ROUTES else 0)
 
 
 def message_bytes(message: Json) -> int:
@@ -106,20 +108,21 @@ def _surface_before(index: Index, surface: Iterable[int], before: int) -> Iterat
             nodes += index.replaced.get(node, ())
 
 
+def _provider(index: Index, before: int | None) -> str:
+    header = index.last_of("request/header", before)
+    return "" if header is None else str(dig(index.payload(header), "header", "config", "provider"))
+
+
 def _uploads(index: Index, before: int | None) -> bool:
     """Only DeepSeek's own routes carry the log. One under another name shows by the markers that it leaves."""
-
-    def provider(seq: int | None) -> str:
-        header = index.last_of("request/header", seq)
-        return "" if header is None else str(dig(index.payload(header), "header", "config", "provider"))
 
     def left_marker(reply: int) -> bool:
         return (index.last_of(UPLOAD_MARKER, reply) or -1) > (index.last_of("step/start", reply) or 0)
 
     if before is not None and before < len(index) and index.type_of(before) == "assistant/message":
         return left_marker(before)
-    now, reply = provider(before), index.last_of("assistant/message", before)
-    return now in _UPLOADING_ROUTES or (reply is not None and left_marker(reply) and provider(reply) == now)
+    now, reply = _provider(index, before), index.last_of("assistant/message", before)
+    return now in _DEEPSEEK_ROUTES or (reply is not None and left_marker(reply) and _provider(index, reply) == now)
 
 
 def _sent_through(index: Index, before: int | None) -> int:

@@ -13,6 +13,7 @@ from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, u
 from dshslim.session.emptied import NO_STREAM, Hidden
 from dshslim.session.index import Index
 from dshslim.session.positions import is_orphan, without_positions
+from dshslim.session.taken_out import is_note
 from dshslim.session.unknown import references_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
@@ -29,6 +30,7 @@ class Alignment(Struct):
     streams_emptied: int = 0
     texts_moved: set[int] = set()
     events_emptied: int = 0
+    edits: range = range(0)  # the new log's last events, with which --drop-turn or a limit edited the context
 
 
 def align(old: Index, new: Index, ignored_types: frozenset[str]) -> Alignment:
@@ -67,8 +69,20 @@ class _Aligner:
                 what = f"{old.type_of(seq)} at seq {seq} of the original is {'changed' if unequal else 'missing'}"
                 alignment.difference = Difference("turns", what, explain(*unequal) if unequal else [])
                 return
-        if at < len(new):
+        if at < len(new) and self._are_edits(at):
+            alignment.edits = range(at, len(new))
+        elif at < len(new):
             alignment.difference = Difference("turns", f"{new.type_of(at)} at seq {at} is not in the original")
+
+    def _are_edits(self, start: int) -> bool:
+        """Whether the events from `start` on only close a turn, take messages out, or skip the whole upload."""
+        new, end = self._new, len(self._new) - 1
+        closing = ("tool/result", "step/end", "turn/end", "session/end-seed")
+        is_open = bool(self._old.all_turns) and self._old.all_turns[-1].end is None
+        allowed = ("compaction/prune", *(closing if is_open else closing[-1:]))
+        skips_upload = new.last_upload == end == new.sent_through + 1
+        others = (seq for seq in range(start, end + 1 - skips_upload) if not is_note(new, seq))
+        return (skips_upload or is_note(new, end)) and all(new.type_of(seq) in allowed for seq in others)
 
     def _may_go(self, seq: int) -> bool:
         old, name = self._old, self._old.type_of(seq)

@@ -23,5 +23,6 @@ def upload_differences(original: Index, cut: Index, alignment: Alignment) -> Ite
     if again:
         what = f"DSH's next request would upload {again:,} events that it would not have uploaded from the original"
         yield Difference("upload", what)
-    if was < 0 <= now or any(old > was and new <= now for old, new in kept):
+    is_skipped = was < 0 <= now or any(old > was and new <= now for old, new in kept)
+    if is_skipped and cut.last_upload not in alignment.edits:
         yield Difference("upload", "events that DSH has not uploaded yet are marked as uploaded")

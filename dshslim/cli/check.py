@@ -163,5 +163,9 @@ def _show_comparison(comparison: Comparison) -> None:
     if comparison.streams_emptied or comparison.texts_moved:
         moved = plural(comparison.texts_moved, "event")
         say(f"{plural(comparison.streams_emptied, 'stream')} emptied; text of {moved} moved to files.")
+    if comparison.messages_taken_out:
+        say(f"Messages of the kept turns that are taken out of the context: {comparison.messages_taken_out:,}.")
+    if comparison.upload_skipped:
+        say("DSH will skip the part of the log that it has yet to upload.")
     if comparison.events_emptied:
         say(f"Hidden tool output or reasoning is emptied in {plural(comparison.events_emptied, 'event')}.")

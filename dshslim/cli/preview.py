@@ -1,8 +1,8 @@
 """Show what a cut does."""
 
 from collections.abc import Iterator
-from itertools import groupby
 
+from dshslim.amounts import format_turns
 from dshslim.analyze.policy import ROOMY
 from dshslim.cli.output import byte_size, plural, say, warn
 from dshslim.rewrite.edits import EditFacts
@@ -80,8 +80,7 @@ def _lines(preview: Preview) -> Iterator[str]:
 
 def _edits(facts: EditFacts) -> Iterator[str]:
     if facts.messages:
-        runs = ([turn for _, turn in run] for _, run in groupby(enumerate(facts.turns), lambda at: at[1] - at[0]))
-        turns = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+        turns = format_turns(facts.turns)
         yield f"Messages that leave the context, with a note in their place: {facts.messages:,} (turns: {turns})."
         yield "No digest will quote them. Search and export still find them."
     if facts.images:

@@ -16,15 +16,16 @@ from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, read_manifest
 from dshslim.home.soundness import is_intact, is_whole
-from dshslim.log.jsontext import dig, dumps, loads
+from dshslim.log.jsontext import dig, loads
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.clock import day_of
 from dshslim.session.emptied import EMPTIED_NOTE
 from dshslim.session.identity import Identity, identities
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
+from dshslim.session.taken_out import BLOCK_NOTE, RESULT_NOTE
 
-_NOTE = dumps(EMPTIED_NOTE)
+_NOTE_MARK = b"[dshslim "
 
 
 class _Held(IntEnum):
@@ -32,7 +33,7 @@ class _Held(IntEnum):
 
     NOTHING = 0
     NOTE = 1  # a slim emptied it
-    ENDS = 2  # the rest was moved to a file that has gone
+    ENDS = 2  # the rest was moved to a file that has gone, or a part of it became a note
     ALL = 3
 
 
@@ -141,16 +142,17 @@ def _read_marks(log: Path, moved: MovedTexts) -> tuple[dict[Identity, _Held], bo
 
 
 def _held(line: bytes, moved: MovedTexts) -> _Held:
-    if _NOTE not in line and not may_have_stub(line):
+    if _NOTE_MARK not in line and not may_have_stub(line):
         return _Held.ALL
     try:
         data = loads(line)["data"]
     except ValueError:
         return _Held.NOTHING
     blocks = dig(data, "message", "content") or dig(data, "content")
-    if isinstance(blocks, list) and any(dig(block, "text") == EMPTIED_NOTE for block in blocks):
+    texts = [str(dig(block, "text")) for block in blocks] if isinstance(blocks, list) else []
+    if EMPTIED_NOTE in texts or RESULT_NOTE in texts:
         return _Held.NOTE
-    return _Held.ENDS if moved.lacks(blocks) else _Held.ALL
+    return _Held.ENDS if moved.lacks(blocks) or any(text.endswith(BLOCK_NOTE) for text in texts) else _Held.ALL
 
 
 def _conversation(index: Index) -> Iterator[int]:

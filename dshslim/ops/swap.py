@@ -156,13 +156,17 @@ def _judge(
 
 
 def _differences(new: Index, old: Index) -> tuple[list[str], list[str]]:
-    """Those that no cut makes, and those that --drop-type does."""
+    """Those that no cut makes, and those that an option such as --drop-type does."""
     longer, shorter = (new, old) if len(new.turns) > len(old.turns) else (old, new)
     kinds = [{unknown.type for unknown in index.unknown.values()} for index in (longer, shorter)]
     dropped = frozenset(kinds[0] - kinds[1])
-    found = compare(longer, shorter, ignored_types=dropped, summary_may_go=True).differences
+    found = compare(longer, shorter, ignored_types=dropped, summary_may_go=True)
     remarks = [f"the file has no {name} events" for name in sorted(dropped) if longer is old]
-    return [difference.message for difference in found], remarks
+    if found.messages_taken_out:
+        remarks.append(f"the file takes messages out of the context ({found.messages_taken_out:,})")
+    if found.upload_skipped:
+        remarks.append("the file tells DSH to skip what it has yet to upload")
+    return [difference.message for difference in found.differences], remarks
 
 
 def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
