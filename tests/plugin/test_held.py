@@ -173,10 +173,12 @@ def test_a_shutdown_in_the_gap_leaves_a_session_that_resumes(tmp_path):
         (dsh.home / "dshslim/config.toml").write_text('strategy = "aggressive"\ncritical = "60k"\n')
         talk(dsh, "down", 1)
         pid = python.await_gap()
+        prompt(dsh, "down", "just before the end")
+    assert "just before the end" in str(rows(dsh.log("down")))
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
     with Dsh(dsh.home) as dsh:
         dsh.resume("down")
         assert dsh.turn("down", "back") == "completed"
         dsh.settle("down")
-        assert len(said(dsh.log("down"))) == 14
+        assert said(dsh.log("down"))[:12] == [f"q{number}" for number in range(12)]

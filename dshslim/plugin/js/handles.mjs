@@ -149,11 +149,13 @@ export function holdSessions(ctx, onDifference) {
 
   /** @type {(held: Held, gap: Gap, work: Work) => Promise<any>} */
   async function reopen(held, gap, work) {
-    for (let tries = 0, waits = 0; !gap.isAbandoned; await sleep(Math.min(50 * 2 ** (tries + waits), LONGEST_PAUSE))) {
+    // Even at a shutdown, what has arrived goes into the log, as it would have without us.
+    const isNeeded = () => !gap.isAbandoned || gap.queue.length > 0
+    for (let tries = 0, waits = 0; isNeeded(); await sleep(Math.min(50 * 2 ** (tries + waits), LONGEST_PAUSE))) {
       try {
         return await resume.call(held.registry, { ...held.options, resumeSessionId: held.id })
       } catch (error) {
-        if (isUnloading) throw error
+        if (isUnloading || gap.isAbandoned) throw error
         if (isTaken(error)) {
           if (!waits++) work.onWait()
         } else if (++tries === MOST_TRIES) throw error
