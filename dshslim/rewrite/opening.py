@@ -43,7 +43,7 @@ class OpeningTurn:
         turns_dropped: int,
         *,
         exact: bool,
-        archived: bool = True,
+        archived: bool,
     ) -> None:
         index = self._index
         self._carry(carried.before)

@@ -136,7 +136,8 @@ class Planner:
             plan.carried = self._by_state(carried, surface)
             self._refuse_malformed(plan.carried)
             opening = OpeningTurn(index, cut)
-            opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact)
+            archived = self.options.recall is not None  # only `slim` leaves a backup to search
+            opening.build(surface, carried, plan.checkpoint, plan.turns_dropped, exact=plan.exact, archived=archived)
             plan.opening, plan.checkpoint_seq = opening.events, opening.checkpoint_seq
             plan.opening_sent, carried_to = opening.sent_through, opening.new_seqs
         plan.seqs = SeqMap.of(carried_to.items()).joined(SeqMap.closing_up(cut, len(index), dropped, len(plan.opening)))
