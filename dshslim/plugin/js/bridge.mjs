@@ -30,7 +30,12 @@ export function createBridge(folder, home) {
       const { python } = JSON.parse(readFileSync(join(folder, 'install.json'), 'utf8'))
       const input = JSON.stringify({ ...request, version: VERSION, home })
       const options = { cwd: folder, timeout, maxBuffer: MOST_BYTES, windowsHide: true }
-      const stop = () => child.kill('SIGKILL')
+      const stop = () => {
+        child.kill('SIGKILL')
+        // A process that it started may still hold the pipes.
+        child.stdout?.destroy()
+        child.stderr?.destroy()
+      }
       const child = execFile(python, ARGUMENTS, { ...options, killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
         signal?.removeEventListener('abort', stop)
         if (!error) resolve(parse(stdout))
