@@ -35,8 +35,9 @@ from dshslim.repair.report import RepairReport
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.emit import planned_size
 from dshslim.rewrite.execute import rewrite
+from dshslim.rewrite.option_edits import edited_for
 from dshslim.rewrite.options import Options
-from dshslim.rewrite.preview import Preview, preview
+from dshslim.rewrite.preview import Preview, edited_preview
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
@@ -104,8 +105,9 @@ def analyze(log: Index) -> Breakdown:
 def plan(log: Index, options: Options | None = None, *, zone: tzinfo | None = None) -> Preview:
     """What `rewrite` would do with these options. Nothing is written."""
     compress = log.log.compressed
-    planned = make_plan(log, options, compress=compress)
-    return preview(log, planned, planned_size(log, planned, compress=compress), zone)
+    with edited_for(log, options or Options()) as source:
+        planned = make_plan(source.index, options, compress=compress)
+        return edited_preview(source, planned, planned_size(source.index, planned, compress=compress), zone)
 
 
 def slim(

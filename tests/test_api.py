@@ -25,6 +25,9 @@ BAD = {
     "external_dir": ["files", 1],
     "strip_streams": ["false"],
     "empty_hidden": [[]],
+    "max_request": ["1MB", 0],
+    "drop_turns": [7, [7], "7", frozenset({0}), frozenset({"7"})],
+    "zone": ["UTC", 8],
 }
 
 
