@@ -12,6 +12,7 @@ from dshslim.session.failures import Cause
 from dshslim.session.state import context_window
 
 _NAMES_IMAGES = re.compile("image|图片|图像", re.IGNORECASE)
+_MANY_IMAGES = 4
 _A_FEW_LINES = 200  # tokens
 
 
@@ -113,8 +114,11 @@ def _suspect_images(record: Record, tried: list[Treatment]) -> list[Image]:
     has_tool_text = any(index.type_of(seq) == "tool/result" and index.tokens[seq] > _A_FEW_LINES for seq in brought)
     new = [image for image in images if image.block.seq > (record.success or 0)]
     if not tried and any(image.block.seq in brought for image in new) and (is_named or not has_tool_text):
-        # A second time, it is more likely their number than this one image.
-        return images if is_other_model or Treatment.NOTE in record.ever_tried else new
+        if is_other_model or Treatment.NOTE in record.ever_tried:
+            return images
+        # Among many, it may be their number, and then the next image would be refused too.
+        older = [image for image in images if image not in new]
+        return older[: len(older) // 2] + new if len(older) >= _MANY_IMAGES else new
     return images if is_named or (is_other_model and not tried) else []
 
 

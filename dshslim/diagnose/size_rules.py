@@ -4,29 +4,27 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from dshslim.check.request import request_size, text_bytes
+from dshslim.check.request import fixed_bytes, request_size, text_bytes
 from dshslim.diagnose.findings import Remedy, Symptom, Treatment
 from dshslim.diagnose.images import Image, as_notes
 from dshslim.diagnose.record import SMALLER, Record
-from dshslim.diagnose.shares import AIM, CROWDED
+from dshslim.diagnose.shares import AIM, CROWDED, ROOMY
 from dshslim.errors import RefusedError
 from dshslim.home.external import external_folder
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.edits import Edits
 from dshslim.rewrite.option_edits import edited_for
-from dshslim.rewrite.options import SMALLEST_EXTERNALIZE, Options
+from dshslim.rewrite.options import DIGEST_TOKENS, SMALLEST_EXTERNALIZE, Options
 from dshslim.session.failures import Cause
+from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.session.tokens import Rates, Size
 
-WELL_BELOW = 0.5  # of a size that was taken, since a refusal names no limit
 _JUMP = 0.25  # new messages that make up this share of a request are what broke it
 _HARDLY = 0.05
 _LONG_TEXTS = (16_000, SMALLEST_EXTERNALIZE)
 _COPIES_IN_UPLOAD = 3  # the log holds a prompt in the queue, as a message and in the request for a title
-_NOTHING_TO_CUT = (
-    "The system prompt, the tools and the last summary alone are too much. Choose another model or preset."
-)
+_NOTHING_TO_CUT = "The system prompt and the tools alone are too much. Choose another model or preset."
 
 
 def too_large(record: Record) -> Symptom | None:
@@ -47,9 +45,10 @@ def shrink_request(record: Record) -> Remedy | None:
     new_images = [image for image in record.images if image.block.seq in new]
     text, pictures, rest = sum(new.values()), _bytes(new_images), size.context + size.images
     old, is_jump = rest - text - pictures, text + pictures >= _JUMP * rest
-    backlog = size.upload - _COPIES_IN_UPLOAD * text
-    # Where the last request that succeeded was not burdened with it, far less is enough to be the cause.
-    if backlog >= 2 * rest or (backlog >= _JUMP * rest and not is_jump and _backlog_is_new(record)):
+    # What failed turns have added to the upload was not the cause.
+    waiting = sum(index.sizes[index.sent_through + 1 : record.failures_of(Cause.TOO_LARGE)[0].seq])
+    backlog = min(waiting, size.upload) - _COPIES_IN_UPLOAD * text
+    if backlog >= 2 * rest or (not is_jump and backlog - _usual_upload(record, backlog) >= _JUMP * rest):
         summary = "Mark the waiting log as uploaded, so that it no longer rides on each request. No turn goes."
         return Remedy(Treatment.WATERMARK, summary, edits=Edits(skip_upload=True))
     if is_jump and text <= pictures / 4:
@@ -58,14 +57,15 @@ def shrink_request(record: Record) -> Remedy | None:
         for image in new_images:
             new[image.block.seq] += image.bytes
         return _take_out(new, old)
-    aim = int(WELL_BELOW * old)
+    fixed = fixed_bytes(index) + sum(text_bytes(index.message(seq)) for seq in _prompts(index))
+    aim = _well_below(old, fixed)
     # The oldest images go first; all of them if that still leaves the request well short of the failed one.
     if size.context <= max(aim, (1 - _JUMP) * old):
         images = record.images
         count = next((n for n in range(len(images)) if size.context + _bytes(images[n:]) <= aim), len(images))
         return as_notes(images[:count])
     summary = f"Keep the last turns that fit in a request of {aim / 1e6:.2f} MB, and a digest of the others."
-    return _cut(record, Options(max_request=max(1, aim)), summary)
+    return _cut(record, Options(max_request=aim, digest_tokens=_digest_within((aim - fixed) // 4)), summary)
 
 
 def overflow(record: Record) -> Symptom | None:
@@ -86,19 +86,39 @@ def shrink_context(record: Record) -> Remedy | None:
         return _take_out(new, old)
     # Another model may count Chinese text higher than the one whose usage the estimate rests on.
     doubt = max(1.0, Rates().tokens(index.size) / max(1, tokens))
-    aim = int(min(AIM * window / doubt, WELL_BELOW * old))
+    prompt_and_tools = [*_prompts(index), *filter(None, [index.last_of("request/header")])]
+    fixed = index.rates.tokens(Size(sum(index.tokens[seq] for seq in prompt_and_tools)))
+    share = AIM if fixed < AIM / 2 * window else ROOMY
+    aim = max(1, min(int(share * window / doubt), _well_below(old, fixed)))
     summary = f"Keep the last turns that fit in {aim:,} tokens, and a digest of the others."
-    return _cut(record, Options(max_tokens=max(1, aim)), summary)
+    return _cut(record, Options(max_tokens=aim, digest_tokens=_digest_within(aim - fixed)), summary)
+
+
+def _well_below(taken: int, fixed: int) -> int:
+    """A refusal names no limit, so halve what can shrink of a size that the provider took."""
+    return max(1, (taken + fixed) // 2)
+
+
+def _digest_within(tokens: int) -> int:
+    """In little room, the digest must leave most of it to the turns."""
+    return max(200, min(DIGEST_TOKENS, tokens // 4))
+
+
+def _prompts(index: Index) -> list[int]:
+    return [seq for seq in index.surface if index.type_of(seq) == "system/message"]
 
 
 def _bytes(images: list[Image]) -> int:
     return sum(image.bytes for image in images)
 
 
-def _backlog_is_new(record: Record) -> bool:
+def _usual_upload(record: Record, unknown: int) -> int:
+    """What rode on the last request that succeeded, if the log shows that."""
     index, success = record.index, record.success
     turn = None if success is None else index.turn_at(success)
-    return turn is not None and (turn.start < index.own_from or index.sent_through >= turn.start)
+    if turn is not None and turn.start < index.own_from:
+        return 0
+    return request_size(index, success).upload if turn and index.sent_through >= turn.start else unknown
 
 
 def _take_out(sizes: dict[int, int], old: int) -> Remedy:
@@ -129,6 +149,7 @@ def _cuts(record: Record, limit: Options, summary: str) -> Iterator[tuple[Option
     alone = "Keep only a digest of the conversation, since not even its last turn fits."
     yield replace(limit, keep=0), alone
     yield Options(keep=0), alone
+    yield Options(keep=0, no_summary=True), "Take everything out of the context, since not even its summary fits."
 
 
 def _helps(record: Record, options: Options) -> bool:

@@ -1,5 +1,6 @@
 """For each rule, the real DSH fails, `doctor --fix` runs once, and DSH talks again."""
 
+import json
 import shutil
 
 import pytest
@@ -143,6 +144,27 @@ def test_a_refused_image_becomes_a_note_and_the_others_stay(patient):
     assert patient.fix() == [("refused", "note")]
     assert "picture 3" in patient.talks()
     assert images(patient.dsh.model.requests[-1]) == 2
+
+
+def test_one_image_too_many_leaves_room_for_more(patient):
+    log = started()
+    for shade in range(6):
+        log.chat(1, image(patient.home, shade))
+    log.user(image(patient.home, 6))
+    patient.admit(log, lambda request: (400, "x") if images(request) > 6 else None)
+    assert patient.turn()
+    assert patient.fix() == [("refused", "note")]
+    patient.talks()
+    assert images(patient.dsh.model.requests[-1]) == 3
+
+
+def test_a_limit_not_far_above_prompt_and_tools_still_keeps_turns(patient):
+    patient.admit(uploaded(started(20, 1500)))
+    assert patient.turn() is None
+    patient.dsh.model.refusal = at_most_bytes(len(json.dumps(patient.dsh.model.requests[-1])) - 5000)
+    assert patient.turn()
+    assert patient.fix() == [("too-large", "cut")]
+    assert "answer 17" in patient.talks()
 
 
 @pytest.mark.parametrize("harm", [lambda file: file.unlink(), lambda file: file.write_bytes(b"other")])
