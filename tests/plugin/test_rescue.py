@@ -137,8 +137,7 @@ def test_a_slimmed_session_is_rescued_and_the_slim_is_still_undone(bot):
     for _ in range(4):
         bot.model.script.append([say(TEXT.english(1500))])
         bot.next_turn(id)
-    bot.next_turn(id)
-    limit_bytes(bot, size(bot.model.requests[-1]) * 0.8)
+    limit_tokens(bot, tokens(bot.model.requests[-1]))
     bot.next_turn(id, "after the slim")
     assert "after the slim" in seen(bot)
     assert seen(bot).count("## Digest of earlier turns") == 1
