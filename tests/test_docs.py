@@ -52,7 +52,9 @@ def test_links_lead_somewhere_and_options_exist(page):
     for name, rest in re.findall(r"(?:^|`)dshslim ([a-z-]+) ([^`\n#|]*)", text, re.MULTILINE):
         if command := cli.get_command(context, name):
             commands = [command, *getattr(command, "commands", {}).values()]
-            known = {option for each in commands for param in each.params for option in param.opts}
+            known = {
+                option for each in commands for param in each.params for option in (*param.opts, *param.secondary_opts)
+            }
             assert set(re.findall(r"(?<!\S)--[a-z][a-z-]*[a-z]\b(?!-)", rest)) <= known | {"--help"}, f"{name} {rest}"
 
 
