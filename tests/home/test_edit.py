@@ -139,7 +139,7 @@ def test_blocks_that_dsh_cannot_send_become_notes_wherever_they_stand(dsh, store
     assert "[plugin-card]" in run(dsh.home, "export", path.parent.name).stdout
 
 
-def test_dropped_turns_leave_the_context_and_the_gauge_and_a_rollback_takes_along_a_later_summary(dsh, store):
+def test_dropped_turns_leave_the_context_and_the_meter_and_a_rollback_takes_along_a_later_summary(dsh, store):
     log = Log()
     for turn in range(1, 7):
         with log.turn():
