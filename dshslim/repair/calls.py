@@ -12,6 +12,7 @@ from dshslim.repair.surface import Surface
 from dshslim.session.content import text_block
 from dshslim.session.folds.base import is_name
 from dshslim.session.folds.tools import FORKED_RESULT, NOT_STARTED_TEXT
+from dshslim.session.identity import GIVEN_ID
 from dshslim.transform.interrupted import error_result
 
 _UNKNOWN_TOOL = "unknown_tool"
@@ -48,7 +49,7 @@ class Calls:
             if isinstance(block, dict) and block.get("type") == "tool-call":
                 old_id = _plain(block.get("id"))
                 if not is_name(block.get("id")) or any(call.block["id"] == block["id"] for call in self._open):
-                    reply.set(block, id=f"call_{len(self._new_log)}_{position}")
+                    reply.set(block, id=f"{'call_' if old_id else GIVEN_ID}{len(self._new_log)}_{position}")
                     self._new_log.note("tool-pairing", "gave a tool call an id of its own", reply)
                 if not is_name(block.get("name")) and (
                     "nameless-call" in self._new_log.damaged.codes(reply) or not isinstance(block.get("name"), str)

@@ -34,7 +34,7 @@ class Messages:
             if self._calls.is_open(event.message["toolCallId"]):
                 self._turns.put_in_step(event)
                 self._calls.finish(event)
-            elif "assistant/message" not in new_log.types:
+            elif (new_log.notes.shift.by or "assistant/message" not in new_log.types) and not new_log.is_repeat(event):
                 new_log.note("tool-pairing", "turned a tool result whose call was cut away into a note", event)
                 self.append(recast(new_log, event))
             else:

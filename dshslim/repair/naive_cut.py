@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dshslim.log.jsontext import dig, loads
 from dshslim.repair.report import Shift
 from dshslim.repair.survey import Survey
+from dshslim.session.watermark import UPLOAD_MARKER
 
 
 def restore_old_seqs(survey: Survey) -> Shift:
     """Give the events behind such a cut the seqs that the references mean, so that each finds its target again."""
     if survey.damage or any(seq != row for row, seq in enumerate(survey.seqs)):
         return Shift()
-    shifts = list(_shifts(survey))
+    shifts = list(_shifts(survey)) or list(_upload_shifts(survey))
     if not shifts or (by := shifts[-1][1]) <= 0:
         return Shift()
     unmoved = max((row for row, shift in shifts if shift != by), default=-1)
@@ -46,6 +47,15 @@ def _shifts(survey: Survey) -> Iterator[tuple[int, int]]:
             # A checkpoint need not cite its bracket, and then it cites something earlier.
             if target is not None and type(first) is int and first >= target:
                 yield row, first - target
+
+
+def _upload_shifts(survey: Survey) -> Iterator[tuple[int, int]]:
+    """Less sure: an upload marker names the event just before it, unless others came during the upload."""
+    for row, event_type in enumerate(survey.types):
+        if event_type == UPLOAD_MARKER:
+            through = dig(loads(survey.log.line(row)), "data", "throughSeq")
+            if type(through) is int and through >= row - 1:
+                yield row, through - (row - 1)
 
 
 def _jump(survey: Survey, after: int, before: int) -> int | None:

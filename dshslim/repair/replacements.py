@@ -113,7 +113,7 @@ class Replacements:
         elif event.type == "assistant/message" and new_log.step is not None and event.message["content"]:
             # A true reply, which was to take the place of others.
             if span := self._locate(event, record, is_compaction=False):
-                self._surface.replace(stand_in(new_log, event, []), span)
+                self._surface.replace(stand_in(new_log, []), span)
             self._drop_record(record)
             self._messages.append(event)
         else:

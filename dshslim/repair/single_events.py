@@ -18,6 +18,7 @@ from dshslim.session.decode import BadRow, OddEvent, decode_carefully
 from dshslim.session.folds.base import is_name
 from dshslim.session.folds.messages import holds_block
 from dshslim.session.folds.sendable import block_fault
+from dshslim.session.identity import GIVEN_ID
 from dshslim.session.later_releases import has_higher_version, newer_sign
 from dshslim.session.sources import is_new_source, migrated_kind
 
@@ -103,7 +104,7 @@ class SingleEvents:
         if event.set(message, role=role):
             self._note(event, "bad-message", f"set the message's role to {role}")
         if not is_name(message.get("id")):
-            event.set(message, id=made_id(event.source, event.row.time, position))
+            event.set(message, id=GIVEN_ID + made_id(event.source, event.row.time, position))
             self._note(event, "bad-message", "gave the message an id")
         if isinstance(message.get("content"), str):
             event.set(message, content=[text_block(message["content"])])

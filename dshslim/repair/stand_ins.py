@@ -7,8 +7,10 @@ from dshslim.repair.single_events import made_id
 from dshslim.repair.surface import Surface
 from dshslim.session.content import text_block
 from dshslim.session.folds.messages import TOOL_CHANGES
+from dshslim.session.taken_out import OWN_SOURCE
 
-_SOURCE = {"kind": "plugin:dshslim"}
+# Search and digests pass over OWN_SOURCE, so the only copy of some words needs another source.
+_QUOTING_SOURCE = "plugin:dshslim"
 _LEADS = {
     "assistant": "[dshslim: what follows is an earlier reply of yours, not the user's words.]\n",
     "tool": "[dshslim: what follows is the output of an earlier tool call, not the user's words.]\n",
@@ -16,14 +18,18 @@ _LEADS = {
 _END = "\n[dshslim: end of the quoted message.]\n"
 
 
-def stand_in(new_log: NewLog, event: MendedEvent, content: list[Json]) -> MendedEvent:
-    name = made_id(event.message["id"], event.source, "stand-in")
-    return new_log.make("user/message", {"id": name, "role": "user", "source": dict(_SOURCE), "content": content})
+def stand_in(new_log: NewLog, content: list[Json]) -> MendedEvent:
+    return new_log.make("user/message", _message(made_id(new_log.time, len(new_log), "stand-in"), content, OWN_SOURCE))
+
+
+def _message(name: str, content: list[Json], source: str) -> Json:
+    return {"id": name, "role": "user", "source": {"kind": source}, "content": content}
 
 
 def recast(new_log: NewLog, event: MendedEvent) -> MendedEvent:
     """Make the event itself a user message that quotes it."""
-    event.data = {"id": event.message["id"], "role": "user", "source": dict(_SOURCE), "content": _quoted(event)}
+    content = _quoted(event)
+    event.data = _message(event.message["id"], content, _QUOTING_SOURCE if content else OWN_SOURCE)
     event.type = event.row.type = "user/message"
     event.edited = True
     new_log.accounted.add(event.source)
@@ -53,15 +59,14 @@ def _has_lost_its_call(new_log: NewLog, surface: Surface, position: int) -> bool
 def _replace(new_log: NewLog, surface: Surface, position: int, code: str) -> None:
     source, span = new_log.sources[surface.nodes[position]], slice(position, position + 1)
     if source == MADE:
-        message = {"id": made_id(len(new_log), "stand-in"), "role": "user", "source": dict(_SOURCE), "content": []}
-        surface.replace(new_log.make("user/message", message), span)
+        surface.replace(stand_in(new_log, []), span)
         return
     event = new_log.damaged.again(source)
     if code == "unpaired-call":
-        surface.replace(stand_in(new_log, event, _quoted(event)), span)
+        surface.replace(stand_in(new_log, _quoted(event)), span)
         new_log.note(code, "put a note that quotes it in place of a tool call or result whose partner is hidden", event)
     else:
-        surface.replace(stand_in(new_log, event, []), span)
+        surface.replace(stand_in(new_log, []), span)
         new_log.note(code, "emptied a change of prompt or tools that no input goes with", event)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from dshslim.session.index import Index
 
+GIVEN_ID = "dshslim-given-"  # starts the id that a repair gives a message or call which had none
 Mark = tuple[int, str]
 Identity = tuple[Mark, int]
 

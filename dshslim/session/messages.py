@@ -13,6 +13,7 @@ from dshslim.log.jsontext import dig, dumps, loads, mask_lone_surrogates, well_f
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import TABLE, Carry
 from dshslim.session.content import readable_text, wrapped_text
+from dshslim.session.identity import GIVEN_ID
 from dshslim.session.index import OPENING_RECORD
 from dshslim.session.older_formats import current_batches
 from dshslim.session.sources import PEOPLE, Voice, source_name, voice_of
@@ -47,7 +48,8 @@ class Message(Struct, gc=False):
     @property
     def key(self) -> int:
         """The same in every log that holds it. See `identity`."""
-        return hash((self.time, self.role, self.id, self.is_state))
+        has_own_id = self.id not in ("", "None") and not self.id.startswith(GIVEN_ID)
+        return hash((self.time, self.role, self.id if has_own_id else self.text, self.is_state))
 
 
 class _Source(Struct, gc=False):

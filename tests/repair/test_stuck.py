@@ -3,14 +3,16 @@
 import json
 
 import pytest
+import zstandard
 
 from dshslim.check.verdict import check
 from dshslim.errors import RefusedError
 from dshslim.repair.execute import repair
 from tests.builder import PROVIDER, Log, text
 from tests.command import ask, run
-from tests.repair.support import Repaired, of_type
+from tests.repair.support import MARKER, Repaired, of_type
 from tests.rig import Refused, log_path, rows
+from tests.rig.logs import encode
 
 HIDDEN = "HIDDEN"
 PRIVATE = {"type": "plugin-picture", "ref": "picture-1"}
@@ -117,6 +119,14 @@ def naive_cut(*, renumber, keep_head=False, at="turn/start"):
     return change
 
 
+def naive_cut_of_a_chat(log):
+    first = len(log.chat(2).events)
+    with log.exchange(HIDDEN, HIDDEN):
+        log.add(MARKER, sessionId="stuck", sessionFormatVersion=4, throughSeq=len(log.events) - 1)
+    fold(log, log.surface[-2:])
+    log.events = [event | {"seq": seq} for seq, event in enumerate(log.chat().events[first:])]
+
+
 def open_compaction(log):
     with log.exchange():
         log.add("compaction/start", compactionId="never-ends", turn=log.turns)
@@ -150,6 +160,7 @@ CASES = {
     "a cut with old seqs": (naive_cut(renumber=False), "seq-gap"),
     "a cut of the middle": (naive_cut(renumber=True, keep_head=True), "turn-order"),
     "a cut inside a step": (naive_cut(renumber=True, at="tool/result"), "outside-step"),
+    "a cut of a chat without tools": (naive_cut_of_a_chat, "turn-order"),
     "an open compaction": (open_compaction, "compaction-bracket"),
     "no message id": (lambda log: of_type(log.events, "user/message")[0]["data"].pop("id"), "bad-payload"),
 }
@@ -191,8 +202,36 @@ def test_search_and_rollback_work_afterwards(tmp_path, name):
     assert ask(tmp_path, "slim", "stuck", "--repair", "--yes")["changed"]
     words = of_type(log.events, "user/message")[0]["data"]["content"][0]["text"]
     assert ask(tmp_path, "search", "stuck", words, "--role", "user")["total"] == 1
+    calls = sum("tool-call" in json.dumps(event) for event in of_type(log.events, "assistant/message"))
+    assert ask(tmp_path, "search", "stuck", "a.py", "--role", "call")["total"] <= calls
     ask(tmp_path, "rollback", "stuck", "--yes")
     assert path.read_bytes() == before
+
+
+@every_case
+def test_a_later_cut_can_be_undone_and_shows_nothing_hidden(tmp_path, name):
+    log = built(name)
+    (tmp_path / "profiles").mkdir()
+    path = log.write(log_path(tmp_path, log.header))
+    ask(tmp_path, "slim", "stuck", "--repair", "--yes")
+    talk_on(log, path, "a long request " * 3000)
+    talk_on(log, path, "said after the repair")
+    assert ask(tmp_path, "slim", "stuck", 1, "--yes")["changed"]
+    assert check(path).ok
+    if "rewind" in name:
+        assert HIDDEN not in json.dumps(ask("derive-check", path, "--all")["messages"])
+    talk_on(log, path, "said after the cut")
+    ask(tmp_path, "rollback", "stuck", "--to", 1, "--yes")
+    for words in ("said after the repair", "said after the cut"):
+        assert json.dumps(rows(path)).count(words) == 1
+        assert ask(tmp_path, "search", "stuck", words, "--role", "user")["total"] == 1
+
+
+def talk_on(log, path, words):
+    log.reload(path)
+    stored = len(log.events)
+    with path.open("ab") as file:
+        file.write(zstandard.compress(encode(log.chat(1, words).events[stored:])))
 
 
 @pytest.mark.parametrize(
