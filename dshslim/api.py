@@ -30,6 +30,7 @@ from dshslim.ops.repair import Repair
 from dshslim.ops.rollback import Rollback, RollbackPreview
 from dshslim.ops.slim import Slim
 from dshslim.ops.swap import SwapIn, SwapPreview
+from dshslim.ops.tidy import find_patient
 from dshslim.repair.execute import repair as repair_file
 from dshslim.repair.report import RepairReport
 from dshslim.rewrite.choose import make_plan
@@ -124,14 +125,14 @@ def slim(
 
 def doctor(session: _Path, *, home: _Path | None = None) -> Diagnosis:
     """Whether the session opens and its next turn can succeed, what is wrong, and the remedies. Nothing is changed."""
-    return diagnose(find_session(session, home))
+    return diagnose(find_patient(session, home))
 
 
 def fix(
     session: _Path, *, home: _Path | None = None, salvage: bool = False, wait: bool = False, not_in_use: bool = False
 ) -> Treated:
-    """Apply the remedies that change the log, with backups, without asking. It leaves a working session alone."""
-    return treat(find_session(session, home), Run(wait=wait, not_in_use=not_in_use), salvage=salvage)
+    """Apply the remedies, each with its undo, without asking. It leaves a working session alone."""
+    return treat(find_patient(session, home), Run(wait=wait, not_in_use=not_in_use), salvage=salvage)
 
 
 def rollback(

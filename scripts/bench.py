@@ -37,7 +37,8 @@ class Bench:
     def __init__(self, work: Path, unit: Path | None, rounds: int) -> None:
         self.work, self.rounds, self.out = work, rounds, work / "out.jsonl.zstd"
         if unit is None and not (work / "unit").exists():
-            script("record.py", work / "unit", "heavy", "--workspace", tempfile.mkdtemp(prefix="dsh-"))
+            (work / "workspace").mkdir(exist_ok=True)  # `doctor` looks for it
+            script("record.py", work / "unit", "heavy", "--workspace", work / "workspace")
         self.unit = unit or next(work.glob("unit/sessions/*/heavy/*.zstd"))
         self.large = self.tiled(1)
         self.floor = Job(["zstd", "-tq", self.large])
@@ -59,7 +60,7 @@ class Bench:
 
     def fresh_home(self) -> None:
         shutil.rmtree(self.work / "home", ignore_errors=True)
-        folder = self.work / "home/sessions/--bench--/heavy"
+        folder = self.work / "home/sessions" / self.unit.parents[1].name / "heavy"  # elsewhere it would be a stray
         folder.mkdir(parents=True)
         (folder / "session.v4.jsonl.zstd").hardlink_to(self.large)
 
@@ -142,7 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
     parser.add_argument("--work", type=Path, help="keep the logs in this folder for the next run (about 1 GB)")
-    parser.add_argument("--unit", type=Path, help="a recording of the `heavy` scenario, instead of a new one")
+    parser.add_argument("--unit", type=Path, help="the log in a recorded `heavy` home, instead of a new one")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):

@@ -6,9 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.analyze.cuts import Cut, Cuts
-from dshslim.analyze.policy import AIM, CROWDED, ROOMY, is_crowded, is_worth_a_backup
+from dshslim.analyze.policy import is_worth_a_backup
 from dshslim.analyze.subject import Subject
 from dshslim.diagnose.rules import why_stuck
+from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
 from dshslim.rewrite.choose import make_plan
@@ -55,8 +56,11 @@ def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
 
 def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, has_gain: bool) -> Advice | None:
     """A KEEP for one whose slim leaves the context crowded, or gains nothing as the model still sees every turn."""
-    if not (has_gain and (shown.context_changes or shown.edits)) and (advice := advise_if_stuck(index, subject)):
-        return advice
+    if advice := advise_if_stuck(index, subject):
+        # A smaller context may cure a request that is too large, but nothing else; what was edited, the user chose.
+        may_cure = shown.edits or (shown.context_changes and advice.stuck in ("too-large", "overflow"))
+        if not (has_gain and may_cure):
+            return advice
     options = replace(plan.options, max_tokens=None, max_window_share=None, max_bytes=None, max_request=None)
     options = replace(options, since=None, summary=None)
     if plan.options.is_default_slim:

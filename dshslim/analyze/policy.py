@@ -1,12 +1,9 @@
-"""When a context is crowded, what to aim for, and whether a cut is worth its backup. Every command asks here."""
+"""Whether a cut is worth its backup. Every command asks here."""
 
-from dshslim.diagnose.shares import AIM, CROWDED, FULL, ROOMY, is_crowded
 from dshslim.errors import Problem
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview
 from dshslim.session.index import Index
-
-__all__ = ["AIM", "CROWDED", "FULL", "ROOMY", "is_crowded"]
 
 _LEAST_GAIN_SHARE, _LEAST_GAIN_BYTES = 0.1, 4096
 UNATTENDED_GAIN = 0.2

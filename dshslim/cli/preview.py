@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from dshslim.amounts import format_turns
-from dshslim.analyze.policy import ROOMY
 from dshslim.cli.output import byte_size, plural, say, warn
+from dshslim.diagnose.shares import ROOMY
 from dshslim.rewrite.edits import EditFacts
 from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Preview
 from dshslim.session.labels import state_label

@@ -5,7 +5,7 @@ import click
 from msgspec.structs import asdict, replace
 
 from dshslim.analyze.advice import advise_after
-from dshslim.analyze.policy import is_crowded, why_no_gain
+from dshslim.analyze.policy import why_no_gain
 from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import confirm, say, warn
@@ -14,6 +14,7 @@ from dshslim.cli.running import aside, conclude, read_run, run_options, show_ver
 from dshslim.cli.session_argument import command_for, read_session, session_argument, subject_of
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP
+from dshslim.diagnose.shares import is_crowded
 from dshslim.errors import DshslimError, UsageError
 from dshslim.home.locate import Session
 from dshslim.ops.pipeline import Applied, Run

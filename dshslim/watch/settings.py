@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from dshslim.analyze.policy import CROWDED, FULL
+from dshslim.diagnose.shares import CROWDED, FULL
 from dshslim.rewrite.options import DIGEST_TOKENS
 
 Strategy = Literal["gentle", "moderate", "aggressive", "task-boundary"]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from dshslim.analyze.policy import ROOMY, is_worth_it_unattended
+from dshslim.analyze.policy import is_worth_it_unattended
+from dshslim.diagnose.shares import ROOMY
 from dshslim.errors import RefusedError
 from dshslim.ops.slim import Slim
 from dshslim.rewrite.choose import make_plan

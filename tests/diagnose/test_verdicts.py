@@ -170,6 +170,7 @@ def test_analyze_slim_the_report_and_watch_give_the_same_advice(tmp_path):
     command = "dshslim doctor built --fix"
     assert ask(tmp_path, "analyze", "built")["advice"]["command"] == command
     assert command in run(tmp_path, "slim", "built", "--max-tokens", "40%", "--yes").stdout
+    assert ask(tmp_path, "slim", "built", 2, "--no-summary", "--dry-run")["stuck"] == "refused"
     run(tmp_path, "report", "built", "-o", tmp_path / "page.html")
     assert command in (tmp_path / "page.html").read_text(encoding="utf-8")
 
