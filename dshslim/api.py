@@ -11,6 +11,7 @@ from dshslim.analyze.breakdown import Breakdown, breakdown
 from dshslim.analyze.cuts import Cuts
 from dshslim.analyze.subject import Subject
 from dshslim.check.verdict import Verdict, check
+from dshslim.diagnose.checkup import Checkup, examine_home
 from dshslim.diagnose.findings import Diagnosis
 from dshslim.diagnose.rules import diagnose
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
@@ -67,6 +68,7 @@ __all__ = [
     "backup",
     "check",
     "doctor",
+    "doctor_home",
     "export",
     "fix",
     "list_backups",
@@ -126,6 +128,11 @@ def slim(
 def doctor(session: _Path, *, home: _Path | None = None) -> Diagnosis:
     """Whether the session opens and its next turn can succeed, what is wrong, and the remedies. Nothing is changed."""
     return diagnose(find_patient(session, home))
+
+
+def doctor_home(*, home: _Path | None = None) -> Checkup:
+    """What is wrong in the home and in each of its sessions, the worst first. Nothing is changed."""
+    return examine_home(resolve_home(home))
 
 
 def fix(

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from dshslim import api
 from dshslim.home.lease import lease
 from dshslim.home.locate import find_session
 from tests.command import ask, run
@@ -32,6 +33,9 @@ def test_the_worst_come_first_and_a_stray_is_named_once(ward):
     found = ask(ward, "doctor", code=1)
     assert [each["rule"] for each in found["findings"]] == ["other-encoding"]
     assert [each["session"] for each in found["sessions"]] == ["c-busy", "d-damaged", "b-garbage", "a-homeless"]
+    assert [each.session for each in api.doctor_home(home=ward).sessions] == [
+        each["session"] for each in found["sessions"]
+    ]
     shown = run(ward, "doctor", code=1).stdout
     assert shown.count("are mixed") == 1
     assert shown.rstrip().endswith("dshslim doctor --fix")
