@@ -124,7 +124,9 @@ def test_a_repair_keeps_the_watermark_of_a_marker_whose_seq_was_taken(judge, wai
 
 @pytest.mark.parametrize("keep", [0, 2])
 def test_turns_that_a_rollback_grafts_are_not_uploaded_again(dsh, judge, waiting, tmp_path, keep):
-    source = talk(Log(), 4).write(tmp_path / "source.jsonl.zstd")
+    source = talk(Log().chat(2, answer="long enough to be worth a cut " * 2000), 4).write(
+        tmp_path / "source.jsonl.zstd"
+    )
     home = tmp_path / "home"
     log = install(home, source)
     run(home, "slim", "built", keep, "--yes")
