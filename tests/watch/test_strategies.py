@@ -95,15 +95,15 @@ def test_a_session_that_stays_critical_gets_no_backup_for_a_small_gain(empty):
         ({21: "goal"}, 21, "finished goal"),
         ({26: HOUR}, 26, "pause"),
         ({15: HOUR, 22: "goal", 28: HOUR}, 22, "finished goal"),
-        ({21: HOUR, 25: HOUR}, 21, "pause"),
+        ({20: HOUR, 24: HOUR}, 20, "pause"),
         ({31: HOUR, 14: "goal"}, 14, "finished goal"),  # 31 turns would fill over 60% of the window
-        ({31: HOUR}, 23, "no natural break"),
-        ({5: HOUR, 40: HOUR}, 23, "no natural break"),
-        ({22: HOUR // 6}, 23, "no natural break"),
+        ({31: HOUR}, 22, "no natural break"),
+        ({5: HOUR, 40: HOUR}, 22, "no natural break"),
+        ({21: HOUR // 6}, 22, "no natural break"),
     ],
 )
 def test_task_boundary_takes_the_nearest_break(empty, breaks, kept, cut):
-    """Each break is given by the number of turns after it; 23 turns fit in half the window."""
+    """Each break is given by the number of turns after it; 22 turns fit in half the window."""
     log = Log(id="full")
     for left in range(45, 0, -1):
         if breaks.get(left) == "goal":
