@@ -4,6 +4,7 @@ The logs are built on the first run: the real DSH records a long coding session,
 """
 
 import argparse
+import json
 import shutil
 import statistics
 import subprocess
@@ -131,6 +132,11 @@ class Bench:
         memory = f"{many.mebibytes:.0f} MiB, against {few.mebibytes:.0f} MiB for 100"
         yield "`doctor` over 1,000 small sessions", f"{many.seconds:.2f} s, {memory}"
 
+    def plugin(self) -> Rows:
+        ours, plain = (json.loads(script("benchmark/endless.py", 2000, *more)) for more in ((), ("--without-plugin",)))
+        for key in ours:
+            yield f"A session that never ends: {key.replace('_', ' ')}", f"{ours[key]}; without the plugin {plain[key]}"
+
     def watch(self) -> Rows:
         from benchmark.watch import measure_watch  # runs in this process, so it comes last
 
@@ -139,7 +145,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ("core", "analyzers", "search", "scaling", "dsh", "home", "watch")
+    parts = ("core", "analyzers", "search", "scaling", "dsh", "home", "plugin", "watch")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
     parser.add_argument("--work", type=Path, help="keep the logs in this folder for the next run (about 1 GB)")
