@@ -19,7 +19,7 @@ from tests.diagnose.support import (
     store,
     uploaded,
 )
-from tests.rig import Dsh, Refused, call, rows, say
+from tests.rig import Dsh, Refused, call, rows, say, write_log
 
 
 @pytest.fixture(scope="module")
@@ -183,6 +183,30 @@ def test_a_block_that_cannot_be_sent(patient):
     assert patient.turn() == patient.turn() == "UNSUPPORTED_CONTENT"
     assert patient.fix() == [("unsendable", "mend")]
     assert "look" in patient.talks()
+
+
+def test_a_log_without_a_system_prompt_would_open_only_once(patient):
+    log = started(0)
+    with log.turn():
+        log.user("hello")
+    patient.admit(log)
+    patient.turn()
+    with pytest.raises(Refused):
+        patient.turn()
+    patient.admit(log)
+    assert patient.fix() == [("no-system-prompt", "mend")]
+    patient.talks()
+    assert "hello" in patient.talks()
+
+
+def test_a_lost_header_comes_from_a_backup(patient):
+    patient.admit(log := started())
+    run(patient.home, "backup", "built")
+    write_log(patient.dsh.log("built"), log.events)
+    with pytest.raises(Refused):
+        patient.turn()
+    assert patient.fix() == [("unreadable", "mend")]
+    assert "answer 4" in patient.talks()
 
 
 def test_three_faults_at_once_and_their_undo(patient):
