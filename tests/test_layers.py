@@ -7,6 +7,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1] / "dshslim"
 # Each may import from earlier rows, and not from its neighbours.
 LAYERS = [
+    {"language"},
     {"__init__", "errors", "shell", "amounts"},
     {"log"},
     {"session"},
