@@ -12,6 +12,7 @@ from dshslim.session.failures import Cause
 from dshslim.session.state import context_window
 
 _NAMES_IMAGES = re.compile("image|图片|图像", re.IGNORECASE)
+_NO_REASON_GIVEN = "DeepSeek Messages request failed"  # what DSH records in its place
 _MANY_IMAGES = 4
 _A_FEW_LINES = 200  # tokens
 
@@ -39,7 +40,7 @@ def note_all_images(record: Record) -> Remedy:
 
 
 def refused(record: Record) -> Symptom | None:
-    if blames_the_model(record):
+    if blames_the_model(record) or _may_be_a_hiccup(record):
         return None
     hint = "Nothing is left to take out. See whether a new session works with this model and these settings."
     return record.symptom(Cause.REFUSED, "The provider refuses something that the request holds.", hint)
@@ -91,6 +92,12 @@ def blames_the_model(record: Record) -> bool:
     if not found or record.success is None or record.images or _has_outgrown_the_window(record):
         return False
     return record.model_at(record.success) not in (record.model_at(found[0].seq), record.model_at(found[-1].seq))
+
+
+def _may_be_a_hiccup(record: Record) -> bool:
+    """One refusal that gives no reason may come from a gateway. Nothing is taken out before it has happened twice."""
+    found = record.failures_of(Cause.REFUSED)
+    return len(found) == 1 and found[0].message.startswith(_NO_REASON_GIVEN) and not record.tried
 
 
 def _follows_a_paste(record: Record) -> bool:

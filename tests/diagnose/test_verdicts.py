@@ -55,6 +55,10 @@ def test_the_cause_goes_by_code_and_status(error, cause):
     [
         (lambda: too_large().chat(), []),
         (lambda: failing(started(), "TRANSPORT"), ["last-turn-failed"]),
+        (
+            lambda: failing(started(), "INVALID_REQUEST", 400, message="DeepSeek Messages request failed (400)"),
+            ["last-turn-failed"],
+        ),
         (lambda: started(20, 16_000), ["crowded"]),
         (compaction_failed, ["compaction-fails"]),
         (lambda: started(0), []),
