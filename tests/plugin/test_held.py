@@ -182,3 +182,18 @@ def test_a_shutdown_in_the_gap_leaves_a_session_that_resumes(tmp_path):
         assert dsh.turn("down", "back") == "completed"
         dsh.settle("down")
         assert said(dsh.log("down"))[:12] == [f"q{number}" for number in range(12)]
+
+
+def test_another_dsh_turns_off_this_part_alone(tmp_path):
+    (other := tmp_path / "other.mjs").write_text("""
+        export const inject = ['agents']
+        export const apply = (ctx) => void ctx.on('agent/created', ({ agent }) => {
+          const followup = agent.followup.bind(agent)
+          agent.followup = (input) => followup(input)
+        })
+    """)
+    with with_plugin(tmp_path / "home", patch=[{"insert": [{"id": "other", "name": str(other)}]}]) as dsh:
+        talk(dsh, "other", 2)
+        assert "this release of DSH" in slim(dsh, "other")["text"]
+        assert [name for name, part in parts(dsh.home).items() if not part["on"]] == ["held"]
+        assert "relies on:  agent.followup" in run(dsh.home, "plugin", "status").stdout

@@ -1,6 +1,7 @@
 // Closes a session for a moment and reopens it for its owner. DSH has no public way to do that: this file wraps its
 // internals, and is the only one that does.
-import { setTimeout as sleep } from 'node:timers/promises'
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { setImmediate as nextTick, setTimeout as sleep } from 'node:timers/promises'
 
 /**
  * One open session.
@@ -23,6 +24,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
  * @property {PromiseWithResolvers<void>} over
  *
  * @typedef {object} Work
+ * @property {() => Promise<boolean>} mayClose
  * @property {(signal: AbortSignal) => Promise<unknown>} whileClosed
  * @property {(signal: AbortSignal) => Promise<unknown>} ifRefused called once, if DSH does not open the log again
  * @property {() => void} onWait called once, if another process has taken the session
@@ -35,6 +37,9 @@ const MOST_TRIES = 10
 const LONGEST_PAUSE = 2000
 // A dshslim that outlived a killed DSH may be in the middle of its swap when the next DSH starts.
 const PATIENCE_AT_OPENING = 3000
+
+/** Holds the gap in what DSH does to close a session for it. */
+const closing = new AsyncLocalStorage()
 
 /** @param {any} error */
 const isTaken = (error) => error?.name === 'SessionAlreadyOwnedError'
@@ -176,13 +181,7 @@ export function holdSessions(ctx, onDifference) {
      */
     async release(held, work) {
       const old = held.handle.agent
-      if (isUnloading || held.gap || sessions.get(held.id) !== held || old.inbox.hasPending) return undefined
-      // `status` says idle during a /compact too; this throws then. No await may come between it and `dispose`.
-      try {
-        old.runMaintenance(async () => {})
-      } catch {
-        return undefined
-      }
+      if (isUnloading || held.gap || sessions.get(held.id) !== held || old.status !== 'idle') return undefined
       const began = performance.now()
       /** @type {Gap} */
       const gap = (held.gap = {
@@ -193,12 +192,16 @@ export function holdSessions(ctx, onDifference) {
         written: Promise.withResolvers(),
         over: Promise.withResolvers(),
       })
+      // Input is held back from here on. Otherwise a busy chat would always start its next turn first.
       park(old, gap)
-      let handle
+      standIn(old, held.latest, gap)
+      let handle = held.handle
       try {
+        await nextTick() // the owner reads the reply first
+        if (!(await work.mayClose()) || gap.stop.signal.aborted || !claim(old)) return undefined
+        handle = undefined
         try {
-          await held.handle.dispose()
-          standIn(old, held.latest, gap)
+          await closing.run(gap, () => held.handle.dispose())
           await work.whileClosed(gap.stop.signal)
           // DSH keeps the old log in memory until it reads the new one.
           ;(await observe(held.id))?.[Symbol.dispose]()
@@ -207,20 +210,37 @@ export function holdSessions(ctx, onDifference) {
         }
         gap.written.resolve()
         handle = await reopen(held, gap, work)
+        return Math.round(performance.now() - began)
       } finally {
-        held.gap = undefined
-        for (const agent of gap.parked) for (const name of ['send', 'cancel', 'whenIdle']) delete agent[name]
-        gap.over.resolve()
-        if (!handle) sessions.delete(held.id)
+        endGap(held, gap, handle)
       }
-      if (handle) {
-        held.handle = handle
-        held.latest.agent = handle.agent
-        forward(old, held.latest)
-        for (const message of gap.queue.splice(0)) handle.agent.send(...message)
-      }
-      return Math.round(performance.now() - began)
     },
+  }
+
+  /** `handle` is the one to go on with, if there is any. @type {(held: Held, gap: Gap, handle: any) => void} */
+  function endGap(held, gap, handle) {
+    const old = held.handle.agent
+    held.gap = undefined
+    for (const agent of gap.parked) for (const name of ['send', 'cancel', 'whenIdle']) delete agent[name]
+    gap.written.resolve()
+    gap.over.resolve()
+    if (!handle || get.call(agents, held.id) !== handle.agent) return void sessions.delete(held.id)
+    held.handle = handle
+    held.latest.agent = handle.agent
+    if (handle.agent !== old) forward(old, held.latest)
+    for (const message of gap.queue.splice(0)) handle.agent.send(...message)
+  }
+}
+
+/**
+ * Whether the agent is really at rest: its `status` says idle during a /compact too. `dispose` must follow at once.
+ * @param {any} agent
+ */
+function claim(agent) {
+  try {
+    return !agent.inbox.hasPending && Boolean(agent.runMaintenance(async () => {}))
+  } catch {
+    return false
   }
 }
 
@@ -262,12 +282,19 @@ function park(agent, gap) {
 }
 
 /**
- * A closed agent answers for the one to come.
+ * The agent answers for the one to come, except to DSH as it closes it.
  * @type {(agent: any, latest: {agent: any}, gap: Gap) => void}
  */
 function standIn(agent, latest, gap) {
-  agent.cancel = (/** @type {unknown} */ _, { keepInbox = false } = {}) => void (keepInbox || gap.queue.splice(0))
-  agent.whenIdle = () => gap.over.promise.then(() => latest.agent.whenIdle())
+  const { cancel, whenIdle } = agent
+  agent.cancel = (/** @type {any} */ cause, /** @type {any} */ options) => {
+    if (closing.getStore() === gap || cause?.kind === 'disposed') cancel.call(agent, cause, options)
+    else if (!options?.keepInbox) gap.queue.length = 0
+  }
+  agent.whenIdle = () => {
+    if (closing.getStore() === gap || !gap.queue.length) return whenIdle.call(agent)
+    return gap.over.promise.then(() => latest.agent.whenIdle())
+  }
 }
 
 /**

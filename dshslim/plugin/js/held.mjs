@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { join } from 'node:path'
-import { setImmediate as nextTick, setTimeout as sleep } from 'node:timers/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { holdSessions } from './handles.mjs'
 
 /**
@@ -129,9 +129,9 @@ function start(ctx, { home, ask, status }) {
   async function slim(held, { keep, timeout }) {
     const session = held.id
     const order = request(held, 'held-apply', keep)
-    if (isOff || (await isAtWork(held))) return BUSY
     let reply = NOT_CLOSED
     const pause = await sessions.release(held, {
+      mayClose: async () => !isOff && !(await isAtWork(held)),
       whileClosed: async (signal) => (reply = await ask(order, { signal, timeout })),
       async ifRefused(signal) {
         if (reply.result?.outcome !== 'slimmed') return
@@ -205,6 +205,7 @@ function start(ctx, { home, ask, status }) {
   /** Whether dshslim wants to be asked now. If it will later, this sets the timer. @param {Held} held */
   async function hasReachedMark(held) {
     const watch = watchOf(held)
+    clearTimeout(watch.timer)
     if (!watch.marks) return true
     if (!watch.marks.length) return false
     const bytes = (await ctx.sessionPersistence.stat(held.id))?.sizeBytes ?? 0
@@ -227,23 +228,18 @@ function start(ctx, { home, ask, status }) {
       if (config !== watch.config) Object.assign(watch, { config, marks: undefined, approval: undefined, notBefore: 0 })
       if (!config || Date.now() < watch.notBefore) return
       if (!watch.approval) {
-        if (!(await hasReachedMark(held)) || (await isAtWork(held))) return
         const { lastTurn } = watch
+        if (!(await hasReachedMark(held))) return
         const approval = await dryRun(held)
         if ('kind' in approval) return void (await hasReachedMark(held))
-        if (held.owner === CHAT_VIEW && watch.lastTurn !== lastTurn) return // the user is back
+        if (held.owner === CHAT_VIEW) {
+          if (watch.lastTurn !== lastTurn || (await isAtWork(held))) return // the user is back
+          show(held, { kind: 'success', text: approval.text })
+          return slimInChatView(held, approval)
+        }
         watch.approval = approval
       }
-      // The owner reads the reply first.
-      await nextTick()
-      const { approval } = watch
-      const inChatView = held.owner === CHAT_VIEW
-      if (inChatView) watch.approval = undefined
-      if (sessions.find(held.id) !== held || (await isAtWork(held))) return
-      if (inChatView) {
-        show(held, { kind: 'success', text: approval.text })
-        await slimInChatView(held, approval)
-      } else if ((await slim(held, approval)) !== BUSY) watch.approval = undefined
+      if ((await slim(held, watch.approval)) !== BUSY) watch.approval = undefined
     })
   }
 
