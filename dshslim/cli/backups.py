@@ -8,7 +8,7 @@ import click
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, warn
 from dshslim.cli.running import yes_option
-from dshslim.cli.session_argument import command_for, home_option, read_session, session_argument
+from dshslim.cli.session_argument import announced, command_for, home_option, read_session, session_argument
 from dshslim.cli.values import zone_option
 from dshslim.errors import DshslimError, UsageError
 from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up, pass_over
@@ -73,7 +73,7 @@ def backups(
     root = resolve_home(home)
     if not names and not root.is_dir():
         require_sessions(root)
-    sessions = [find_backed_up(names[0], home)] if names else _backed_up(root, problems)
+    sessions = [announced(find_backed_up(names[0], home))] if names else _backed_up(root, problems)
     root = sessions[0].require_home() if sessions else root
     on_problem = problems.append if names else pass_over
     shelves = {session: judged_backups(session, on_problem, namesakes=True) for session in sessions}

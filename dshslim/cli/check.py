@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
 from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
-from dshslim.cli.session_argument import warn_if_left_behind
+from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.table import show_rest, show_table
 from dshslim.cli.values import PATH
 from dshslim.session.faults import Fault
@@ -54,10 +54,14 @@ def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
 )
 @dsh_options
 @_show_all
+@home_option
 @json_option
-def check(file: Path, against: Path | None, with_dsh: bool, dsh: str | None, show_all: bool, as_json: bool) -> None:
-    """Check that DSH would resume FILE: codec-check and derive-check in one."""
-    warn_if_left_behind(file)
+def check(
+    file: Path, against: Path | None, with_dsh: bool, dsh: str | None, show_all: bool, home: str | None, as_json: bool
+) -> None:
+    """Check that DSH would resume FILE: codec-check and derive-check in one. FILE may be a session's id or title."""
+    file = read_log(file, home)
+    against = against and read_log(against, home)
     command = read_dsh(with_dsh, dsh)
     result = verdict.check(file, against)
     resumed = _try(file, command) if command else None
@@ -84,10 +88,11 @@ def _try(file: Path, command: list[str]) -> "ResumeResult":
 @click.command("codec-check")
 @_file
 @_show_all
+@home_option
 @json_option
-def codec_check(file: Path, show_all: bool, as_json: bool) -> None:
+def codec_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> None:
     """Check FILE's frames, rows and header, the rules of DSH's loader, and the inbox and goal replay."""
-    warn_if_left_behind(file)
+    file = read_log(file, home)
     with open_log(file, thorough=True, progress=show_reading) as index:
         result = codec.codec_check(index)
     if as_json:
@@ -101,10 +106,11 @@ def codec_check(file: Path, show_all: bool, as_json: bool) -> None:
 @click.command("derive-check")
 @_file
 @click.option("--all", "show_all", is_flag=True, help="List every message; with --json, give each one whole.")
+@home_option
 @json_option
-def derive_check(file: Path, show_all: bool, as_json: bool) -> None:
+def derive_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> None:
     """Fold FILE's surface and show the messages that the model will receive."""
-    warn_if_left_behind(file)
+    file = read_log(file, home)
     with open_log(file, thorough=True, progress=show_reading) as index:
         result = derive.derive_check(index, whole=show_all and as_json)
     if as_json:

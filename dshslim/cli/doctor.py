@@ -9,7 +9,7 @@ from dshslim import shell
 from dshslim.cli.diagnosis import as_document, show_diagnosis
 from dshslim.cli.output import emit_json, say, show_reading
 from dshslim.cli.running import run_options
-from dshslim.cli.session_argument import command_for
+from dshslim.cli.session_argument import announced, command_for
 from dshslim.cli.table import show_paragraph
 from dshslim.cli.tidy import put_back
 from dshslim.diagnose.findings import Diagnosis, Treatment
@@ -48,7 +48,7 @@ def doctor(name: str | None, fix: bool, aside_number: int | None, home: str | No
         from dshslim.cli.doctor_home import doctor_home
 
         sys.exit(doctor_home(resolve_home(home), given, fix=fix))
-    session = find_patient(name, home)
+    session = announced(find_patient(name, home))
     view = HomeView(session.home) if session.home else None
     diagnosis = diagnose(session, progress=show_reading, home=view)
     if fix:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from dshslim import __version__
+from dshslim.language import tr
 
 # Section -> command -> the module and function that hold it, and one line of help.
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
@@ -70,6 +71,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"dshslim.cli.{module}"), function)
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in _PLACES or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        from dshslim.cli.near_misses import commands_like
+
+        if meant := " / ".join(f"`dshslim {name}`" for name in commands_like(args[0], list(_PLACES))):
+            ctx.fail(tr("There is no command {word}. Did you mean {commands}?", word=args[0], commands=meant))
+        ctx.fail(tr("There is no command {word}. The command comes first, as in `dshslim slim SESSION`.", word=args[0]))
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in COMMANDS.items():
             with formatter.section(heading):
@@ -84,7 +94,8 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="dshslim")
-def cli() -> None:
+@click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
+def cli(home: str | None) -> None:
     """Make a DeepSeek Harness session small again, offline, with an undo.
 
     Start with `dshslim ls`, then `dshslim slim SESSION`. If a session is stuck, `dshslim doctor SESSION`.

@@ -5,7 +5,7 @@ import click
 import msgspec
 
 from dshslim.cli.output import byte_size, emit_json, json_option, plural, say, show_reading, warn
-from dshslim.cli.session_argument import warn_if_left_behind
+from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.values import PATH, zone_option
 from dshslim.repair import execute
 from dshslim.repair.report import Change, Loss, RepairReport
@@ -21,16 +21,24 @@ _MOST_PLACES = 6
 @click.option("--dry-run", is_flag=True, help="Show the same result, but write nothing.")
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
 @zone_option
+@home_option
 @json_option
 def repair(
-    source: Path, target: Path, salvage: bool, dry_run: bool, force: bool, zone: tzinfo | None, as_json: bool
+    source: Path,
+    target: Path,
+    salvage: bool,
+    dry_run: bool,
+    force: bool,
+    zone: tzinfo | None,
+    home: str | None,
+    as_json: bool,
 ) -> None:
     """Mend the damaged log IN into the new file OUT, and list each change.
 
     No conversation is invented, and none is given up without --salvage. OUT is compressed unless its name ends in
     .jsonl. To mend a session in place, with a backup, use `dshslim slim SESSION --repair`.
     """
-    warn_if_left_behind(source)
+    source = read_log(source, home)
     report = execute.repair(source, target, salvage=salvage, force=force, dry_run=dry_run, progress=show_reading)
     if as_json:
         show_repair_warnings(report)

@@ -8,7 +8,7 @@ import msgspec
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.session_argument import warn_if_left_behind
+from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP, PATH
 from dshslim.log.writer import wants_compression
@@ -25,6 +25,7 @@ from dshslim.rewrite.options import Keep
 @click.option("--yes", "-y", is_flag=True, help="Let --summarize send without asking.")
 @click.option("--dry-run", is_flag=True, help="Show the same result, but write and send nothing.")
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
+@home_option
 @json_option
 def rewrite(
     source: Path,
@@ -34,6 +35,7 @@ def rewrite(
     yes: bool,
     dry_run: bool,
     force: bool,
+    home: str | None,
     as_json: bool,
     **given: Any,
 ) -> None:
@@ -44,7 +46,7 @@ def rewrite(
     unless its name ends in .jsonl.
     """
     check_summarize_options(given, dry_run=dry_run)
-    warn_if_left_behind(source)
+    source = read_log(source, home)
     with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (log, plan):
         plan = summarized(log.index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
         preview = finish(log, plan, target, dry_run=dry_run, zone=zone)

@@ -6,14 +6,21 @@ import click
 
 from dshslim import shell
 from dshslim.analyze.subject import Subject, words_for
-from dshslim.cli.output import warn
+from dshslim.cli.output import say, warn
+from dshslim.errors import RefusedError
 from dshslim.history.recall import recall_hint
 from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, find_session
+from dshslim.language import tr
 from dshslim.session.index import Index
 
 session_argument = click.argument("name", metavar="SESSION")
-home_option = click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
+home_option = click.option(
+    "--home",
+    metavar="DIR",
+    callback=lambda ctx, _, home: home or ctx.find_root().params.get("home"),  # it may stand before the command
+    help="The DSH home. Default: DSH_HOME, else ~/.dsh.",
+)
 not_in_use_option = click.option(
     "--not-in-use", is_flag=True, help="Vouch that no DSH has it open where dshslim cannot look, such as in WSL."
 )
@@ -21,12 +28,32 @@ not_in_use_option = click.option(
 
 def read_session(name: str, home: str | None) -> Session:
     """`.log` is the file to read. `.home` is None for a log outside any home; `.require_home()` refuses that."""
-    session = find_session(name, home)
-    warn_if_left_behind(session.log)
+    session = announced(find_session(name, home))
+    _warn_if_left_behind(session.log)
     return session
 
 
-def warn_if_left_behind(log: Path) -> None:
+def read_log(name: Path, home: str | None) -> Path:
+    """An existing file, or else the log of the session with that id or title."""
+    if name.is_dir() or not name.exists():
+        try:
+            return read_session(str(name), home).log
+        except RefusedError as error:
+            is_file_name = not name.exists() and (name.suffix or len(name.parts) > 1)
+            if not (is_file_name and error.code in ("no-session", "no-home")):  # else opening it tells what is wrong
+                raise
+    _warn_if_left_behind(name)
+    return name
+
+
+def announced(session: Session) -> Session:
+    """Say which session a title stood for."""
+    if title := session.found_by_title:
+        say(tr('"{title}" is the session {session}.', title=title, session=session.id), err=True)
+    return session
+
+
+def _warn_if_left_behind(log: Path) -> None:
     if problem := missing_turns(log):
         warn(problem)
 

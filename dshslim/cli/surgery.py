@@ -9,7 +9,15 @@ from msgspec.structs import asdict, replace
 
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, show_reading, warn
 from dshslim.cli.running import RESTART, aside, conclude, read_run, run_options, show_verification, wait_option
-from dshslim.cli.session_argument import command_for, home_option, not_in_use_option, read_session, session_argument
+from dshslim.cli.session_argument import (
+    announced,
+    command_for,
+    home_option,
+    not_in_use_option,
+    read_log,
+    read_session,
+    session_argument,
+)
 from dshslim.cli.values import PATH
 from dshslim.errors import UsageError
 from dshslim.home.backups import find_backed_up
@@ -38,7 +46,9 @@ def swap(
 ) -> None:
     """Install FILE as the log of SESSION, after checking it and backing up the live log. FILE itself stays."""
     session = read_session(name, home)
-    job = SwapIn(session, file, read_run(given), accept_changes=accept_changes, discard_newer=discard_newer)
+    job = SwapIn(
+        session, read_log(file, home), read_run(given), accept_changes=accept_changes, discard_newer=discard_newer
+    )
     question = f"Back up and replace the log of {session.log.parent.name}?"
     done = job.perform(aside(_show_change, as_json), lambda _: confirm(question, yes=yes))
     assert done
@@ -106,7 +116,7 @@ def rollback(
     """
     if name is None and to is not None:
         raise UsageError("no-session", "--to needs a SESSION, since each one numbers its own backups")
-    session = last_swapped(resolve_home(home)) if name is None else find_backed_up(name, home)
+    session = last_swapped(resolve_home(home)) if name is None else announced(find_backed_up(name, home))
     job = Rollback(session, read_run(given), to=to, discard_newer=discard_newer)
     done = job.perform(aside(_show_rollback, as_json), lambda _: confirm("Roll back?", yes=yes))
     number, folder = (done.backup, done.backup_folder) if done else (None, None)

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from dshslim.amounts import parse_age, parse_duration, parse_keep, parse_size, parse_tokens, parse_turns, plain
+from dshslim.language import tr
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def parse_zone(text: str) -> tzinfo:
@@ -75,6 +78,26 @@ TOKENS = _Parsed("tokens", parse_tokens)
 TURNS = _Parsed("turns", parse_turns)
 DURATION = _Parsed("duration", parse_duration)
 ZONE = _Parsed("zone", parse_zone)
+
+
+def keep_argument(default: int | None = None, kind: _Parsed = KEEP) -> Callable[[Command], Command]:
+    """KEEP, which may be written `--keep KEEP` as well."""
+
+    def note(ctx: click.Context, _: click.Parameter, value: Any) -> None:
+        ctx.meta["keep"] = value
+
+    def choose(ctx: click.Context, _: click.Parameter, value: Any) -> Any:
+        named = ctx.meta["keep"]
+        if None not in (value, named):
+            raise click.UsageError(tr("KEEP is given twice. Give it once, with or without --keep."))
+        return next((given for given in (value, named) if given is not None), default)
+
+    argument = click.argument("keep", type=kind, required=False, callback=choose)
+    option = click.option(
+        "--keep", "named_keep", type=kind, is_eager=True, expose_value=False, callback=note, help="The same as KEEP."
+    )
+    return lambda command: argument(option(command))
+
 
 zone_option = click.option(
     "--tz", "zone", type=ZONE, help="Time zone for dates, such as Asia/Shanghai. Default: local."

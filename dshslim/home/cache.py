@@ -37,6 +37,11 @@ class Cache:
         own = [record for path in self.files(id) if (record := dig(read_json(path), "record"))]
         return own or ([self.legacy[id]] if self.legacy.get(id) else [])
 
+    def rows(self, id: str, created_at: int) -> Any:
+        """None if there is no record, or only one of an earlier session with the same id."""
+        record = next(iter(self.records(id)), None)
+        return dig(record, "rows") if dig(record, "identity", "createdAt") == created_at else None
+
 
 def record_path(root: Path, id: str) -> Path | None:
     """None for an id that DSH never caches."""

@@ -75,8 +75,7 @@ def _listed(stored: StoredLog, cache: Cache) -> Listed:
     if header.id != session.id:
         what = f"{session.log} is the session {header.id} in a folder of another name, so DSH lists no session at all"
         raise LogError("stray-copy", what, "`dshslim doctor --fix` moves that folder out of the way.")
-    record = next(iter(cache.records(session.id)), None)
-    rows = dig(record, "rows") if dig(record, "identity", "createdAt") == header.created_at else None
+    rows = cache.rows(session.id, header.created_at)
     title = dig(rows, "title", "val")
     tokens, window = _context(dig(rows, "contextPressure", "val"))
     if tokens is None and (latest := latest_swap(list_backups(session, pass_over))):

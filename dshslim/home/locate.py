@@ -1,4 +1,4 @@
-"""Find the home as DSH does, and a session in it by path, id or prefix."""
+"""Find the home as DSH does, and a session in it by path, id, prefix or title."""
 
 import os
 import re
@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, LogError, RefusedError, UsageError
 from dshslim.home import database
 from dshslim.home.roots import find_roots, how_to_name
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 
@@ -29,6 +31,7 @@ class Session(Struct, frozen=True):
     log: Path
     home: Path | None
     not_in_use: bool = False  # the user vouches that no DSH has it open where we cannot look
+    found_by_title: str | None = None
 
     @property
     def compressed(self) -> bool:
@@ -109,7 +112,7 @@ def live_log(folder: Path) -> Path | None:
 
 
 def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> Session:
-    """`name` is a log file, its folder, a session id or a unique prefix of one. A path finds its home by itself."""
+    """`name` is a log file, its folder, an id, a unique prefix of one or a unique title. A path finds its own home."""
     root, text = resolve_home(home), os.fspath(name).strip().strip('"')
     if not text:
         raise UsageError("no-session", "SESSION is empty", _LIST_THEM)
@@ -118,8 +121,22 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     if is_there and (isinstance(name, os.PathLike) or re.search(r"[/\\]|^\.\.?$|\.jsonl", text)):
         return _session_at(path, root)
     sessions = [stored.session for stored in list_logs(root)]
-    if found := match_session(text, sessions):
+    found = match_session(text, sessions)
+    if found and found.id == text:
         return found
+    if not found and is_there and (path.is_file() or live_log(path)):
+        return _session_at(path, root)
+    from dshslim.home.titles import near_misses, titles_of, with_title  # reading DSH's cache takes this module
+
+    titles = titles_of(root, sessions)
+    named = list(dict.fromkeys([*filter(None, [found]), *with_title(text, titles)]))
+    if len(named) > 1:
+        what = tr(
+            "{text} fits {count} sessions: {sessions}", text=text, count=len(named), sessions=_list(named, titles)
+        )
+        raise RefusedError("ambiguous-title", what, tr("Give the id of the one that you mean."))
+    if named:
+        return found or replace(named[0], found_by_title=titles[named[0]])
     if is_there:
         return _session_at(path, root)
     if re.search(r"[/\\]|\.jsonl", text):
@@ -128,7 +145,14 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     without_log = (Session(layout.session_id(folder.name), folder, None) for folder in session_folders(root))
     if found := match_session(text, without_log):
         database.refuse_if_in_database(found.log)
-    raise RefusedError("no-session", f"no session in {root} has an id that starts with {text}", _LIST_THEM)
+    near = near_misses(text, sessions, titles)
+    hint = tr("Did you mean {names}?", names=_list(near, titles)) if near else _LIST_THEM
+    raise RefusedError("no-session", tr("no session in {home} has the id or title {text}", home=root, text=text), hint)
+
+
+def _list(sessions: list[Session], titles: dict[Session, str]) -> str:
+    names = [f"{one.id} ({titles[one]})" if one in titles else one.id for one in sessions[:_MOST_NAMED]]
+    return ", ".join(names) + (", ..." if len(sessions) > _MOST_NAMED else "")
 
 
 def match_session(text: str, sessions: Iterable[Session]) -> Session | None:

@@ -7,11 +7,12 @@ from datetime import tzinfo
 import click
 
 from dshslim.analyze.cuts import Cut, Cuts
+from dshslim.cli import values
 from dshslim.cli.cut_options import Command
 from dshslim.cli.output import json_option, plural, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, read_session, session_argument, subject_of
 from dshslim.cli.table import show_paragraph
-from dshslim.cli.values import KEEP, zone_option
+from dshslim.cli.values import zone_option
 from dshslim.home.locate import Session
 from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.options import DEFAULT_KEEP
@@ -21,7 +22,7 @@ from dshslim.session.scan import open_log
 
 _MOST_FAULTS = 3
 
-keep_argument = click.argument("keep", type=KEEP, default=DEFAULT_KEEP, required=False)
+keep_argument = values.keep_argument(DEFAULT_KEEP)
 
 
 def analyzer(command: Command) -> Command:

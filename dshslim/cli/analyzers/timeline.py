@@ -7,11 +7,11 @@ import click
 from dshslim.analyze.cuts import Cut
 from dshslim.analyze.days import by_day
 from dshslim.analyze.turns import Totals, TurnFacts, turn_stats
+from dshslim.cli import values
 from dshslim.cli.analyzers.common import analyzer, cuts_of, fates_in_words, keep_argument, show_cut, when
 from dshslim.cli.output import byte_size, emit_json, plural, say
 from dshslim.cli.preview import context_in_words, size_after
 from dshslim.cli.table import last, show_paragraph, show_rest, show_table
-from dshslim.cli.values import KEEP
 from dshslim.rewrite.options import Keep
 
 _TURNS = 12
@@ -83,7 +83,7 @@ def _keep_row(cut: Cut, zone: tzinfo | None) -> tuple[object, ...]:
 
 @click.command()
 @analyzer
-@click.argument("keep", type=KEEP, required=False)
+@values.keep_argument()
 def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
     """Show user messages, turns and tokens per day.
 
