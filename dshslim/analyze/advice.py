@@ -41,6 +41,10 @@ def advise(cuts: Cuts) -> Advice:
     if default.preview and is_worth_a_backup(default.preview):
         reason = "This takes only what the model does not see: replay streams, and whatever a compaction hid."
         return Advice(reason, default.command, default)
+    if is_crowded(cuts.index.context_tokens, context_window(cuts.index)):
+        return Advice(
+            "The context is nearly full, but no cut would free any of it. Choose a model with a larger window."
+        )
     return Advice("No cut is needed: none would gain much without changing what the model sees.")
 
 

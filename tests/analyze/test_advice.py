@@ -127,7 +127,7 @@ def suggested_by_slim(home, *words):
     return next((line.strip() for line in lines if line.startswith("  dshslim slim")), None)
 
 
-@pytest.mark.parametrize("name", ["usage-3x", "never-compacted", "auto-compacted", "odd-content"])
+@pytest.mark.parametrize("name", ["usage-3x", "never-compacted", "auto-compacted"])
 @pytest.mark.parametrize("share", [0.68, 0.72, 0.95])
 def test_analyze_slim_and_watch_agree_on_a_crowded_context(home, name, share):
     advice = ask(home, "analyze", fill(home, name, share))["advice"]
@@ -139,6 +139,15 @@ def test_analyze_slim_and_watch_agree_on_a_crowded_context(home, name, share):
         assert (suggested_by_slim(home, name), keep) == (advice["command"], advice["cut"]["keep"])
         assert ask(home, *shlex.split(advice["command"])[1:], "--yes")["preview"] == advice["cut"]["preview"]
         assert ask(home, "slim", name, "--dry-run")["suggested_keep"] is None
+
+
+def test_a_context_that_the_prompt_fills_is_not_called_fine(home):
+    name = fill(home, "odd-content", 0.95)
+    run(home, "slim", name, "--yes")
+    advice, emptied = ask(home, "analyze", name)["advice"], ask(home, "slim", name, 0, "--dry-run")["preview"]
+    assert emptied["after"]["tokens"] >= emptied["before"]["tokens"]
+    assert advice["command"] is None
+    assert "larger window" in advice["reason"]
 
 
 def test_slim_suggests_a_command_with_the_options_that_it_reckoned_with(home):
