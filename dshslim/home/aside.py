@@ -10,6 +10,7 @@ from msgspec import Struct
 from dshslim.errors import RefusedError
 from dshslim.home.owner import usual_owner
 from dshslim.home.strays import Stray
+from dshslim.language import tr
 from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, synced, write_whole
 from dshslim.log.jsontext import dumps, loads
 from dshslim.log.reader import LogFile
@@ -75,10 +76,16 @@ def read_record(home: Path, number: int) -> tuple[list[Move], list[str]]:
     try:
         record = msgspec.convert(loads(path.read_bytes()), Record)
     except (FileNotFoundError, ValueError):
-        what = f"{path} is missing or damaged"
-        raise RefusedError("no-record", what, f"Give the number of a folder in {aside_root(home)}.") from None
+        what = tr("{path} is missing or damaged", path=path)
+        raise RefusedError(
+            "no-record", what, tr("Give the number of a folder in {folder}.", folder=aside_root(home))
+        ) from None
     if record.version != VERSION:
-        raise RefusedError("newer-record", f"{path} has version {record.version}", "Upgrade dshslim.")
+        raise RefusedError(
+            "newer-record",
+            tr("{path} has version {version}", path=path, version=record.version),
+            tr("Upgrade dshslim."),
+        )
     back = [Move(home / target, home / source) for source, target in reversed(record.moves)]
     return [move for move in back if os.path.lexists(move.source)], record.unretired
 
@@ -96,8 +103,10 @@ def carry_out(home: Path, moves: list[Move]) -> None:
 
 def refuse_if_taken(move: Move) -> None:
     if os.path.lexists(move.target):
-        what = f"{move.source} cannot go to {move.target}, because something is there already"
-        raise RefusedError("exists", what, "Move that away first, if you mean to replace it.")
+        what = tr(
+            "{source} cannot go to {target}, because something is there already", source=move.source, target=move.target
+        )
+        raise RefusedError("exists", what, tr("Move that away first, if you mean to replace it."))
 
 
 def _recode(source: Path, target: Path) -> None:
@@ -106,8 +115,10 @@ def _recode(source: Path, target: Path) -> None:
             lines = (line for batch in log.batches() for line in batch)
             write_log(file.write, log.header_line, lines, compress=not log.compressed)
         if any(flaw.code in ("damaged-frame", "stray-bytes") for flaw in log.flaws):
-            what = f"{source} is damaged, and a converted copy would hide that"
-            raise RefusedError("damaged", what, "Move it out of the sessions folder, and run `dshslim repair` on it.")
+            what = tr("{source} is damaged, and a converted copy would hide that", source=source)
+            raise RefusedError(
+                "damaged", what, tr("Move it out of the sessions folder, and run `dshslim repair` on it.")
+            )
         copy_access(stage, source.stat())
         publish(stage, target)
 

@@ -9,6 +9,7 @@ from dshslim.check.blocking import blocking_errors
 from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
 from dshslim.home.roots import find_roots
+from dshslim.language import tr
 from dshslim.log.durable import sync_folder, write_whole
 from dshslim.log.jsontext import Json, dig, dumps, loads
 from dshslim.session.index import Index
@@ -117,14 +118,14 @@ def disagreement(record: Any, index: Index) -> str | None:
     last = max((row["seq"] for row in rows.values()), default=-1)
     # Reading a session without resuming it closes an open turn in memory, and DSH may cache that.
     if last >= len(index) and (blocking_errors(index) or last >= len(index) + len(closing_events(index))):
-        return f"it reaches seq {last:,}, but the log ends at seq {len(index) - 1:,}"
+        return tr("it reaches seq {last:,}, but the log ends at seq {end:,}", last=last, end=len(index) - 1)
     if boundary := rows.get("turnBoundary"):
         end = boundary["seq"] + 1
         turns = sum(turn.start < end for turn in index.all_turns)
         for field, value in (("lastTurn", turns), ("lastStepStartSeq", index.last_of("step/start", end))):
             if (cached := dig(boundary, "val", field)) not in (None, value):
-                return f"its {field} is {cached}, but the log gives {value}"
+                return tr("its {field} is {cached}, but the log gives {value}", field=field, cached=cached, value=value)
     prompt = dig(rows, "titleInput", "val", "lastSeq")
     if type(prompt) is int and index.sources.get(prompt) != "user":
-        return f"it has a prompt at seq {prompt:,}, where the log has none"
+        return tr("it has a prompt at seq {prompt:,}, where the log has none", prompt=prompt)
     return None

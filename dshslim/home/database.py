@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log import layout
 
 FOLDER = ".segments"
@@ -28,14 +29,20 @@ def missing_turns(log: Path) -> str | None:
         if layout.generation(log.name) is None or not is_in_database(log.parent):
             return None
     except RefusedError as error:
-        return f"newer turns may be missing: {error.message}"
-    return f"newer turns are missing: DSH has moved this session into its SQLite database, and no longer writes {log}"
+        return tr("newer turns may be missing: {why}", why=error.message)
+    return tr(
+        "newer turns are missing: DSH has moved this session into its SQLite database, and no longer writes {log}",
+        log=log,
+    )
 
 
 def refuse_if_in_database(folder: Path) -> None:
     if is_in_database(folder):
-        what = f"DSH keeps the session {layout.session_id(folder.name)} in its SQLite database, and uses no log for it"
-        hint = "dshslim cannot change or read that database. To shrink the context, send /compact in DSH."
+        what = tr(
+            "DSH keeps the session {session} in its SQLite database, and uses no log for it",
+            session=layout.session_id(folder.name),
+        )
+        hint = tr("dshslim cannot change or read that database. To shrink the context, send /compact in DSH.")
         raise RefusedError("in-database", what, hint)
 
 
@@ -60,6 +67,13 @@ def _has_row(database: Path, id: str) -> bool:
                         return True
     except sqlite3.Error as error:
         if error.sqlite_errorname != "SQLITE_NOTADB":  # DSH can keep no session in such a file
-            what = f"cannot tell whether DSH keeps the session {id} in {database}: {error}"
-            raise RefusedError("unreadable", what, "Check the rights there, or quit DSH, and run it again.") from error
+            what = tr(
+                "cannot tell whether DSH keeps the session {session} in {database}: {error}",
+                session=id,
+                database=database,
+                error=error,
+            )
+            raise RefusedError(
+                "unreadable", what, tr("Check the rights there, or quit DSH, and run it again.")
+            ) from error
     return False

@@ -15,6 +15,7 @@ from typing import IO, Any
 from msgspec import Struct
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 
@@ -35,14 +36,18 @@ def find_dsh(executable: str | None = None) -> list[str]:
     if executable:
         if found := shutil.which(os.path.expanduser(executable)):
             return [os.path.abspath(found)]
-        raise RefusedError("no-dsh", f"{executable} is not a program", "Give the path of DSH's `dsh` executable.")
+        raise RefusedError(
+            "no-dsh",
+            tr("{executable} is not a program", executable=executable),
+            tr("Give the path of DSH's `dsh` executable."),
+        )
     try:
         from deepseek_harness_runtime import resolve_bundled_launch_args  # type: ignore[import-untyped]
 
         return list(resolve_bundled_launch_args())
     except (ImportError, FileNotFoundError):
-        hint = 'Name your own with --dsh PATH, or install the extra from the dshslim checkout: pip install ".[dsh]"'
-        raise RefusedError("no-dsh", "no DSH is installed beside dshslim", hint) from None
+        hint = tr('Name your own with --dsh PATH, or install the extra from the dshslim checkout: pip install ".[dsh]"')
+        raise RefusedError("no-dsh", tr("no DSH is installed beside dshslim"), hint) from None
 
 
 def try_with_dsh(log: Path, command: list[str]) -> ResumeResult:
@@ -66,7 +71,11 @@ def try_with_dsh(log: Path, command: list[str]) -> ResumeResult:
 
 
 def _did_not_run(executable: str, why: str) -> RefusedError:
-    return RefusedError("dsh-failed", f"{executable} gave no verdict: {why}", "DSH 0.2.1 or later is needed.")
+    return RefusedError(
+        "dsh-failed",
+        tr("{executable} gave no verdict: {why}", executable=executable, why=why),
+        tr("DSH 0.2.1 or later is needed."),
+    )
 
 
 class _Connection:
@@ -88,7 +97,9 @@ class _Connection:
                         None if "result" in reply else str(error.get("message") if isinstance(error, dict) else error)
                     )
         last_words = " ".join(self._errors.read_text(encoding="utf-8", errors="replace").split())[-300:]
-        raise _did_not_run(self._executable, last_words or f"it exited, or took over {TIMEOUT_SECONDS} s")
+        raise _did_not_run(
+            self._executable, last_words or tr("it exited, or took over {seconds} s", seconds=TIMEOUT_SECONDS)
+        )
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dshslim.errors import RefusedError
 from dshslim.home.manifest import FileHash
+from dshslim.language import tr
 from dshslim.log.durable import synced
 from dshslim.log.writer import write_log
 from dshslim.session.index import Index
@@ -41,7 +42,9 @@ def copy_verified(source: Path, target: Path) -> FileHash:
     with synced(target) as file:
         digest = hash_of(source, tee=file.write)
     if hash_of(target) != digest:
-        raise RefusedError("bad-copy", f"the copy of {source} does not read back as written", "Check the disk.")
+        raise RefusedError(
+            "bad-copy", tr("the copy of {source} differs from what was written", source=source), tr("Check the disk.")
+        )
     return digest
 
 
@@ -84,10 +87,10 @@ def clear_leftovers(folder: Path, *, older_than: float = 0) -> None:
 
 @contextlib.contextmanager
 def explained(action: str) -> Iterator[None]:
-    """Turn a failed file operation into a refusal."""
+    """Turn a failed file operation into a refusal. `action` is translated already, and follows "cannot"."""
     try:
         yield
     except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        hint = "Check the free space and the rights there, then run it again."
-        raise RefusedError("file-error", f"cannot {action}: {error.strerror or error}{where}", hint) from error
+        why = str(error.strerror or error) + (f" ({error.filename})" if error.filename else "")
+        hint = tr("Check the free space and the rights there, then run it again.")
+        raise RefusedError("file-error", tr("cannot {action}: {why}", action=action, why=why), hint) from error

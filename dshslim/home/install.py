@@ -26,6 +26,7 @@ from dshslim.home.manifest import Swap
 from dshslim.home.owner import owner_of
 from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest_folder, no_room
 from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, sync_folder
 from dshslim.log.header import OLDER_FORMAT_HINT, VERSION
@@ -43,9 +44,12 @@ def staged_log(session: Session, size: Callable[[], int]) -> Iterator[Path]:
     """`size` gives the room that the new log takes, for the message on a full disk."""
     # The header of a damaged log cannot tell its version, but its name does.
     if session.log.name != layout.log_name(compressed=session.compressed):
-        what = f"{session.log} is named as a log of another format version; a v4 log there stops DSH from listing any"
+        what = tr(
+            "{log} is named as a log of another format version; a v4 log there stops DSH from listing any session",
+            log=session.log,
+        )
         is_older = (layout.generation(session.log.name) or 0) < VERSION
-        raise RefusedError("other-version", what, OLDER_FORMAT_HINT if is_older else "Upgrade dshslim.")
+        raise RefusedError("other-version", what, tr(OLDER_FORMAT_HINT) if is_older else tr("Upgrade dshslim."))
     clear_leftovers(session.log.parent, older_than=ABANDONED_SECONDS)
     try:
         with staged(session.log) as stage:
@@ -61,10 +65,10 @@ def _no_room(session: Session, new: int) -> RefusedError:
     shelf = nearest_folder(shelf_of(session))
     if shelf.stat().st_dev != old.st_dev:
         if has_room(folder, new):
-            return no_room(shelf, "the backup", old.st_size)
+            return no_room(shelf, tr("the backup"), old.st_size)
     elif not can_link(session.log, shelf):
-        return no_room(folder, "the backup and the new log", old.st_size + new)
-    return no_room(folder, "the new log", new)
+        return no_room(folder, tr("the backup and the new log"), old.st_size + new)
+    return no_room(folder, tr("the new log"), new)
 
 
 def describe(new: Index, old: Index | None) -> Swap:
@@ -93,7 +97,11 @@ def _runs(old: Index, new: Index) -> SeqMap:
 def require_unchanged(session: Session, seen: os.stat_result | None) -> None:
     """Final only for the holder of the lease; before that, it saves work."""
     if live_log(session.log.parent) != session.log or not is_unchanged(session.log, seen):
-        raise RefusedError("log-changed", f"the log of {session.id} changed while dshslim worked", "Run it again.")
+        raise RefusedError(
+            "log-changed",
+            tr("the log of {session} changed while dshslim worked", session=session.id),
+            tr("Run it again."),
+        )
     require_changeable(session)
 
 
@@ -119,7 +127,7 @@ def put_back(session: Session, stage: Path, *, wait: bool) -> None:
     hand_over(stage, owner)
     with lease(session, wait=wait):
         if live_log(session.log.parent):
-            raise RefusedError("log-changed", f"{session.id} has a log again", "Run it again.")
+            raise RefusedError("log-changed", tr("{session} has a log again", session=session.id), tr("Run it again."))
         cache.evict(session)
         publish(stage, session.log)
 
@@ -161,8 +169,8 @@ def replace_log(stage: Path, log: Path) -> None:
             if sys.platform != "win32" or not os.access(log, os.W_OK):
                 raise
             if time.monotonic() > deadline:
-                hint = "Close the program that reads it, such as an editor or a sync client, and run it again."
-                raise InUseError("file-open", f"another program has {log} open", hint) from error
+                hint = tr("Close the program that reads it, such as an editor or a sync client, and run it again.")
+                raise InUseError("file-open", tr("another program has {log} open", log=log), hint) from error
             time.sleep(0.05)
 
 
@@ -173,8 +181,16 @@ def _conclude(session: Session, backup: Backup) -> Backup:
         backup = ledger.confirm(backup)
     except (OSError, DshslimError) as error:
         why = error.strerror if isinstance(error, OSError) else error
-        hint = f"The new log is in place and the old one is in {backup.folder}. Check the disk; run `dshslim verify`."
-        raise DshslimError("unconfirmed", f"swapped, durability unconfirmed: {why}", hint, changed=True) from error
+        hint = tr(
+            "The new log is in place and the old one is in {folder}. Check the disk; run `dshslim verify`.",
+            folder=backup.folder,
+        )
+        raise DshslimError(
+            "unconfirmed",
+            tr("the log was replaced, but it may not be safely on the disk yet: {why}", why=why),
+            hint,
+            changed=True,
+        ) from error
     with contextlib.suppress(OSError):
         if sys.platform != "win32":
             backup.log.chmod(0o600)  # a link has the mode that the log had

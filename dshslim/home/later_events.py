@@ -1,5 +1,6 @@
 """What a live log holds beyond some other version of it."""
 
+from dshslim.language import tr
 from dshslim.session.clock import format_time
 from dshslim.session.identity import mark_of, marks_of
 from dshslim.session.index import Index
@@ -48,5 +49,5 @@ def in_words(live: Index, seqs: list[int], *, at_least: int = 0) -> str:
     """`at_least` is a number of turns that is known from elsewhere."""
     turns, since = sum(turn.start >= seqs[0] for turn in live.turns), format_time(live.times[seqs[0]])
     if at_least > turns:
-        return f"turns: {at_least:,}, of which the live log still holds {turns:,}"
-    return f"events: {len(seqs):,}, turns: {turns:,}, since {since}"
+        return tr("turns: {at_least:,}, of which the live log still holds {turns:,}", at_least=at_least, turns=turns)
+    return tr("events: {events:,}, turns: {turns:,}, since {since}", events=len(seqs), turns=turns, since=since)

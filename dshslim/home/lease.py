@@ -17,12 +17,13 @@ from dshslim.errors import InUseError
 from dshslim.home.files import explained
 from dshslim.home.locate import Session, require_changeable, resolve_home
 from dshslim.home.owner import usual_owner
+from dshslim.language import tr, translatable
 from dshslim.log.durable import hand_over, make_private_folder
 
 LOCK_NAME = "session.lock"
 MOUNTS = Path("/proc/self/mounts")
 _POLL_SECONDS = 0.5
-_HOW_TO_RELEASE = (
+_HOW_TO_RELEASE = translatable(
     "Send /new in the chat plugin that uses it, or quit DSH. With --wait, dshslim waits for that. "
     "To have sessions slimmed while DSH keeps running, use `dshslim plugin install`."
 )
@@ -30,7 +31,7 @@ _HOW_TO_RELEASE = (
 
 def in_use(session: Session) -> bool:
     """Whether a process holds the lease right now. Nothing is written."""
-    with explained(f"tell whether {session.id} is in use"):
+    with explained(tr("tell whether {session} is in use", session=session.id)):
         return session.home is not None and _is_held(session)
 
 
@@ -86,15 +87,23 @@ def semaphore_names(session: Session) -> list[str]:
 
 
 def _refuse_if_blind(session: Session) -> None:
-    with explained(f"tell whether {session.id} is in use"):
+    with explained(tr("tell whether {session} is in use", session=session.id)):
         why = None if session.not_in_use else _blind_spot(session)
     if why:
-        hint = "Make sure that no DSH has it open, for example by quitting DSH there. Then add --not-in-use."
-        raise InUseError("maybe-in-use", f"cannot tell whether the session {session.id} is in use: {why}", hint)
+        hint = tr("Make sure that no DSH has it open, for example by quitting DSH there. Then add --not-in-use.")
+        raise InUseError(
+            "maybe-in-use",
+            tr("cannot tell whether the session {session} is in use: {why}", session=session.id, why=why),
+            hint,
+        )
 
 
 def _refusal(session: Session) -> InUseError:
-    return InUseError("in-use", f"the session {session.id} is in use: another process has it open", _HOW_TO_RELEASE)
+    return InUseError(
+        "in-use",
+        tr("the session {session} is in use: another process has it open", session=session.id),
+        tr(_HOW_TO_RELEASE),
+    )
 
 
 if sys.platform == "win32":
@@ -121,7 +130,7 @@ else:
             if log.is_relative_to(folder):
                 options[len(folder.parts)] = " ".join([source, *rest])
         if options and re.search(r"\bdrvfs", options[max(options)]):
-            return "it is on a Windows drive, and WSL cannot see a DSH that runs on Windows"
+            return tr("it is on a Windows drive, and WSL cannot see a DSH that runs on Windows")
         return None
 
     def _is_held(session: Session) -> bool:

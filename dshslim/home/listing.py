@@ -13,6 +13,7 @@ from dshslim.home.lease import in_use
 from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import OnProblem, StoredLog, list_logs, require_sessions, session_folders
 from dshslim.home.roots import find_roots
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.jsontext import dig
 from dshslim.log.reader import LogFile
@@ -51,7 +52,10 @@ def list_sessions(home: Path) -> Listing:
             errors.append(error)
         except OSError as error:
             errors.append(
-                LogError("unreadable", f"cannot read {error.filename or stored.session.log}: {error.strerror}")
+                LogError(
+                    "unreadable",
+                    tr("cannot read {path}: {why}", path=error.filename or stored.session.log, why=error.strerror),
+                )
             )
     sessions.sort(key=lambda listed: (-listed.bytes, listed.id))
     without_log = only_in_database(home, logs, errors.append)
@@ -73,8 +77,12 @@ def _listed(stored: StoredLog, cache: Cache) -> Listed:
     with LogFile(session.log, older=True) as log:
         header = log.header
     if header.id != session.id:
-        what = f"{session.log} is the session {header.id} in a folder of another name, so DSH lists no session at all"
-        raise LogError("stray-copy", what, "`dshslim doctor --fix` moves that folder out of the way.")
+        what = tr(
+            "{log} is the session {session} in a folder of another name, so DSH lists no session at all",
+            log=session.log,
+            session=header.id,
+        )
+        raise LogError("stray-copy", what, tr("`dshslim doctor --fix` moves that folder out of the way."))
     rows = cache.rows(session.id, header.created_at)
     title = dig(rows, "title", "val")
     tokens, window = _context(dig(rows, "contextPressure", "val"))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dshslim.errors import DshslimError, LogError, RefusedError, UsageError
 from dshslim.home import database
 from dshslim.home.roots import find_roots, how_to_name
-from dshslim.language import tr
+from dshslim.language import tr, translatable
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 
@@ -21,7 +21,7 @@ OnProblem = Callable[[DshslimError], None]
 _MOST_NAMED = 5
 # A folder named `sessions` can lie anywhere. Beside one of these, it lies in a home.
 _SIGNS_OF_A_HOME = ("profiles", "storages", "attachments", "cordis.patch.yml", "dshslim")
-_LIST_THEM = "`dshslim ls` lists the sessions; --home or DSH_HOME names another home."
+_LIST_THEM = translatable("`dshslim ls` lists the sessions; --home or DSH_HOME names another home.")
 
 
 class Session(Struct, frozen=True):
@@ -40,12 +40,14 @@ class Session(Struct, frozen=True):
 
     def require_home(self) -> Path:
         if self.home is None:
-            hint = (
-                "Name a session from `dshslim ls`, or its home with --home. If DSH keeps its sessions in a folder that "
-                "`ls` does not find, write sessions = 'FULL PATH' into dshslim/roots.toml in the home. "
-                "`dshslim rewrite IN OUT` works on any log file."
+            hint = tr(
+                "Name a session from `dshslim ls`, or its home with --home. If DSH keeps its sessions in a "
+                "folder that `ls` does not find, write sessions = 'FULL PATH' into dshslim/roots.toml in the "
+                "home. `dshslim rewrite IN OUT` works on any log file."
             )
-            raise RefusedError("not-in-home", f"{self.log} is not the live log of a session in a DSH home", hint)
+            raise RefusedError(
+                "not-in-home", tr("{log} is not the live log of a session in a DSH home", log=self.log), hint
+            )
         return self.home
 
 
@@ -66,11 +68,14 @@ def require_sessions(home: Path) -> None:
         return
     if "sessions" in roots.unknown:
         raise roots.unknown["sessions"]
-    what, hint = "does not exist", "Name DSH's home with --home or DSH_HOME."
+    what, hint = tr("the DSH home {home} does not exist", home=home), tr("Name DSH's home with --home or DSH_HOME.")
     if home.is_dir():
-        what = f"has no sessions folder at {roots.sessions[0]}"
-        hint += f" Or does DSH keep them elsewhere? {how_to_name(home, 'sessions')}"
-    raise RefusedError("no-home", f"the DSH home {home} {what}", hint)
+        what = tr("the DSH home {home} has no sessions folder at {folder}", home=home, folder=roots.sessions[0])
+        hint = tr(
+            "Name DSH's home with --home or DSH_HOME. Or does DSH keep them elsewhere? {advice}",
+            advice=how_to_name(home, "sessions"),
+        )
+    raise RefusedError("no-home", what, hint)
 
 
 def require_changeable(session: Session) -> None:
@@ -115,7 +120,7 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     """`name` is a log file, its folder, an id, a unique prefix of one or a unique title. A path finds its own home."""
     root, text = resolve_home(home), os.fspath(name).strip().strip('"')
     if not text:
-        raise UsageError("no-session", "SESSION is empty", _LIST_THEM)
+        raise UsageError("no-session", tr("SESSION is empty"), tr(_LIST_THEM))
     path = _absolute(text)
     is_there = os.path.exists(path)
     if is_there and (isinstance(name, os.PathLike) or re.search(r"[/\\]|^\.\.?$|\.jsonl", text)):
@@ -140,13 +145,17 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     if is_there:
         return _session_at(path, root)
     if re.search(r"[/\\]|\.jsonl", text):
-        raise RefusedError("no-session", f"there is no file or folder {path}", f"Check the path. {_LIST_THEM}")
+        raise RefusedError(
+            "no-session",
+            tr("there is no file or folder {path}", path=path),
+            tr("Check the path. {advice}", advice=tr(_LIST_THEM)),
+        )
     require_sessions(root)
     without_log = (Session(layout.session_id(folder.name), folder, None) for folder in session_folders(root))
     if found := match_session(text, without_log):
         database.refuse_if_in_database(found.log)
     near = near_misses(text, sessions, titles)
-    hint = tr("Did you mean {names}?", names=_list(near, titles)) if near else _LIST_THEM
+    hint = tr("Did you mean {names}?", names=_list(near, titles)) if near else tr(_LIST_THEM)
     raise RefusedError("no-session", tr("no session in {home} has the id or title {text}", home=root, text=text), hint)
 
 
@@ -176,15 +185,21 @@ def _ambiguous(text: str, found: list[Session]) -> RefusedError:
     is_copied = len({session.id for session in found}) == 1
     names = [str(session.log.parent) if is_copied else session.id for session in found]
     listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
-    hint = "Give the path. DSH lists nothing while an id is there twice." if is_copied else "Give more of the id."
-    return RefusedError("ambiguous-session", f"{text} fits {len(found)} sessions: {listed}", hint)
+    hint = (
+        tr("Give the path. DSH lists nothing while an id is there twice.") if is_copied else tr("Give more of the id.")
+    )
+    return RefusedError(
+        "ambiguous-session",
+        tr("{text} fits {count} sessions: {sessions}", text=text, count=len(found), sessions=listed),
+        hint,
+    )
 
 
 def _session_at(path: Path, usual_home: Path) -> Session:
     log = live_log(path) if path.is_dir() else path
     if log is None:
         database.refuse_if_in_database(path)
-        raise RefusedError("no-session", f"the folder {path} holds no session log", _LIST_THEM)
+        raise RefusedError("no-session", tr("the folder {path} holds no session log", path=path), tr(_LIST_THEM))
     for spelling in (log, log.resolve()):
         if (found := _home_of(spelling, usual_home)) and (live := live_log(spelling.parent)) and live.samefile(log):
             (home, root), folder = found, spelling.parent
@@ -224,4 +239,8 @@ def _subfolders(folder: Path, on_problem: OnProblem | None, *, is_root: bool = F
 
 def _pass_over(folder: Path, error: OSError, on_problem: OnProblem | None) -> None:
     if on_problem:
-        on_problem(LogError("unreadable", f"cannot read {folder}: {error.strerror}", "Check its rights."))
+        on_problem(
+            LogError(
+                "unreadable", tr("cannot read {path}: {why}", path=folder, why=error.strerror), tr("Check its rights.")
+            )
+        )

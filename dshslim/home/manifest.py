@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, dig, dumps, loads
 
 MANIFEST_NAME = "manifest.json"
@@ -87,20 +88,25 @@ def read_manifest(folder: Path) -> Manifest:
         document = loads(path.read_bytes())
         version = dig(document, "version")
         if isinstance(version, int) and version > VERSION:
-            what = f"{path} has version {version}; this dshslim reads up to version {VERSION}"
-            raise RefusedError("newer-backup", what, "Upgrade dshslim.")
+            what = tr(
+                "{path} has version {version}; this dshslim reads up to version {newest}",
+                path=path,
+                version=version,
+                newest=VERSION,
+            )
+            raise RefusedError("newer-backup", what, tr("Upgrade dshslim."))
         if version == 1:
             manifest = _from_version_1(msgspec.convert(document, Manifest))
         elif isinstance(document, dict) and document.pop("checksum", None) == _checksum(document):
             manifest = msgspec.convert(document, Manifest)
         else:
-            raise ValueError("it does not match its checksum, so it has changed since it was written")
+            raise ValueError(tr("it does not match its checksum, so it has changed since it was written"))
         if manifest.log not in manifest.files:
-            raise ValueError("it gives no digest for the log")
+            raise ValueError(tr("it gives no checksum for the log"))
     except (OSError, ValueError, msgspec.ValidationError) as error:
         why = error.strerror if isinstance(error, OSError) else error
-        hint = "The log in that folder may still be whole: `dshslim check` tells, and `dshslim swap` installs it."
-        raise RefusedError("bad-backup", f"cannot read {path}: {why}", hint) from None
+        hint = tr("The log in that folder may still be whole: `dshslim check` tells, and `dshslim swap` installs it.")
+        raise RefusedError("bad-backup", tr("cannot read {path}: {why}", path=path, why=why), hint) from None
     reason, mark, _ = manifest.reason.partition(INTERRUPTED)
     return replace(manifest, reason=reason, interrupted=True) if mark else manifest
 

@@ -7,6 +7,7 @@ from dshslim.errors import RefusedError
 from dshslim.home.files import stat_of
 from dshslim.home.lease import taking_turns
 from dshslim.home.locate import Session
+from dshslim.language import tr
 from dshslim.log.durable import write_whole
 from dshslim.log.jsontext import dumps, loads
 
@@ -24,7 +25,9 @@ def retired_ids(home: Path) -> list[object]:
     except ValueError:
         ids = None
     if not isinstance(ids, list):
-        raise RefusedError("bad-retired-list", f"{path} is not a JSON array in UTF-8", "Mend that file by hand.")
+        raise RefusedError(
+            "bad-retired-list", tr("{path} is not a JSON array in UTF-8", path=path), tr("Mend that file by hand.")
+        )
     return ids
 
 

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.durable import staged
 
 _SPARE = 1_000_000  # for the manifest, the cache and whatever DSH writes meanwhile
@@ -28,11 +29,23 @@ def is_full(error: BaseException | None) -> bool:
 def no_room(folder: Path, what: str, size: int) -> RefusedError:
     folder = nearest_folder(folder)
     needed, free = size + _SPARE, _free(folder)
-    message = f"no space left for {what}: it needs up to {_megabytes(needed)} in {folder}"
     if free >= needed:
-        return RefusedError("file-error", message, "Free that much, or raise the disk quota, then run it again.")
-    hint = f"Free {_megabytes(needed - free)} more there, then run it again."
-    return RefusedError("file-error", f"{message}, which has {free / 1e6:,.1f} MB free", hint)
+        message = tr(
+            "no space left for {what}: it needs up to {size} in {folder}",
+            what=what,
+            size=_megabytes(needed),
+            folder=folder,
+        )
+        return RefusedError("file-error", message, tr("Free that much, or raise the disk quota, then run it again."))
+    hint = tr("Free {size} more there, then run it again.", size=_megabytes(needed - free))
+    message = tr(
+        "no space left for {what}: it needs up to {size} in {folder}, which has {free:,.1f} MB free",
+        what=what,
+        size=_megabytes(needed),
+        folder=folder,
+        free=free / 1000000.0,
+    )
+    return RefusedError("file-error", message, hint)
 
 
 def can_link(file: Path, folder: Path, *, ours: int = 0) -> bool:

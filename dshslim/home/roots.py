@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 
 VERSION = 1
@@ -50,7 +51,7 @@ def named_roots_path(home: Path) -> Path:
 
 
 def how_to_name(home: Path, kind: str) -> str:
-    return f"Write the folder into {named_roots_path(home)} as {kind} = 'FULL PATH'."
+    return tr("Write the folder into {path} as {kind} = 'FULL PATH'.", path=named_roots_path(home), kind=kind)
 
 
 def find_roots(home: Path) -> Roots:
@@ -134,15 +135,22 @@ def _folder(home: Path, kind: str, entry: _Entry) -> Path:
         return Path(os.path.normpath(os.sep.join([str(home), *parts])))
     if isinstance(root, str) and os.path.isabs(root):
         return Path(os.path.abspath(root))
-    how = "by JavaScript, which dshslim does not run" if isinstance(root, _Script) else f"as {root}, not as a full path"
-    raise RefusedError("unknown-root", f"{entry.file} names the {kind} folder {how}", how_to_name(home, kind))
+    if isinstance(root, _Script):
+        what = tr(
+            "{file} names the {kind} folder by JavaScript, which dshslim does not run", file=entry.file, kind=kind
+        )
+    else:
+        what = tr("{file} names the {kind} folder as {root}, not as a full path", file=entry.file, kind=kind, root=root)
+    raise RefusedError("unknown-root", what, how_to_name(home, kind))
 
 
 def _read_patches(file: Path, hint: str) -> object:
     try:
         content = file.read_bytes() if file.is_file() else b""
     except OSError as error:
-        raise RefusedError("unknown-root", f"cannot read {file}: {error.strerror}", hint) from error
+        raise RefusedError(
+            "unknown-root", tr("cannot read {path}: {why}", path=file, why=error.strerror), hint
+        ) from error
     if not re.search(rb"session-persistence|storage-json|sessions", content):  # spares most runs the import
         return None
     import yaml
@@ -154,28 +162,45 @@ def _read_patches(file: Path, hint: str) -> object:
     try:
         return yaml.load(content, Loader)
     except (yaml.YAMLError, ValueError) as error:
-        what = f"{file} may move DSH's folders, but is not valid YAML: {' '.join(str(error).split())}"
-        raise RefusedError("unknown-root", what, f"Mend that file, or else: {hint}") from error
+        what = tr(
+            "{file} may move DSH's folders, but is not valid YAML: {why}", file=file, why=" ".join(str(error).split())
+        )
+        raise RefusedError("unknown-root", what, tr("Mend that file, or else: {hint}", hint=hint)) from error
 
 
 def _named_roots(home: Path) -> dict[str, Path]:
     path = named_roots_path(home)
-    hint = "Save it as UTF-8, with lines such as sessions = 'D:\\dsh\\sessions' and storages = '/disk/storages'."
+    hint = tr("Save it as UTF-8, with lines such as sessions = 'D:\\dsh\\sessions' and storages = '/disk/storages'.")
     if not os.path.isfile(path):
         if os.path.isfile(misnamed := f"{path}.txt"):  # as Notepad saves it
-            raise RefusedError("bad-roots", f"{misnamed} ends in .txt", f"Rename it to {path.name}.")
+            raise RefusedError(
+                "bad-roots",
+                tr("{misnamed} ends in .txt", misnamed=misnamed),
+                tr("Rename it to {name}.", name=path.name),
+            )
         return {}
     try:
         named = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise RefusedError("bad-roots", f"cannot read {path}: {error}", hint) from None
+        raise RefusedError("bad-roots", tr("cannot read {path}: {why}", path=path, why=error), hint) from None
     if (version := named.pop("version", VERSION)) != VERSION:
-        what = f"{path} has version {version}; this dshslim reads version {VERSION}"
-        raise RefusedError("bad-roots", what, "Upgrade dshslim.")
+        what = tr(
+            "{path} has version {version}; this dshslim reads version {known}",
+            path=path,
+            version=version,
+            known=VERSION,
+        )
+        raise RefusedError("bad-roots", what, tr("Upgrade dshslim."))
     folders = {kind: Path(os.path.expanduser(str(folder))) for kind, folder in named.items()}
     for kind, folder in folders.items():
         if kind not in _PLUGINS:
-            raise RefusedError("bad-roots", f"{path} has the unknown key `{kind}`", hint)
+            raise RefusedError("bad-roots", tr("{path} has the unknown key `{kind}`", path=path, kind=kind), hint)
         if not (folder.is_absolute() and folder.is_dir()):
-            raise RefusedError("bad-roots", f"`{kind}` in {path} is not the full path of a folder: {folder}", hint)
+            raise RefusedError(
+                "bad-roots",
+                tr(
+                    "`{kind}` in {path} is not the full path of a folder: {folder}", kind=kind, path=path, folder=folder
+                ),
+                hint,
+            )
     return folders

@@ -7,6 +7,8 @@ import sys
 from ctypes import wintypes
 from pathlib import Path
 
+from dshslim.language import tr
+
 assert sys.platform == "win32"
 
 _SYNCHRONIZE, _GENERIC_READ, _OPEN_EXISTING, _DRIVE_REMOTE, _USER_NAME = 0x100000, 0x80000000, 3, 4, 5
@@ -58,12 +60,12 @@ def acquire(names: list[str], lock: Path, held: contextlib.ExitStack) -> bool:
 def blind_spot(lock: Path) -> str | None:
     """Why a DSH could hold this lease unseen."""
     if lock.exists():  # DSH on Windows never makes this file
-        return f"a DSH in WSL, in a container or on another system has used it ({lock} exists)"
+        return tr("a DSH in WSL, in a container or on another system has used it ({lock} exists)", lock=lock)
     if _kernel.GetDriveTypeW(lock.resolve().anchor.removeprefix("\\\\?\\")) == _DRIVE_REMOTE:
-        return "it is on a network drive, where a DSH on another computer cannot be seen"
+        return tr("it is on a network drive, where a DSH on another computer cannot be seen")
     for logon, space in _other_spaces().items():
         if _is_closed(space) and (user := _user_of(logon)):
-            return f"Windows does not show what runs under the logon of {user}"
+            return tr("Windows does not show what runs under the logon of {user}", user=user)
     return None
 
 
@@ -92,7 +94,7 @@ def _user_of(logon: int) -> str:
     """Empty for a logon screen, where no DSH runs."""
     name, size = wintypes.LPWSTR(), wintypes.DWORD()
     if not _terminal.WTSQuerySessionInformationW(None, logon, _USER_NAME, ctypes.byref(name), ctypes.byref(size)):
-        return "another user"
+        return tr("another user")
     user = name.value or ""
     _terminal.WTSFreeMemory(name)
     return user

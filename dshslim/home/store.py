@@ -20,6 +20,7 @@ from dshslim.home.manifest import MANIFEST_NAME, FileHash, Manifest, Swap, encod
 from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.retired import retired_path
 from dshslim.home.room import can_link, has_room, is_full, is_same_file, link_synced, no_room
+from dshslim.language import tr
 from dshslim.log.durable import hand_over, sync_folder, synced
 from dshslim.log.jsontext import dumps
 from dshslim.session.clock import format_time
@@ -139,7 +140,7 @@ def _links_to_log(session: Session) -> list[Path]:
 
 def back_up(session: Session, reason: str = "backup") -> Backup:
     """Needs no lease: DSH only appends, so a copy of a session in use is the log as of some moment."""
-    with explained(f"back up {session.id}"):
+    with explained(tr("back up {session}", session=session.id)):
         try:
             with contextlib.suppress(FileNotFoundError):  # a swap that ends meanwhile clears every pending backup away
                 return _back_up(session, reason)
@@ -147,7 +148,7 @@ def back_up(session: Session, reason: str = "backup") -> Backup:
         except OSError as error:
             if not is_full(error):
                 raise
-            raise no_room(shelf_of(session), "the backup", session.log.stat().st_size) from None
+            raise no_room(shelf_of(session), tr("the backup"), session.log.stat().st_size) from None
 
 
 def _back_up(session: Session, reason: str) -> Backup:

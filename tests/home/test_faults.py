@@ -249,7 +249,9 @@ def test_a_failure_after_the_replace_says_so_and_can_be_rolled_back(fresh, opera
 
     with pytest.MonkeyPatch.context() as patch:
         disk = Disk(patch, fail_once_swapped, len)
-        with pytest.raises(DshslimError, match="swapped, durability unconfirmed: Input/output error"):
+        with pytest.raises(
+            DshslimError, match="replaced, but it may not be safely on the disk yet: Input/output error"
+        ):
             operation(session)
     talk(session.log, "newer")
     rollback(session)
