@@ -197,3 +197,23 @@ def test_another_dsh_turns_off_this_part_alone(tmp_path):
         assert "this release of DSH" in slim(dsh, "other")["text"]
         assert [name for name, part in parts(dsh.home).items() if not part["on"]] == ["held"]
         assert "relies on:  agent.followup" in run(dsh.home, "plugin", "status").stdout
+
+
+def test_a_slim_is_undone_if_the_session_does_not_reopen():
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(2) as threads:
+        python, bot = Python(Path(name)), Bot(Path(name), "bot")
+        with with_plugin(Path(name, "home"), python.path, patch=[bot.row]) as dsh:
+            for text in ("a", "b", "refuse twice"):
+                dsh.model.script.append([say(noise(text))])
+                bot.say(text)
+            dsh.settle("bot")
+            python.hold.touch()
+            outcome = threads.submit(slim, dsh, "bot")
+            python.await_gap()
+            waiting = threads.submit(bot.say, "wait for the answer")
+            python.hold.unlink()
+            waiting.result()
+            assert "wait for the answer" in str(dsh.model.requests[-1])
+            assert "undone" in outcome.result()["text"]
+            dsh.settle("bot")
+            assert said(dsh.log("bot")) == ["a", "b", "refuse twice", "wait for the answer"]

@@ -23,6 +23,6 @@ def store_trip(home, workspace):
     for asked, answer in _TALK:
         log.time += 3 * 86_400_000
         with log.exchange(asked, answer):
-            log.tool(words.english(2500), "read", '{"file_path": "guide.md"}')
+            log.tool(words.english(30_000), "read", '{"file_path": "guide.md"}')
     log.add("session/title", title="Ten days in Yunnan", messageSeqs=[], source={"kind": "user"})
     return log.write(log_path(home, log.header))

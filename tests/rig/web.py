@@ -40,10 +40,14 @@ def chat_view(home: Path) -> Iterator[tuple[Page, Model]]:
         stack.callback(model.close)
         dsh = stack.enter_context(_start(home, scratch, model))
         stack.callback(dsh.terminate)
-        flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags = [
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
         chromium = stack.enter_context(sync_playwright()).chromium
         browser = stack.enter_context(chromium.launch(executable_path=shutil.which("chromium"), args=flags))
-        page = browser.new_page(viewport={"width": 1180, "height": 860}, locale="en-US")
+        page = browser.new_page(viewport={"width": 1180, "height": 860}, locale="en-US", reduced_motion="reduce")
         page.set_default_timeout(PATIENCE * 1000)
         # With loopback alone Chromium reports that it is offline, and the page then never connects.
         page.add_init_script("Object.defineProperty(Navigator.prototype, 'onLine', {get: () => true})")
@@ -60,7 +64,7 @@ def open_session(page: Page, id: str, showing: str) -> None:
 
 def send(page: Page, text: str) -> None:
     page.locator("[data-composer-input]").first.click()
-    page.keyboard.type(text, delay=30)
+    page.keyboard.type(text)
     page.wait_for_timeout(700)  # for the menu of commands to settle
     page.keyboard.press("Enter")
 

@@ -14,7 +14,7 @@ import { holdSessions } from './handles.mjs'
  * @typedef {object} Watch what is known of one open session
  * @property {number} lastTurn when it ended
  * @property {boolean} isBusy with a dry run or a slim
- * @property {boolean} [missedTurn] one ended meanwhile
+ * @property {boolean} [isStale] so consider it again afterwards
  * @property {string} [config] the stamp of the config.toml that `marks` and `approval` follow from
  * @property {Marks[]} [marks]
  * @property {Approval} [approval] it waits for the agent to come to rest
@@ -178,8 +178,8 @@ function start(ctx, { home, ask, status }) {
       return refusal(`The slim failed: ${error}`)
     } finally {
       watch.isBusy = false
-      if (watch.missedTurn) setImmediate(consider, held)
-      watch.missedTurn = false
+      if (watch.isStale) setImmediate(consider, held)
+      watch.isStale = false
     }
   }
 
@@ -203,14 +203,14 @@ function start(ctx, { home, ask, status }) {
   }
 
   /** Whether dshslim wants to be asked now. If it will later, this sets the timer. @param {Held} held */
-  async function hasReachedMark(held) {
+  async function hasReachedMark(held, marks = watchOf(held).marks) {
     const watch = watchOf(held)
     clearTimeout(watch.timer)
-    if (!watch.marks) return true
-    if (!watch.marks.length) return false
+    if (!marks) return true
+    if (!marks.length) return false
     const bytes = (await ctx.sessionPersistence.stat(held.id))?.sizeBytes ?? 0
     const { totalTokens } = ctx.tokenMeter.measure(held.handle.agent.session)
-    const reached = watch.marks.filter((mark) => bytes >= mark.bytes || totalTokens >= (mark.tokens ?? Infinity))
+    const reached = marks.filter((mark) => bytes >= mark.bytes || totalTokens >= (mark.tokens ?? Infinity))
     const wait = Math.min(...reached.map((mark) => watch.lastTurn + 1000 * mark.idle - Date.now()))
     if (wait > 0 && wait <= LONGEST_TIMER) watch.timer = setTimeout(consider, wait + 1, held).unref()
     return wait <= 0
@@ -221,7 +221,7 @@ function start(ctx, { home, ask, status }) {
     const watch = watchOf(held)
     clearTimeout(watch.timer)
     if (isOff || unloaded.signal.aborted || held.owner === 'acp' || sessions.find(held.id) !== held) return
-    if (watch.isBusy) return void (watch.missedTurn = true)
+    if (watch.isBusy) return void (watch.isStale = true)
     void alone(held, async () => {
       const file = statSync(join(home, 'dshslim', 'config.toml'), { throwIfNoEntry: false })
       const config = file && `${file.mtimeMs} ${file.size}`
@@ -230,8 +230,14 @@ function start(ctx, { home, ask, status }) {
       if (!watch.approval) {
         const { lastTurn } = watch
         if (!(await hasReachedMark(held))) return
+        const idle = (Date.now() - lastTurn) / 1000
         const approval = await dryRun(held)
-        if ('kind' in approval) return void (await hasReachedMark(held))
+        if ('kind' in approval) {
+          // dshslim may want a longer pause, which may have passed while it ran.
+          const isAhead = (/** @type {Marks} */ mark) => mark.idle > idle
+          if (await hasReachedMark(held, watch.marks?.filter(isAhead) ?? [])) watch.isStale = true
+          return
+        }
         if (held.owner === CHAT_VIEW) {
           if (watch.lastTurn !== lastTurn || (await isAtWork(held))) return // the user is back
           show(held, { kind: 'success', text: approval.text })
