@@ -12,7 +12,6 @@ from dshslim.diagnose.rules import why_stuck
 from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
-from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.rewrite.plan import Plan
@@ -95,7 +94,7 @@ def _make_room(cuts: Cuts, now: Figures) -> Advice | None:
 def _turns_that_leave_room(cuts: Cuts, most: int) -> tuple[int, str]:
     for keep, share in ((most, AIM), (most, ROOMY), (min(most, 1), CROWDED)):
         with contextlib.suppress(RefusedError):
-            turns = make_plan(cuts.index, replace(cuts.options, keep=keep, max_window_share=share)).turns_kept
+            turns = cuts.turns_that_fit(keep, share)
             what = "the last turn, which fits" if share == CROWDED else "the turns that fit"
             return turns, f"To make room, keep {what} in {share:.0%} of it."
     how = f"Not even the last turn fits in {CROWDED:.0%} of it, so keep only a checkpoint."

@@ -60,11 +60,12 @@ class Cuts:
     def __init__(
         self, index: Index, subject: Subject, zone: tzinfo | None = None, options: Options | None = None
     ) -> None:
-        self.index, self.subject, self.zone = index, subject, zone
-        self.options = replace(options or Options(), recall=subject.recall)
+        options = options or Options()
+        self.index, self.subject, self.zone = index, subject, zone or options.zone
+        self.options = replace(options, recall=subject.recall, zone=self.zone)
         self._planner = Planner(index, self.options)
         self._sizer = Sizer(self._planner)
-        self._day_of = days_in(zone)
+        self._day_of = days_in(self.zone)
         self._last: tuple[Keep, Plan | Problem] | None = None
         self._fates: dict[Keep, list[str]] = {}
 
@@ -92,6 +93,11 @@ class Cuts:
             return self._cut("visible", make_plan(self.index, for_slim(self.options)))
         except RefusedError as error:
             return self._cut("visible", error.problem)
+
+    def turns_that_fit(self, most: int, share: float) -> int:
+        """In this share of the model's window. Raises RefusedError."""
+        options = replace(self.options, keep=most, max_window_share=share)
+        return make_plan(self.index, options).turns_kept
 
     def spread(self, numbers: set[int]) -> list[Cut]:
         """Those numbers that drop a turn, with `visible` and `all`, from the smallest result to the largest."""

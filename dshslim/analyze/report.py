@@ -10,9 +10,9 @@ from dshslim.analyze.breakdown import bytes_by_cause
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.days import Day, active_days
 from dshslim.analyze.overview import Overview, overview
+from dshslim.analyze.stops import keep_values
 from dshslim.analyze.turns import TurnFacts, turn_facts, with_first_words
 from dshslim.rewrite.fates import Fates
-from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
@@ -22,8 +22,6 @@ from dshslim.session.tokens import Size
 _HEAVIEST = 8
 _CURVE_STRETCHES = 500
 _DATE_MARKS = 5
-_FEWEST_STOPS, _MOST_STOPS = 10, 60
-_PLANNED_EVENTS = 800_000  # a plan takes time in step with the log, so a longer log gets fewer stops
 
 
 class SliderStop(Struct, frozen=True):
@@ -32,6 +30,7 @@ class SliderStop(Struct, frozen=True):
     cut: Cut
     command: str  # empty where there is nothing to gain
     days: list[Fates]
+    starts_day: str | None  # the date, if the first turn kept is the first of its day
 
 
 class Report(Struct, frozen=True):
@@ -52,14 +51,16 @@ def report(cuts: Cuts) -> Report:
     index, zone = cuts.index, cuts.zone
     facts, days, advice, (causes, _) = overview(index), active_days(index, zone), advise(cuts), bytes_by_cause(index)
     advised = {advice.cut.turns_kept} if advice.cut and advice.cut.keep != "visible" else set()
-    spread = cuts.spread(_keep_values(index) | advised)
+    day_at = {positions[0]: day.date for day, positions in days if day.turns}
+    spread = cuts.spread(keep_values(index, day_at) | advised)
     if cuts.default_slim.command:  # it drops the turns that `visible` does, and gains more
         spread = [cuts.default_slim if cut.keep == "visible" else cut for cut in spread]
     stops = [
         SliderStop(
             cut,
-            cuts.subject.check_command() if cut.refused else cut.command or "",
+            cuts.subject.doctor_command(fix=False) if cut.refused else cut.command or "",
             [cuts.fates(cut.keep, positions) for _, positions in days] if cut.preview else [],
+            day_at.get(cut.turns_dropped),
         )
         for cut in spread
     ]
@@ -116,13 +117,3 @@ def _thinned(curve: list[tuple[int, int]]) -> list[tuple[int, int]]:
     stretches = (curve[at : at + length] for at in range(0, len(curve), length))
     extremes = {pick(stretch, key=lambda point: point[1]) for stretch in stretches for pick in (min, max)}
     return sorted({*curve[:1], *extremes, *curve[-1:]})
-
-
-def _keep_values(index: Index) -> set[int]:
-    """Every number of turns if they are few, else round numbers that lie closer together at the low end."""
-    turns = len(index.turns)
-    room = max(_FEWEST_STOPS, min(_MOST_STOPS, _PLANNED_EVENTS // max(1, len(index))))
-    if turns <= room:
-        return set(range(turns))
-    spread = (round(turns ** (step / room)) for step in range(room))
-    return {0, DEFAULT_KEEP, *(value if value < 20 else int(float(f"{value:.2g}")) for value in spread)}

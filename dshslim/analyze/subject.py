@@ -41,9 +41,9 @@ class Subject(Struct, frozen=True):
             out = "slimmed.jsonl.zstd" if self.compressed else "slimmed.jsonl"
             return shell.join(["dshslim", "rewrite", self.log, out, *_words(options)])
         name, *where = self.session
-        return shell.join(
-            ["dshslim", "slim", name, *([] if options == for_slim(Options()) else _words(options)), *where]
-        )
+        if options == for_slim(plain := Options(zone=options.zone)):
+            options = plain
+        return shell.join(["dshslim", "slim", name, *_words(options), *where])
 
     def doctor_command(self, *, fix: bool) -> str:
         name, *where = self.session or (self.log,)

@@ -2,6 +2,7 @@
 
 import bisect
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from itertools import accumulate, pairwise
 
@@ -47,24 +48,9 @@ class _Fitter:
 
     def __init__(self, index: Index, clock: Clock) -> None:
         self._rates, self._clock = index.rates, clock
-        self._costs: dict[Entry, int] = {}
-        self._least: dict[Entry, int] = {}
-        self._short: dict[Entry, Entry] = {}
-
-    def cost(self, entry: Entry) -> int:
-        if entry not in self._costs:
-            self._costs[entry] = self._price(entry)
-        return self._costs[entry]
-
-    def least(self, entry: Entry) -> int:
-        if entry not in self._least:
-            self._least[entry] = self.cost(self.short(entry))
-        return self._least[entry]
-
-    def short(self, entry: Entry) -> Entry:
-        if entry not in self._short:
-            self._short[entry] = self.clip(entry, _SHORT_TOKENS)
-        return self._short[entry]
+        self.cost = cache(self._price)
+        self.short: Callable[[Entry], Entry] = cache(lambda entry: self.clip(entry, _SHORT_TOKENS))
+        self.least: Callable[[Entry], int] = cache(lambda entry: self.cost(self.short(entry)))
 
     def clip(self, entry: Entry, tokens: int) -> Entry:
         """It can still be over `tokens`, if those do not hold the shortest clip."""
@@ -167,6 +153,8 @@ class Digester:
 
     def _without_retries(self, said: list[Entry]) -> tuple[list[Entry], list[Entry]]:
         """What the user typed once more into a session that kept failing is never quoted."""
+        if not self._after_failure:
+            return said, []
         seen: set[str] = set()
         kept: list[Entry] = []
         retries: list[Entry] = []
@@ -216,8 +204,8 @@ class Digester:
                 quoted.update(worth.words(request))
 
         def take_best(entries: list[Entry]) -> None:
-            for entry in entries:
-                if self._fitter.least(entry) <= choice.room:
+            for entry, least in zip(entries, map(self._fitter.least, entries), strict=True):
+                if least <= choice.room:
                     take(entry)
 
         def within(entries: list[Entry], tokens: int) -> list[Entry]:

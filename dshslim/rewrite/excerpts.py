@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC
+from functools import cache
 
 from dshslim.log.jsontext import dig, loads, well_formed
 from dshslim.rewrite.digest import ANSWER, CHAT, FILES, NOTICE, REQUEST, SKILLS, TODOS, Entry, quote
@@ -20,30 +21,30 @@ class Excerpts:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._entries: dict[int, Entry | None] = {}
+        self._place, self._entry = cache(self._place_of), cache(self._entry_of)
         self._touched: dict[int, list[tuple[str, str]]] = {}
 
     def said(self, seqs: list[int]) -> list[Entry]:
         """What was said in these messages, in order."""
-        index = self._index
-        tags: dict[int, str] = {}
-        answers: dict[int, int] = {}
-        for seq in seqs:
-            if (source := index.sources.get(seq)) is not None:
-                if source != OWN_SOURCE and (tag := _TAGS.get(voice_of(source))):
-                    tags[seq] = tag
-            elif index.kinds[seq] == KIND["assistant/message"] and (turn := index.turn_at(seq)):
-                answers[turn.start] = seq
-        tags |= dict.fromkeys(answers.values(), ANSWER)
-        return [entry for seq in sorted(tags) if (entry := self._entry(seq, tags[seq]))]
+        last = dict(zip(map(self._place, seqs), seqs, strict=True))
+        return [entry for entry in map(self._entry, sorted(last.values())) if entry is not None]
 
-    def _entry(self, seq: int, tag: str) -> Entry | None:
-        if seq not in self._entries:
-            text = readable_text(self._index.message(seq)["content"], between="").strip()
-            if text and tag == NOTICE:
-                text = f"({self._index.sources[seq]}) {text}"
-            self._entries[seq] = self._note(seq, tag, text) if text else None
-        return self._entries[seq]
+    def _place_of(self, seq: int) -> tuple[int, str] | None:
+        """A seq and a tag. The answers of one turn share a place, so that only the last is quoted."""
+        index = self._index
+        if (source := index.sources.get(seq)) is not None:
+            return (seq, tag) if source != OWN_SOURCE and (tag := _TAGS.get(voice_of(source))) else None
+        if index.kinds[seq] == KIND["assistant/message"] and (turn := index.turn_at(seq)):
+            return turn.start, ANSWER
+        return None
+
+    def _entry_of(self, seq: int) -> Entry | None:
+        if (place := self._place(seq)) is None:
+            return None
+        tag, text = place[1], readable_text(self._index.message(seq)["content"], between="").strip()
+        if text and tag == NOTICE:
+            text = f"({self._index.sources[seq]}) {text}"
+        return self._note(seq, tag, text) if text else None
 
     def _note(self, seq: int, tag: str, text: str) -> Entry:
         return Entry((seq, tag != ANSWER), format_time(self._index.times[seq], UTC), tag, quote(text))

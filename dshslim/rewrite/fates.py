@@ -3,6 +3,7 @@
 import bisect
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec import Struct
 
@@ -33,7 +34,7 @@ def fates_of(index: Index, plan: Plan) -> list[str]:
     starts = [turn.start for turn in index.turns[:dropped]]
 
     def turns_of(seqs: Iterable[int]) -> set[int]:
-        return {bisect.bisect_right(starts, seq) - 1 for seq in seqs}
+        return {after - 1 for after in set(map(partial(bisect.bisect_right, starts), seqs))}
 
     has_summary = len(leaving) < len(plan.leaving)
     summarised = max(0, *turns_of([min(leaving)])) if has_summary else 0
