@@ -35,10 +35,10 @@ def reword(monkeypatch):
 def test_verify_passes_an_earlier_swap_after_the_labels_change(home, monkeypatch):
     run(home, "slim", "stateful", 2, "--yes")
     reword(monkeypatch)
-    assert "状态7 " in run(home, "verify", "stateful").stdout
+    assert "状态7 " in run(home, "verify", "stateful", "--verbose").stdout
 
 
-@pytest.mark.parametrize("command", ["keptstats", "stateevents", "refcheck", "analyze", "slim --dry-run"])
+@pytest.mark.parametrize("command", ["keptstats", "stateevents", "refcheck", "analyze", "slim --dry-run -v"])
 def test_new_labels_are_shown_and_json_changes_only_in_its_wording(home, monkeypatch, command):
     def ids(value):
         if isinstance(value, dict):

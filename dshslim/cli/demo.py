@@ -5,13 +5,15 @@ import click
 
 from dshslim.cli.output import emit_json, json_option, say
 from dshslim.cli.preview import show_preview
-from dshslim.cli.running import show_verification
+from dshslim.cli.running import show_applied
 from dshslim.cli.search_output import print_hits
-from dshslim.cli.values import KEEP, PATH
+from dshslim.cli.values import PATH, keep_argument
+from dshslim.cli.verbose import verbose_option
 from dshslim.errors import RefusedError
 from dshslim.history.search import make_query, search
 from dshslim.history.timeline import open_history
 from dshslim.home.files import hash_of
+from dshslim.language import tr
 from dshslim.ops.rollback import Rollback
 from dshslim.ops.slim import Slim
 from dshslim.rewrite.options import Keep, Options
@@ -22,8 +24,9 @@ _QUESTION, _ANSWER_TURN = "When is the flour delivered?", 2
 
 
 @click.command()
-@click.argument("keep", type=KEEP, required=False)
+@keep_argument()
 @click.option("--keep-home", type=PATH, metavar="DIR", help="Use this new folder as the home, and leave it.")
+@verbose_option
 @json_option
 def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
     """Slim a bundled sample session in a scratch home, ask it about a turn that was cut, then roll it back.
@@ -31,7 +34,7 @@ def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
     Your own sessions are not touched. KEEP is as for `slim`.
     """
     if keep_home and keep_home.exists() and (not keep_home.is_dir() or any(keep_home.iterdir())):
-        raise RefusedError("out-exists", f"{keep_home} is not an empty folder", "Name a new one.")
+        raise RefusedError("out-exists", tr("{folder} is not an empty folder", folder=keep_home), tr("Name a new one."))
     with tempfile.TemporaryDirectory(prefix="dshslim-demo-") as scratch:
         home = (keep_home or Path(scratch)).absolute()
         session = install_sample(home)
@@ -53,22 +56,25 @@ def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
             }
         )
     else:
-        say("A sample session that DSH recorded, in a scratch home. Your own sessions are not touched.")
+        say(tr("A sample session that DSH recorded, in a scratch home. Your own sessions are not touched."))
         say()
         say(f"$ dshslim slim {session.id}" + ("" if keep is None else f" {keep}"))
         show_preview(result.preview)
-        say("Backed up, swapped and verified:")
-        show_verification(result.verification)
+        show_applied(result)
         say()
         if result.preview.before.turns - result.preview.after.turns >= _ANSWER_TURN:
-            say("The turn that answers this question has just been cut, and can still be found:")
+            say(tr("The turn that answers this question has just been cut, and can still be found:"))
         say(f"$ {join(['dshslim', 'search', session.id, _QUESTION, '--limit', 1])}")
         print_hits(found, [], None, None)
         say()
         say("$ dshslim rollback")
-        say("The original is back, byte for byte." if is_restored else "FAIL: the restored log is not the original.")
+        say(
+            tr("The original is back, byte for byte.")
+            if is_restored
+            else tr("FAIL: the restored log is not the original.")
+        )
         say()
         if keep_home:
-            say(f"Try any command on the sample: {join(['dshslim', 'ls', '--home', home])}")
-        say("Next: `dshslim ls` lists your sessions, and `dshslim slim SESSION --dry-run` previews one.")
+            say(tr("Try any command on the sample: {command}", command=join(["dshslim", "ls", "--home", home])))
+        say(tr("Next: `dshslim ls` lists your sessions, and `dshslim slim SESSION --dry-run` previews one."))
     raise SystemExit(not (result.verification.ok and is_restored))

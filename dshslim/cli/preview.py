@@ -1,127 +1,161 @@
-"""Show what a cut does."""
+"""Show what a cut does: the gain, then what the model will no longer see, then what changes in the log."""
 
 from collections.abc import Iterator
 
 from dshslim.amounts import format_turns
-from dshslim.cli.output import byte_size, plural, say, warn
+from dshslim.cli.output import byte_size, say, warn
+from dshslim.cli.table import show_table
+from dshslim.cli.verbose import is_verbose
 from dshslim.diagnose.shares import ROOMY
+from dshslim.language import tr, trn
 from dshslim.rewrite.edits import EditFacts
-from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Preview
+from dshslim.rewrite.preview import CheckpointFacts, DroppedDay, Figures, Preview
 from dshslim.session.labels import state_label
 
 _MOST_DAYS = 10
 _MOST_FAULTS = 5
 
 
-def show_preview(preview: Preview, *, brief: bool = False, err: bool = False) -> None:
-    """`brief` gives the figures and the model's view alone."""
-    for line in [*_figures(preview), context_in_words(preview)] if brief else _lines(preview):
-        say(line, err=err)
+def show_preview(preview: Preview, *, brief: bool = False) -> None:
+    """`brief` gives the table of figures and one line on what the model sees."""
+    if brief:
+        _show_figures(preview)
+        say(context_in_words(preview))
+        return
+    for line in (*_gain(preview), "", *_context(preview), "", *_log(preview)):
+        say(line)
+    if is_verbose():
+        say()
+        _show_figures(preview)
+        if preview.carried:
+            say(carried_in_words(preview.carried))
 
 
 def size_after(preview: Preview) -> str:
     return f"{'' if preview.bytes_exact else '~'}{byte_size(preview.after.bytes)}"
 
 
+def size_in_words(before: Figures, after: Figures) -> str:
+    was, size, saved = byte_size(before.bytes), byte_size(after.bytes), 100 - -(-100 * after.bytes // before.bytes)
+    if saved > 0:
+        return tr("The log shrinks from {was} to {size}: {saved}% smaller.", was=was, size=size, saved=saved)
+    if was == size:
+        return tr("The log stays at {size}.", size=size)
+    return tr("The log goes from {was} to {size}.", was=was, size=size)
+
+
+def tokens_in_words(before: Figures, after: Figures) -> str:
+    was, tokens = before.tokens, after.tokens
+    if was == tokens:
+        return tr("The context stays at about {tokens:,} tokens.", tokens=tokens)
+    return tr("The context goes from about {was:,} to {tokens:,} tokens.", was=was, tokens=tokens)
+
+
 def context_in_words(preview: Preview) -> str:
     if not preview.context_changes:
-        return "The model's view does not change."
+        return tr("The model sees exactly what it saw before.")
     if not preview.user_messages_leaving:
-        return "The model's view changes, but no user message leaves the context."
-    return f"The model's view changes. User messages that leave the context: {preview.user_messages_leaving:,}."
-
-
-def show_warnings(preview: Preview) -> None:
-    for found in preview.stepped_over[:_MOST_FAULTS]:
-        warn(f"stepped over {found}")
-    if len(preview.stepped_over) > _MOST_FAULTS:
-        warn(f"stepped over {len(preview.stepped_over) - _MOST_FAULTS:,} more faults; `dshslim check` lists them")
-    for warning in preview.warnings:
-        warn(warning)
-
-
-def _figures(preview: Preview) -> Iterator[str]:
-    before, after = preview.before, preview.after
-    yield f"{'':8}{'before':>12}{'after':>12}"
-    sizes = f"{byte_size(before.bytes)} -> {size_after(preview)}{'' if preview.bytes_exact else ', estimated'}"
-    yield f"{'bytes':8}{before.bytes:>12,}{after.bytes:>12,}   {sizes}"
-    yield f"{'events':8}{before.events:>12,}{after.events:>12,}"
-    yield f"{'turns':8}{before.turns:>12,}{after.turns:>12,}"
-    share = f", {after.tokens / preview.window:.0%} of the window" if preview.window else ""
-    yield f"{'tokens':8}{before.tokens:>12,}{after.tokens:>12,}   estimated{share}"
-    if preview.request_bytes:
-        was, will_be = preview.request_bytes
-        yield f"{'request':8}{was:>12,}{will_be:>12,}   {byte_size(was)} -> {byte_size(will_be)}, estimated"
-
-
-def _lines(preview: Preview) -> Iterator[str]:
-    yield from _figures(preview)
-    yield ""
-    yield from _dropped(preview)
-    yield from _edits(preview.edits) if preview.edits else ()
-    yield context_in_words(preview)
-    if preview.context_changes and preview.checkpoint:
-        yield _checkpoint(preview.checkpoint)
-        yield from _larger_digest(preview, preview.checkpoint)
-    if preview.carried:
-        yield carried_in_words(preview.carried)
-    if preview.title_pinned:
-        yield "The title stays as if you had set it, so DSH will not change it by itself."
-    if preview.events_externalized:
-        events = plural(preview.events_externalized, "event")
-        yield f"Long text from {events} moves to {preview.external_dir}; keep that folder."
-    if preview.streams_stripped:
-        yield "Replay streams are emptied: the chat view loses the speed (tokens a second) of all but the last reply."
-    if preview.events_emptied:
-        events = plural(preview.events_emptied, "event")
-        yield f"Tool output and reasoning that a compaction hid are emptied in {events}; the backup keeps them."
-        yield "The chat view shows a note in their place, and so does a fork made from before that compaction."
-
-
-def _edits(facts: EditFacts) -> Iterator[str]:
-    if facts.messages:
-        turns = format_turns(facts.turns)
-        yield f"Messages that leave the context, with a note in their place: {facts.messages:,} (turns: {turns})."
-        yield "No digest will quote them. Search and export still find them."
-    if facts.images:
-        yield f"Images that become notes: {facts.images:,}. The text around them stays."
-    if facts.blocks:
-        yield f"Parts of messages that DSH cannot send, and that become notes: {facts.blocks:,}."
-    if facts.queued:
-        yield f"Queued messages that are cancelled: {facts.queued:,}. Search and export still find them."
-    if facts.title_replaced:
-        yield "The title comes from a message that leaves, so the session's id becomes the title."
-    if facts.upload_skipped:
-        size = byte_size(facts.upload_skipped)
-        yield f"DSH uploads the log to DeepSeek inside its requests. It will skip the {size} that are still waiting."
+        return tr("Part of what the model sees changes, but it loses no user message.")
+    return trn(
+        "The model will no longer see {count:,} user message, or the reply to it.",
+        "The model will no longer see {count:,} user messages, or the replies to them.",
+        preview.user_messages_leaving,
+    )
 
 
 def carried_in_words(counts: dict[str, int]) -> str:
     labels = (state_label(state) + (f" ({count})" if count > 1 else "") for state, count in counts.items())
-    return f"Carried: {', '.join(labels)}."
+    return tr("Kept from the dropped turns: {settings}.", settings=tr(", ").join(labels))
 
 
-def _dropped(preview: Preview) -> Iterator[str]:
-    days = preview.dropped_days
-    if not days:
-        yield "No turn is dropped from the log." if preview.edits else "No turn is dropped."
-        return
-    yield f"Dropped from the log: {plural(preview.before.turns - preview.after.turns, 'turn')}."
-    if len(days) > _MOST_DAYS:
-        early, days = days[: 1 - _MOST_DAYS], days[1 - _MOST_DAYS :]
-        sums = (
-            sum(getattr(day, field) for day in early)
-            for field in ("turns", "user_messages", "leaving_context", "chat_messages")
+def warnings_of(preview: Preview) -> Iterator[str]:
+    for found in preview.stepped_over[:_MOST_FAULTS]:
+        yield tr("the old log has a fault that the new one will not have, at {fault}", fault=found)
+    if (more := len(preview.stepped_over) - _MOST_FAULTS) > 0:
+        yield trn(
+            "it has {count:,} more such fault; `dshslim check` lists them all",
+            "it has {count:,} more such faults; `dshslim check` lists them all",
+            more,
         )
-        days = [DroppedDay(f"{early[0].date} to {early[-1].date}", *sums), *days]
-    for day in days:
-        seen = (
-            f"{day.leaving_context:,} of them still in the context"
-            if day.leaving_context
-            else "none still in the context"
+    yield from preview.warnings
+
+
+def show_warnings(preview: Preview) -> None:
+    for warning in warnings_of(preview):
+        warn(warning)
+
+
+def _gain(preview: Preview) -> Iterator[str]:
+    yield size_in_words(preview.before, preview.after)
+    was, tokens = preview.before.tokens, preview.after.tokens
+    if not preview.window:
+        yield tokens_in_words(preview.before, preview.after)
+    elif was == tokens:
+        share = tokens / preview.window
+        yield tr(
+            "The context stays at about {tokens:,} tokens, {share:.0%} of the model's window.",
+            tokens=tokens,
+            share=share,
         )
-        chat = f" ({day.chat_messages:,} from chat members)" if day.chat_messages else ""
-        yield f"  {day.date}: {plural(day.turns, 'turn')}, {plural(day.user_messages, 'user message')}{chat}, {seen}"
+    else:
+        yield tr(
+            "The context goes from about {was:,} to {tokens:,} tokens, {share:.0%} of the model's window.",
+            was=was,
+            tokens=tokens,
+            share=tokens / preview.window,
+        )
+    if preview.request_bytes:
+        old, new = map(byte_size, preview.request_bytes)
+        yield tr("The next request goes from about {was} to {size}.", was=old, size=new)
+
+
+def _show_figures(preview: Preview) -> None:
+    before, after = preview.before, preview.after
+    share = tr("estimated, {share:.0%} of the window", share=after.tokens / preview.window) if preview.window else None
+    sizes = f"{byte_size(before.bytes)} -> {size_after(preview)}"
+    rows: list[tuple[object, ...]] = [
+        (
+            tr("bytes"),
+            before.bytes,
+            after.bytes,
+            sizes if preview.bytes_exact else tr("{sizes}, estimated", sizes=sizes),
+        ),
+        (tr("events"), before.events, after.events, ""),
+        (tr("turns"), before.turns, after.turns, ""),
+        (tr("tokens"), before.tokens, after.tokens, share or tr("estimated")),
+    ]
+    if preview.request_bytes:
+        rows.append((tr("request bytes"), *preview.request_bytes, tr("estimated")))
+    show_table(("", f">{tr('before')}", f">{tr('after')}", ""), rows)
+
+
+def _context(preview: Preview) -> Iterator[str]:
+    yield context_in_words(preview)
+    if preview.context_changes and preview.checkpoint:
+        yield from _checkpoint(preview.checkpoint)
+        yield from _larger_digest(preview, preview.checkpoint)
+    yield from _edits(preview.edits) if preview.edits else ()
+
+
+def _checkpoint(facts: CheckpointFacts) -> Iterator[str]:
+    if facts.own_summary:
+        yield tr("It gets the summary that you chose instead.")
+    if facts.requests_digested:
+        yield trn(
+            "It gets a digest instead: excerpts of {count:,} earlier request.",
+            "It gets a digest instead: excerpts of {count:,} earlier requests.",
+            facts.requests_digested,
+        )
+    if facts.requests_left_out:
+        yield trn(
+            "{count:,} request is left out of the digest: it is a repeat, or does not fit.",
+            "{count:,} requests are left out of the digest: they are repeats, or do not fit.",
+            facts.requests_left_out,
+        )
+    if facts.summaries:
+        yield tr("It still sees the newest summary of the older turns, whole.")
+    elif not (facts.own_summary or facts.requests_digested):
+        yield tr("It gets no summary and no excerpts instead.")
 
 
 def _larger_digest(preview: Preview, facts: CheckpointFacts) -> Iterator[str]:
@@ -129,17 +163,86 @@ def _larger_digest(preview: Preview, facts: CheckpointFacts) -> Iterator[str]:
         return
     flag = f"--digest-tokens {facts.digest_tokens_needed}"
     if facts.is_limited:
-        keep = preview.after.turns
-        yield f"To quote every request that leaves now, give KEEP {keep} and `{flag}` instead of the limit."
+        flags = f"--keep {preview.after.turns} {flag}"
+        yield tr("To quote every request that leaves now, give `{flags}` instead of the limit.", flags=flags)
     else:
-        yield f"To quote every request that leaves now, give `{flag}`."
+        yield tr("To quote every request that leaves now, give `{flag}`.", flag=flag)
 
 
-def _checkpoint(facts: CheckpointFacts) -> str:
-    parts = ["the whole newest summary"] if facts.summaries else []
-    if facts.own_summary:
-        parts.append("the summary that you chose")
-    if facts.requests_digested or facts.requests_left_out:
-        left_out = f" ({facts.requests_left_out:,} others are repeats or do not fit)" if facts.requests_left_out else ""
-        parts.append(f"a digest of {plural(facts.requests_digested, 'request')}{left_out}")
-    return f"The checkpoint holds {' and '.join(parts) or 'no summary and no request'}."
+def _edits(facts: EditFacts) -> Iterator[str]:
+    if facts.messages:
+        yield trn(
+            "A note takes the place of {count:,} message (turns: {turns}).",
+            "A note takes the place of {count:,} messages (turns: {turns}).",
+            facts.messages,
+            turns=format_turns(facts.turns),
+        )
+        yield tr("No digest will quote them. Search and export still find them.")
+    if facts.images:
+        yield tr("Images that become notes: {count:,}. The text around them stays.", count=facts.images)
+    if facts.blocks:
+        yield tr("Parts of messages that DSH cannot send, and that become notes: {count:,}.", count=facts.blocks)
+    if facts.queued:
+        yield tr(
+            "Queued messages that are cancelled: {count:,}. Search and export still find them.", count=facts.queued
+        )
+    if facts.title_replaced:
+        yield tr("The title comes from a message that leaves, so the session's id becomes the title.")
+    if facts.upload_skipped:
+        yield tr(
+            "DSH uploads the log to DeepSeek inside its requests. It will skip the {size} that are still waiting.",
+            size=byte_size(facts.upload_skipped),
+        )
+
+
+def _log(preview: Preview) -> Iterator[str]:
+    yield from _dropped(preview)
+    if preview.events_externalized:
+        yield trn(
+            "Long text from {count:,} event moves to {folder}; keep that folder.",
+            "Long text from {count:,} events moves to {folder}; keep that folder.",
+            preview.events_externalized,
+            folder=preview.external_dir,
+        )
+    if preview.events_emptied:
+        yield trn(
+            "Tool output or reasoning that the model no longer sees is emptied in {count:,} place.",
+            "Tool output or reasoning that the model no longer sees is emptied in {count:,} places.",
+            preview.events_emptied,
+        )
+        yield tr("The chat shows a note there, and so does a fork made from one of those turns.")
+    if preview.streams_stripped:
+        yield tr("The chat no longer shows how fast older replies were written.")
+    if preview.title_pinned:
+        yield tr("The title stays as if you had set it, so DSH will not change it by itself.")
+
+
+def _dropped(preview: Preview) -> Iterator[str]:
+    days, before, after = preview.dropped_days, preview.before.turns, preview.after.turns
+    if not days:
+        yield tr("No turn is dropped from the log.")
+        return
+    yield trn(
+        "The log keeps {kept:,} of {turns:,} turns. Dropped from it is the oldest:",
+        "The log keeps {kept:,} of {turns:,} turns. Dropped from it are the oldest {count:,}:",
+        before - after,
+        kept=after,
+        turns=before,
+    )
+    if len(days) > _MOST_DAYS:
+        early, days = days[: 1 - _MOST_DAYS], days[1 - _MOST_DAYS :]
+        sums = (
+            sum(getattr(day, field) for day in early)
+            for field in ("turns", "user_messages", "leaving_context", "chat_messages")
+        )
+        days = [DroppedDay(tr("{first} to {last}", first=early[0].date, last=early[-1].date), *sums), *days]
+    for day in days:
+        facts = [
+            trn("{count:,} turn", "{count:,} turns", day.turns),
+            trn("{count:,} user message", "{count:,} user messages", day.user_messages),
+        ]
+        if day.chat_messages:
+            facts.append(tr("{count:,} from chat members", count=day.chat_messages))
+        if day.leaving_context:
+            facts.append(tr("{count:,} of them still in the context", count=day.leaving_context))
+        yield f"  {day.date}: {tr(', ').join(facts)}"

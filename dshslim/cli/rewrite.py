@@ -11,6 +11,8 @@ from dshslim.cli.preview import show_preview, show_warnings
 from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP, PATH
+from dshslim.cli.verbose import verbose_option
+from dshslim.language import tr
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.execute import finish, prepare
 from dshslim.rewrite.options import Keep
@@ -26,6 +28,7 @@ from dshslim.rewrite.options import Keep
 @click.option("--dry-run", is_flag=True, help="Show the same result, but write and send nothing.")
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
 @home_option
+@verbose_option
 @json_option
 def rewrite(
     source: Path,
@@ -55,4 +58,4 @@ def rewrite(
         emit_json({"out": target, "written": not dry_run, **msgspec.structs.asdict(preview)})
         return
     show_preview(preview)
-    say("Dry run: nothing was written." if dry_run else f"Wrote and checked {target}")
+    say(tr("Dry run: nothing was written.") if dry_run else tr("Wrote and checked {file}", file=target))

@@ -10,20 +10,24 @@ import click
 from dshslim.cli.cut_options import Command
 from dshslim.cli.output import emit_json, json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, not_in_use_option
+from dshslim.cli.table import columns
+from dshslim.cli.verbose import is_verbose, verbose_option
 from dshslim.home.lease import in_use
-from dshslim.ops.pipeline import Job, Run
+from dshslim.language import tr, translatable
+from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.verify import Verification
 
 J = TypeVar("J")
 
-RESTART = "If DSH is running, restart it before you open this session, and reload its browser tabs."
+RESTART = translatable("If DSH is running, restart it before you open this session, and reload its browser tabs.")
+_UNDO = translatable("To undo: {command}")
 _STEPS = {
-    "analyze": "Reading the log ...",
-    "rewrite": "Writing and checking the new log ...",
-    "dsh": "Having DSH resume a copy ...",
-    "backup": "Backing up ...",
-    "swap": "Swapping ...",
-    "verify": "Verifying ...",
+    "analyze": translatable("Reading the log ..."),
+    "rewrite": translatable("Writing and checking the new log ..."),
+    "dsh": translatable("Having DSH resume a copy ..."),
+    "backup": translatable("Backing up ..."),
+    "swap": translatable("Replacing the log ..."),
+    "verify": translatable("Verifying ..."),
 }
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
@@ -32,7 +36,7 @@ wait_option = click.option("--wait", is_flag=True, help="If the session is in us
 
 def run_options(command: Command) -> Command:
     """The command takes `yes`, `home` and `as_json`, and passes its remaining keywords to `read_run`."""
-    return yes_option(wait_option(not_in_use_option(home_option(json_option(command)))))
+    return yes_option(wait_option(not_in_use_option(home_option(verbose_option(json_option(command))))))
 
 
 def read_run(given: dict[str, Any]) -> Run:
@@ -50,29 +54,61 @@ def aside(show: Callable[[J], object], as_json: bool) -> Callable[[J], None]:
     return shown
 
 
-def conclude(job: Job[Any], document: dict[str, Any], as_json: bool, *, undoes: str = "") -> None:
-    """`document` has `changed` and `undo`. `undoes` says what the latter undoes, where that is not plain."""
+def conclude(job: Job[Any], document: dict[str, Any], as_json: bool, *, undo: str | None = None) -> None:
+    """`document` has `changed` and `undo`. `undo` is the sentence that offers the latter."""
     if job.run.dry_run and in_use(job.session):
-        warn("the session is in use; DSH must let go of it before its log can be replaced")
+        warn(tr("the session is in use; DSH must let go of it before its log can be replaced"))
     if as_json:
         emit_json(document)
     elif document["changed"]:
-        say(RESTART)
+        say(tr(RESTART))
         if document["undo"]:
-            say(f"To undo{undoes}: {document['undo']}")
+            say(tr(undo or _UNDO, command=document["undo"]))
     else:
-        say("Dry run: nothing was changed." if job.run.dry_run else "Nothing was changed.")
+        say_unchanged(job.run)
+
+
+def say_unchanged(run: Run) -> None:
+    say(tr("Dry run: nothing was changed.") if run.dry_run else tr("Nothing was changed."))
+
+
+def show_applied(done: Applied[Any]) -> None:
+    """One line, unless something is amiss or the details are wanted."""
+    result = done.verification
+    say()
+    if done.dsh:
+        say(tr("DSH resumed a copy of the new log."))
+    if result:
+        show_verification(result)
+    if done.backup is None:
+        say(tr("Done. The session has its log again."))
+    elif result is None:
+        say(tr("Done. Backup {number} holds the log that was replaced.", number=done.backup))
+    elif result.ok:
+        say(tr("Done and verified. Backup {number} holds the old log.", number=done.backup))
+    else:
+        say(
+            tr(
+                "The log was replaced, but FAILED its verification. Backup {number} holds the old one.",
+                number=done.backup,
+            )
+        )
+    if is_verbose() and done.backup_folder:
+        say(f"  {done.backup_folder}")
 
 
 def show_verification(result: Verification) -> None:
+    """A check that passed is shown only with --verbose, or if it has advice."""
     for found in result.findings:
-        say(f"  {'ok' if found.ok else 'FAIL':<5}{found.check}: {found.message}")
-        if found.hint:
-            say(f"{'':7}{found.hint}")
+        if is_verbose() or found.hint or not found.ok:
+            mark = tr("FAIL") if not found.ok else tr("note") if found.hint else tr("ok")
+            say(f"  {mark}{' ' * (5 - columns(mark))}{found.message}")
+            if found.hint:
+                say(f"{'':7}{found.hint}")
 
 
 def _show_step(step: str) -> None:
     if step == "wait":
-        say("The session is in use. Waiting for it: send /new in the chat plugin, or quit DSH.", err=True)
+        say(tr("The session is in use. Waiting for it: send /new in the chat plugin, or quit DSH."), err=True)
     elif sys.stderr.isatty():
-        say(_STEPS[step], err=True)
+        say(tr(_STEPS[step]), err=True)

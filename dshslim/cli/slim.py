@@ -10,19 +10,21 @@ from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options
 from dshslim.cli.output import confirm, say, warn
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.running import aside, conclude, read_run, run_options, show_verification
+from dshslim.cli.running import aside, conclude, read_run, run_options, show_applied
 from dshslim.cli.session_argument import command_for, read_session, session_argument, subject_of
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP
 from dshslim.diagnose.shares import is_crowded
 from dshslim.errors import DshslimError, UsageError
 from dshslim.home.locate import Session
+from dshslim.language import tr, translatable
 from dshslim.ops.pipeline import Applied, Run
 from dshslim.ops.slim import Slim
 from dshslim.rewrite.options import Keep, Options
 from dshslim.rewrite.plan import Plan
 
 _Outcome = tuple[dict[str, Any], Applied[Any] | None]
+_UNDO_BOTH = translatable("To undo the cut, run this once; to undo the repair too, run it twice: {command}")
 
 
 @click.command()
@@ -45,7 +47,7 @@ def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | 
     """
     check_summarize_options(given, dry_run=given["dry_run"])
     if salvage and not repair:
-        raise UsageError("salvage-unused", "--salvage has no effect without --repair", "Add --repair.")
+        raise UsageError("salvage-unused", tr("--salvage has no effect without --repair"), tr("Add --repair."))
     options, session = read_options(keep, given["zone"], given), read_session(name, home)
     run = replace(read_run(given), dsh=read_dsh(given["with_dsh"], given["dsh"]))
     cut, wants_cut = (
@@ -58,21 +60,19 @@ def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | 
     if repair:
         document["repair"], repaired = _repair(session, run, salvage, given)
         if run.dry_run and wants_cut and not document["repair"]["nothing_to_do"]:
-            warn("the cut can be previewed only once the log has been repaired")
+            warn(tr("the cut can be previewed only once the log has been repaired"))
             wants_cut = False
     if wants_cut:
         try:
             facts, slimmed = _cut(cut, given)
         except DshslimError as error:
             if repaired:
-                error.changed, error.hint = True, f"The repair is in place. {error.hint}".strip()
+                error.changed, error.hint = True, tr("The repair is in place. {advice}", advice=error.hint).strip()
             raise
         document |= facts
     last = slimmed or repaired
     document |= {"changed": bool(last), "undo": command_for(session, "rollback") if last else None}
-    conclude(
-        cut, document, given["as_json"], undoes=" the cut, and once more the repair" if repaired and slimmed else ""
-    )
+    conclude(cut, document, given["as_json"], undo=_UNDO_BOTH if repaired and slimmed else None)
     if last and last.verification and not last.verification.ok:
         sys.exit(1)
 
@@ -87,7 +87,8 @@ def _repair(session: Session, run: Run, salvage: bool, given: dict[str, Any]) ->
         else:
             show_repair_warnings(job.preview)
 
-    job, question = Repair(session, run, salvage=salvage), f"Back up and repair {session.log.parent.name}?"
+    job = Repair(session, run, salvage=salvage)
+    question = tr("Back up and repair {session}?", session=session.log.parent.name)
     done = job.perform(aside(show, given["as_json"]), lambda _: confirm(question, yes=given["yes"]))
     return asdict(job.preview) | {"nothing_to_do": not job.has_gain} | _told(done, given["as_json"]), done
 
@@ -110,7 +111,7 @@ def _cut(job: Slim, given: dict[str, Any]) -> _Outcome:
         facts.update(_show_cut(job, in_full=_shows_preview(given)))
 
     def ask(job: Slim) -> None:
-        confirm(f"Back up and slim {job.session.log.parent.name}?", yes=given["yes"])
+        confirm(tr("Back up and slim {session}?", session=job.session.log.parent.name), yes=given["yes"])
         if usual:
             job.require_applicable()
             job.plan = with_summary(usual)
@@ -126,13 +127,8 @@ def _shows_preview(given: dict[str, Any]) -> bool:
 
 def _told(done: Applied[Any] | None, as_json: bool) -> dict[str, Any]:
     """Say how a swap went, and return its part of the JSON document."""
-    if done and done.verification and not as_json:
-        say()
-        say(f"Backup {done.backup} holds the old log: {done.backup_folder}")
-        if done.dsh:
-            say("DSH resumed a copy of the new log.")
-        show_verification(done.verification)
-        say("Swapped and verified." if done.verification.ok else "Swapped, but the verification FAILED.")
+    if done and not as_json:
+        show_applied(done)
     return {name: value for name, value in asdict(done).items() if name != "preview"} if done else {}
 
 
@@ -142,7 +138,10 @@ def _with_room_for_summary(job: Slim) -> Plan | None:
 
     summary = plan_summary(job.index, job.plan, compress=job.session.compressed)
     if summary:
-        say(f"The figures allow {summary.budget:,} tokens for the summary, which is requested last.", err=True)
+        say(
+            tr("The figures allow {tokens:,} tokens for the summary, which is requested last.", tokens=summary.budget),
+            err=True,
+        )
     return summary.reserved if summary else None
 
 
@@ -156,6 +155,7 @@ def _show_cut(job: Slim, *, in_full: bool) -> dict[str, Any]:
         show_preview(shown)
     advice = advise_after(index, subject_of(job.session, index), plan, shown, has_gain=not no_gain)
     if advice:
+        say()
         say(advice.reason)
         say(f"  {advice.command}")
     keep = advice.cut.keep if advice and advice.cut and is_crowded(shown.after.tokens, shown.window) else None

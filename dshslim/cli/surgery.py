@@ -7,8 +7,18 @@ from typing import Any
 import click
 from msgspec.structs import asdict, replace
 
-from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, show_reading, warn
-from dshslim.cli.running import RESTART, aside, conclude, read_run, run_options, show_verification, wait_option
+from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, show_reading, warn
+from dshslim.cli.preview import size_in_words, tokens_in_words
+from dshslim.cli.running import (
+    RESTART,
+    aside,
+    conclude,
+    read_run,
+    run_options,
+    show_applied,
+    show_verification,
+    wait_option,
+)
 from dshslim.cli.session_argument import (
     announced,
     command_for,
@@ -19,9 +29,11 @@ from dshslim.cli.session_argument import (
     session_argument,
 )
 from dshslim.cli.values import PATH
+from dshslim.cli.verbose import is_verbose, verbose_option
 from dshslim.errors import UsageError
 from dshslim.home.backups import find_backed_up
 from dshslim.home.locate import resolve_home
+from dshslim.language import tr, trn
 from dshslim.ops import verify as checks
 from dshslim.ops.rollback import Rollback, last_swapped
 from dshslim.ops.swap import SwapIn
@@ -49,11 +61,11 @@ def swap(
     job = SwapIn(
         session, read_log(file, home), read_run(given), accept_changes=accept_changes, discard_newer=discard_newer
     )
-    question = f"Back up and replace the log of {session.log.parent.name}?"
+    question = tr("Back up and replace the log of {session}?", session=session.log.parent.name)
     done = job.perform(aside(_show_change, as_json), lambda _: confirm(question, yes=yes))
     assert done
     if not as_json:
-        say(f"Swapped. Backup {done.backup} holds the old log: {done.backup_folder}")
+        show_applied(done)
     outcome = {"backup": done.backup, "backup_folder": done.backup_folder, "undo": command_for(session, "rollback")}
     conclude(job, asdict(job.preview) | outcome | {"changed": True}, as_json)
 
@@ -65,7 +77,7 @@ def swap(
 @home_option
 @json_option
 def evict(name: str, wait: bool, not_in_use: bool, home: str | None, as_json: bool) -> None:
-    """Reset DSH's projection cache of SESSION, so that DSH folds the log anew. The title stays in DSH's list.
+    """Reset what DSH has cached of SESSION, so that DSH reads the log anew. The title stays in DSH's list.
 
     `slim`, `swap` and `rollback` do this by themselves.
     """
@@ -75,17 +87,18 @@ def evict(name: str, wait: bool, not_in_use: bool, home: str | None, as_json: bo
         emit_json({"session": session.id, "changed": bool(files), "files": files})
         return
     for file in files:
-        say(f"Evicted from {file}")
-    say(RESTART if files else "No cache of this session was found that needs a reset. Nothing was changed.")
+        say(tr("Reset the cache in {file}", file=file))
+    say(tr(RESTART) if files else tr("No cache of this session was found that needs a reset. Nothing was changed."))
 
 
 @click.command()
 @session_argument
 @click.option("--unretire", is_flag=True, help="Take the id off the chat plugin's retired list, after a backup.")
 @home_option
+@verbose_option
 @json_option
 def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
-    """Verify SESSION: its log, what the last swap promised, DSH's cache and the chat plugin's retired list."""
+    """Verify SESSION: that its log is sound and as dshslim left it, DSH's cache, and the chat plugin's retired list."""
     session = read_session(name, home)
     backup = checks.unretire(session) if unretire else None
     result = checks.verify(session, progress=show_reading)
@@ -93,11 +106,10 @@ def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
         emit_json(asdict(result) | {"unretired": backup is not None})
     else:
         if backup:
-            say(f"Unretired; this takes effect when DSH next starts. The old list is in {backup.folder}")
-        if result.swap is None:
-            say("No swap of this session is on record, so there is no plan to hold it to.")
+            say(tr("The chat plugin will use this session again once DSH restarts."))
+            say(tr("Its old list of retired sessions is in {folder}", folder=backup.folder))
         show_verification(result)
-        say("PASS" if result.ok else "FAIL")
+        say(_verdict(result))
     sys.exit(not result.ok)
 
 
@@ -110,38 +122,68 @@ def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
 def rollback(
     name: str | None, to: int | None, discard_newer: bool, yes: bool, home: str | None, as_json: bool, **given: Any
 ) -> None:
-    """Undo the latest swap of SESSION, or of any session. Turns since then are grafted onto the restored history.
+    """Undo the latest swap of SESSION, or of any session. Turns since then are added to the restored history.
 
-    Run it again to undo the swap before that. The displaced log becomes a new backup, which --to restores.
+    Run it again to undo the swap before that. The log that it replaces becomes a new backup, which --to restores.
     """
     if name is None and to is not None:
-        raise UsageError("no-session", "--to needs a SESSION, since each one numbers its own backups")
+        raise UsageError("no-session", tr("--to needs a SESSION, since each one numbers its own backups"))
     session = last_swapped(resolve_home(home)) if name is None else announced(find_backed_up(name, home))
     job = Rollback(session, read_run(given), to=to, discard_newer=discard_newer)
-    done = job.perform(aside(_show_rollback, as_json), lambda _: confirm("Roll back?", yes=yes))
+    done = job.perform(aside(_show_rollback, as_json), lambda _: confirm(tr("Roll back?"), yes=yes))
     number, folder = (done.backup, done.backup_folder) if done else (None, None)
     if done and not as_json:
-        say(f"Rolled back. Backup {number} holds the displaced log: {folder}" if number else f"Restored {session.log}")
+        show_applied(done)
     undo = command_for(session, "rollback", "--to", number) if number else None
     outcome = {"changed": bool(done), "displaced": number, "displaced_folder": folder, "undo": undo}
     conclude(job, asdict(job.preview) | outcome, as_json)
 
 
+def _verdict(result: checks.Verification) -> str:
+    if not result.ok:
+        return tr("FAIL: {session} has a fault; see above.", session=result.session)
+    if result.swap is None:
+        return tr("PASS: DSH can open {session}.", session=result.session)
+    return tr("PASS: DSH can open {session}, and its log holds what dshslim put there.", session=result.session)
+
+
 def _show_rollback(job: Rollback) -> None:
     preview = job.preview
-    backup = f"backup {preview.backup} ({preview.backup_reason}, {format_time(preview.backup_created)})"
-    grafted = f", with {plural(preview.turns_grafted, 'newer turn')} grafted on" if preview.turns_grafted else ""
-    how = ", byte for byte" if preview.exact else grafted or ", with all that came after it"
-    say(f"{preview.session} goes back to {backup}{how}.")
+    facts = {"session": preview.session, "number": preview.backup, "time": format_time(preview.backup_created)}
+    if preview.exact:
+        say(tr("{session} goes back to backup {number} of {time}, byte for byte.", **facts))
+    elif preview.turns_grafted:
+        say(
+            trn(
+                "{session} goes back to backup {number} of {time}, and keeps the {count:,} newer turn.",
+                "{session} goes back to backup {number} of {time}, and keeps the {count:,} newer turns.",
+                preview.turns_grafted,
+                **facts,
+            )
+        )
+    else:
+        say(tr("{session} goes back to backup {number} of {time}, and keeps all that came after it.", **facts))
     _show_change(job)
 
 
 def _show_change(job: SwapIn | Rollback) -> None:
-    for label, figures in (("now", job.preview.before), ("after", job.preview.after)):
-        what = "no readable log"
-        if figures:
-            counts = f"{plural(figures.events, 'event')}, {plural(figures.turns, 'turn')}"
-            what = f"{byte_size(figures.bytes)}, {counts}, about {figures.tokens:,} tokens"
-        say(f"  {label + ':':<7}{what}")
+    before, after = job.preview.before, job.preview.after
+    if before and after:
+        say(size_in_words(before, after))
+        say(tokens_in_words(before, after))
+        say(tr("Turns in the log: {was:,} now, {turns:,} afterwards.", was=before.turns, turns=after.turns))
+        if is_verbose():
+            say(tr("Events in the log: {was:,} now, {events:,} afterwards.", was=before.events, events=after.events))
+    elif after:
+        say(
+            trn(
+                "The session has no readable log now. The new one has {size} and {count:,} turn.",
+                "The session has no readable log now. The new one has {size} and {count:,} turns.",
+                after.turns,
+                size=byte_size(after.bytes),
+            )
+        )
+    else:
+        say(tr("The log that is put back cannot be read."))
     for warning in job.preview.warnings:
         warn(warning)

@@ -21,6 +21,7 @@ from dshslim.home.manifest import Swap
 from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
 from dshslim.home.roots import find_roots, how_to_name
 from dshslim.home.store import back_up
+from dshslim.language import tr, trn
 from dshslim.log.jsontext import dumps
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import Index
@@ -78,47 +79,55 @@ def unretire(session: Session) -> Backup | None:
 def _log(index: Index, session: Session, swap: Swap | None) -> Finding:
     """A swap lets a broken goal through only if it was broken before, which is no reason to undo that swap."""
     if problem := missing_turns(session.log):
-        return Finding("log", False, problem, "dshslim cannot read that database, so it cannot verify the session.")
+        return Finding("log", False, problem, tr("dshslim cannot read that database, so it cannot verify the session."))
     installed = swap.events if swap else 0
     blocking = blocking_errors(index)
     old = [found for found in index.errors if found not in blocking and (found.seq or 0) < installed]
     faults = blocking or [*index.errors, *derive_check(index, listed=False).faults]
     if errors := [found for found in faults if found.is_error and found not in old]:
-        return Finding("log", False, f"it fails its check at {errors[0]}", errors[0].fix)
+        return Finding("log", False, tr("The log fails its check at {fault}", fault=errors[0]), errors[0].fix)
     if (index.header.id, index.log.compressed) != (session.id, session.compressed):
-        what = "its id or its encoding is not the one that its path names"
-        return Finding("log", False, what, "Install the right file with `dshslim swap`.")
+        what = tr("The log is of another session than its folder says, or is not compressed as its name says.")
+        return Finding("log", False, what, tr("Install the right file with `dshslim swap`."))
     if old:
-        return Finding("log", True, f"DSH resumes it, but it keeps a fault from before the swap: {old[0]}", old[0].fix)
+        what = tr("DSH opens the log, but it keeps a fault from before the swap: {fault}", fault=old[0])
+        return Finding("log", True, what, old[0].fix)
     if stuck := next((found for found in index.faults if found.fails_turns), None):
-        return Finding("log", swap is not None, f"no turn can succeed: {stuck}", stuck.fix)
+        return Finding("log", swap is not None, tr("No turn can succeed: {fault}", fault=stuck), stuck.fix)
     if torn := next((found for found in index.faults if found.code == "torn-rows"), None):
-        return Finding("log", False, f"events are about to be lost at {torn}", torn.fix)
-    return Finding("log", True, f"passes its check ({len(index):,} events)")
+        return Finding("log", False, tr("Events are about to be lost at {fault}", fault=torn), torn.fix)
+    return Finding("log", True, tr("The log passes its check (events: {count:,}).", count=len(index)))
 
 
 def _expectations(index: Index, swap: Swap) -> Iterator[Finding]:
-    hint = "Something other than DSH or dshslim has changed the log. `dshslim backups` lists what can be restored."
+    hint = tr("Something other than DSH or dshslim has changed the log. `dshslim backups` lists what can be restored.")
     if starts_with(index.log.path, swap.stable):
         since = len(index) - swap.events
-        yield Finding("installed", True, "as installed" + (f", plus {since:,} newer events" if since else ""))
+        grown = trn(
+            "The log is as installed, plus {count:,} newer event.",
+            "The log is as installed, plus {count:,} newer events.",
+            since,
+        )
+        yield Finding("installed", True, grown if since else tr("The log is as installed."))
     else:
-        yield Finding("installed", False, "the log does not start with what was installed", hint)
+        yield Finding("installed", False, tr("The log does not start with what was installed."), hint)
     if swap.promise is None:
         return
     planned, found = swap.promise, expectation_of(index, swap.events)
     recorded = {name: value for name, value in found.permissions.items() if isinstance(value, dict) and value}
     recorded.pop("permission/preset", None)
     settings = [f"{state_label(BY_NAME[name].state)} {next(iter(value.values()))}" for name, value in recorded.items()]
-    for check, expected, actual, summary in (
-        ("turns", planned.turns, found.turns, f"{found.turns:,}"),
-        ("permissions", planned.permissions, found.permissions, ", ".join(settings) or "none recorded"),
-        ("inbox", planned.queued, found.queued, f"{sum(map(len, found.queued.values())):,} queued"),
+    permissions = tr(", ").join(settings) or tr("none recorded")
+    for check, label, expected, actual, summary in (
+        ("turns", tr("Turns"), planned.turns, found.turns, f"{found.turns:,}"),
+        ("permissions", tr("Permissions"), planned.permissions, found.permissions, permissions),
+        ("inbox", tr("Queued messages"), planned.queued, found.queued, f"{sum(map(len, found.queued.values())):,}"),
     ):
         if expected == actual:
-            yield Finding(check, True, f"{summary}, as planned")
+            yield Finding(check, True, tr("{what}: {found}, as planned.", what=label, found=summary))
         else:
-            yield Finding(check, False, f"{dumps(actual).decode()}, but the plan had {dumps(expected).decode()}", hint)
+            values = {"what": label, "found": dumps(actual).decode(), "planned": dumps(expected).decode()}
+            yield Finding(check, False, tr("{what}: {found}, but it should be {planned}.", **values), hint)
 
 
 def _cache(session: Session, records: list[object], index: Index) -> Finding:
@@ -126,22 +135,30 @@ def _cache(session: Session, records: list[object], index: Index) -> Finding:
     roots = find_roots(home)
     for record in records:
         if why := cache.disagreement(record, index):
-            return Finding("cache", False, f"it is of another log: {why}", "Quit DSH and run `dshslim evict`.")
+            return Finding(
+                "cache",
+                False,
+                tr("DSH's cache is of another log: {why}", why=why),
+                tr("Quit DSH and run `dshslim evict`."),
+            )
     if unknown := roots.unknown.get("storages"):
-        return Finding("cache", False, f"not found: {unknown.message}", unknown.hint)
+        return Finding("cache", False, tr("DSH's cache was not found: {why}", why=unknown.message), unknown.hint)
+    if any(map(cache.folded_rows, records)):
+        return Finding("cache", True, tr("DSH's cache agrees with the log."))
     if records:
-        return Finding("cache", True, "agrees with the log" if any(map(cache.folded_rows, records)) else "evicted")
-    hint = f"Does DSH keep its caches elsewhere? {how_to_name(home, 'storages')} Then run `dshslim evict`."
+        return Finding("cache", True, tr("DSH's cache is reset."))
+    hint = tr("Does DSH keep its caches elsewhere? {how} Then run `dshslim evict`.", how=how_to_name(home, "storages"))
     is_there = any(root.is_dir() for root in roots.storages)
-    return Finding("cache", True, f"none found in {', '.join(map(str, roots.storages))}", "" if is_there else hint)
+    what = tr("DSH has no cache of this session in {folders}.", folders=", ".join(map(str, roots.storages)))
+    return Finding("cache", True, what, "" if is_there else hint)
 
 
 def _retired(session: Session) -> Finding:
     home = session.require_home()
     try:
         if session.id not in retired_ids(home):
-            return Finding("retired", True, "no")
+            return Finding("retired", True, tr("The chat plugin has not retired the session."))
     except RefusedError as error:
         return Finding("retired", False, error.message, error.hint)
-    hint = "The chat plugin will not resume it. Quit DSH and run `dshslim verify` with --unretire."
-    return Finding("retired", False, f"the id is in {retired_path(home)}", hint)
+    hint = tr("The chat plugin will not resume it. Quit DSH and run `dshslim verify` with --unretire.")
+    return Finding("retired", False, tr("The session is listed as retired in {file}.", file=retired_path(home)), hint)

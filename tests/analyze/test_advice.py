@@ -77,8 +77,10 @@ def test_every_figure_is_that_of_the_dry_run(home, tmp_path, monkeypatch, case):
 
 @pytest.mark.parametrize(("name", "keep"), [("auto-compacted", 8), ("chat-bot", 5), ("never-compacted", "visible")])
 def test_keptstats_says_what_slim_says(home, name, keep):
-    kept, slim = (run(home, *words).stdout for words in (["keptstats", name, keep], ["slim", name, keep, "--dry-run"]))
-    said = [line for line in slim.splitlines() if line.startswith(("bytes", "tokens", "The model's", "Nothing to"))]
+    kept, slim = (
+        run(home, *words).stdout for words in (["keptstats", name, keep], ["slim", name, keep, "--dry-run", "-v"])
+    )
+    said = [line for line in slim.splitlines() if line.startswith(("bytes", "tokens", "The model ", "Nothing to"))]
     assert said
     assert set(said) <= set(kept.splitlines())
 

@@ -172,9 +172,9 @@ def test_recorded_sessions_send_the_same_request(tmp_path, judge, source):
 def test_the_preview_tells_the_loss_and_a_second_or_trivial_slim_is_declined(tmp_path):
     live = place(tmp_path, runaway())
     shown = run(tmp_path, "slim", "built", "--yes").stdout
-    assert "The model's view does not change." in shown
-    assert "tokens a second" in shown
-    assert "The chat view shows a note" in shown
+    assert "The model sees exactly what it saw before." in shown
+    assert "how fast older replies were written" in shown
+    assert "The chat shows a note" in shown
     assert "Nothing to gain" in run(tmp_path, "slim", "built", "--yes").stdout
     talk(live, "one more")
     assert api.slim("built", home=tmp_path) is None

@@ -69,7 +69,7 @@ def slimmed_twice(home):
 def test_a_rollback_is_previewed_while_the_session_is_in_use(slimmed_twice):
     with other_process_leasing(log_of(slimmed_twice, ID)):
         shown = run(slimmed_twice, "rollback", ID, "--dry-run")
-    assert "1 newer turn grafted on" in shown.stdout
+    assert "keeps the 1 newer turn." in shown.stdout
     assert "in use" in shown.stderr
 
 

@@ -64,7 +64,7 @@ def test_dsh_and_we_agree_on_the_roots(tmp_path):
     with Dsh(home, tmp_path) as dsh:
         dsh.resume("moved")
         dsh.turn("moved", "again")
-    assert cache_finding(home, "moved")["message"] == "agrees with the log"
+    assert cache_finding(home, "moved")["message"] == "DSH's cache agrees with the log."
 
 
 @pytest.mark.parametrize("where", ["home", "profile", "inserted", "named"])
@@ -84,7 +84,7 @@ def test_everything_works_in_a_configured_root(home, disk, where):
     original, whole = log.read_bytes(), run(home, "export", "retries").stdout
     assert next(listed for listed in ask(home, "ls")["sessions"] if listed["id"] == "retries")["context_tokens"]
     assert Path(ask(home, "slim", log, 1, "--yes")["backup_folder"]).is_relative_to(home)
-    assert cache_finding(home, "retries")["message"] == "evicted"
+    assert cache_finding(home, "retries")["message"] == "DSH's cache is reset."
     assert run(home, "export", "retries").stdout == whole
     run(home, "rollback", "--yes")
     shutil.rmtree(log.parent)
@@ -139,8 +139,8 @@ def test_the_minimal_profile_has_its_own_id_for_the_root(home, tmp_path):
 
 def test_a_cache_that_was_not_found_is_not_called_evicted(home):
     shutil.rmtree(home / "storages")
-    assert "evicted" not in run(home, "slim", "retries", 1, "--yes").stdout
-    assert cache_finding(home, "retries")["message"] == f"none found in {home / 'storages'}"
+    assert "is reset" not in run(home, "slim", "retries", 1, "--yes", "--verbose").stdout
+    assert cache_finding(home, "retries")["message"] == f"DSH has no cache of this session in {home / 'storages'}."
 
 
 def move_to_database(home: Path, id: str, how: str) -> None:

@@ -46,7 +46,7 @@ def test_the_default_keeps_what_the_model_sees_and_a_limit_lifts_it(home):
 
 def test_the_preview_comes_first_and_the_undo_command_last(home, tmp_path):
     lines = run(tmp_path, "slim", log_of(home, "chat-bot"), 5, "--yes").stdout.splitlines()
-    assert lines[0].split() == ["before", "after"]
+    assert lines[0].startswith("The log shrinks from 251.4 kB to ")
     assert lines[-1].startswith("To undo: dshslim rollback chat-bot --home ")
     assert b"-m dshslim search" in plaintext(log_of(home, "chat-bot"))
 

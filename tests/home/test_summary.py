@@ -19,7 +19,7 @@ SLIM = ("slim", "never-compacted", 2, "--summarize")
 def test_nothing_is_sent_until_the_slim_is_certain(home, server, monkeypatch):  # noqa: F811
     log, asked = log_of(home, "never-compacted"), []
     assert "Nothing to gain" in run(home, "slim", "never-compacted", "visible", "--summarize", "--yes").stdout
-    assert "Dropped from the log" in run(home, *SLIM, code=1).stdout
+    assert "The log keeps 2 of 12 turns" in run(home, *SLIM, code=1).stdout
     with other_process_leasing(log):
         assert refusal(home, *SLIM, "--yes", code=3) == "in-use"
     monkeypatch.setattr(slim, "confirm", lambda *_, **__: talk(log, "said during the question"))

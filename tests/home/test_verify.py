@@ -20,14 +20,14 @@ def failures(home: Path, id: str) -> list[str]:
 def test_every_cache_that_dsh_wrote_agrees_with_its_log(home):
     for id in recordings():
         findings = {found["check"]: found["message"] for found in ask(home, "verify", id)["findings"]}
-        assert findings["cache"] == "agrees with the log"
+        assert findings["cache"] == "DSH's cache agrees with the log."
 
 
 def test_verify_passes_after_more_talk_and_other_permissions(home):
     run(home, "slim", "stateful", 2, "--yes")
     talk(log_of(home, "stateful"), "more")
     append(log_of(home, "stateful"), {"type": "sandbox/mode", "data": {"mode": "read-only"}})
-    assert "plus 4 newer events" in run(home, "verify", "stateful").stdout
+    assert "plus 4 newer events" in run(home, "verify", "stateful", "--verbose").stdout
 
 
 @pytest.mark.parametrize("turns_since", [0, 40])

@@ -36,7 +36,7 @@ def test_chinese_paths_on_a_gbk_console(home, tmp_path):
         return done.stdout.decode("gbk")
 
     assert "迁移计划" in on_console("ls")
-    assert "用户 张三" in on_console("slim", "stateful", "2", "--yes")
+    assert "用户 张三" in on_console("slim", "stateful", "2", "--yes", "--verbose")
     assert "byte for byte" in on_console("rollback", "--yes")
     assert log_of(home, "stateful").read_bytes() == original
 

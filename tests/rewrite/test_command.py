@@ -22,12 +22,12 @@ def test_it_reports_figures_dates_and_what_was_carried(tmp_path):
     log.chat(2)
     log.time += 86_400_000
     log.chat(3)
-    result = run("rewrite", log.write(tmp_path / "in.zstd"), tmp_path / "out.zstd", 2, "--tz", "Asia/Shanghai")
+    result = run("rewrite", log.write(tmp_path / "in.zstd"), tmp_path / "out.zstd", 2, "--tz", "Asia/Shanghai", "-v")
     assert ["turns", "5", "2"] in [line.split() for line in result.stdout.splitlines()]
     assert "2026-09-21: 2 turns, 2 user messages, 2 of them still in the context" in result.stdout
     assert "2026-09-22: 1 turn, 1 user message" in result.stdout
-    assert "leave the context: 3." in result.stdout
-    assert "Carried: permissions, sandbox, approval policy" in result.stdout
+    assert "will no longer see 3 user messages" in result.stdout
+    assert "Kept from the dropped turns: permissions, sandbox, approval policy" in result.stdout
     assert sys.platform == "win32" or stat.S_IMODE((tmp_path / "out.zstd").stat().st_mode) == 0o600
 
 
