@@ -17,6 +17,7 @@ from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import FileHash, Swap
 from dshslim.home.soundness import open_if_readable
+from dshslim.language import tr
 from dshslim.log.durable import staged
 from dshslim.repair.report import Loss, RepairReport
 from dshslim.restore.links import pairs_agree, refuse_altered
@@ -64,7 +65,7 @@ class Walk:
         """Raises RefusedError if a link is missing or does not fit."""
         target = self._target
         if blocking_errors(self.log):
-            self._refuse_new_losses(self._mend("the live log"))
+            self._refuse_new_losses(self._mend(tr("the live log")))
         for number in sorted(self._backups, reverse=True):
             backup = self._backups[number]
             if backup.manifest.swap and target.number <= number < self._base_number:
@@ -102,7 +103,9 @@ class Walk:
             elif is_target and not substantial(self.log, start):
                 self._rebase(backup, runs, start)
             else:
-                raise cannot_graft(f"the log of backup {backup.number} is missing, altered or unreadable")
+                raise cannot_graft(
+                    tr("the log of backup {number} is missing, altered or unreadable", number=backup.number)
+                )
 
     def _rebase(self, backup: Backup, runs: SeqMap, grafted_from: int) -> None:
         self._base, self._base_number = backup.log, backup.number
@@ -127,7 +130,9 @@ class Walk:
         with contextlib.ExitStack() as stack:
             old = stack.enter_context(open_if_readable(self._target.log))
             if old is None:
-                raise cannot_graft(f"the log of backup {self._target.number} is missing, altered or unreadable")
+                raise cannot_graft(
+                    tr("the log of backup {number} is missing, altered or unreadable", number=self._target.number)
+                )
             self._move_onto(self._target, old, runs, self._grafted_from, stack.pop_all())
 
     def _move_onto(self, backup: Backup, old: Index, runs: SeqMap, start: int, holds: contextlib.ExitStack) -> None:
@@ -139,7 +144,7 @@ class Walk:
         with later_holds:
             has_newer = bool(substantial(later, start))
             if blocking_errors(old) and (has_newer or backup.number != self._target.number):
-                self._mend(f"backup {backup.number}")
+                self._mend(tr("backup {number}", number=backup.number))
                 runs, self.is_mended = runs.then(self.to_base.inverted()), True
             if has_newer:
                 with self._replacing() as stage:
@@ -152,11 +157,19 @@ class Walk:
             try:
                 report, runs = self._write_mended(self._session, earlier, self.log, stage)
             except RefusedError as error:
-                raise cannot_graft(f"{name} is damaged: {error.message}") from None
+                raise cannot_graft(tr("{name} is damaged: {why}", name=name, why=error.message)) from None
         self.to_base, self.to_live = runs, runs.then(self.to_live)
         self._grafted_from = len(self.log)
-        self.warnings += [f"{name} is damaged, and is mended on the way"]
-        self.warnings += [f"{name} has lost events from seq {loss.first_seq}: {loss.what}" for loss in report.losses]
+        self.warnings += [tr("{name} is damaged, and the rollback repairs it", name=name)]
+        self.warnings += [
+            tr(
+                "{name} has lost events from seq {first_seq}: {what}",
+                name=name,
+                first_seq=loss.first_seq,
+                what=loss.what,
+            )
+            for loss in report.losses
+        ]
         return report.losses
 
     def _refuse_new_losses(self, losses: list[Loss]) -> None:
@@ -167,8 +180,10 @@ class Walk:
         newer = [loss for loss in losses if loss.last_seq is None or loss.last_seq >= installed]
         if newer and not any(has_hash(self._session.log, digest) for digest in repaired):
             repair = join(["dshslim", "slim", self._session.id, "--repair", "--salvage"])
-            why = f"the live log is damaged from seq {newer[0].first_seq}: {newer[0].what}"
-            raise cannot_graft(why, f"Run `{repair}` first, and then this again. ")
+            why = tr(
+                "the live log is damaged from seq {first_seq}: {what}", first_seq=newer[0].first_seq, what=newer[0].what
+            )
+            raise cannot_graft(why, tr("Run `{repair}` first, and then this again.", repair=repair))
 
     @contextlib.contextmanager
     def _replacing(self) -> Iterator[Path]:
@@ -211,10 +226,23 @@ class Walk:
     def _broken_link(self, backup: Backup) -> RefusedError:
         if gone := self._gone_after(backup):
             nearest = min((number for number in self._backups if number > gone[-1]), default=None)
-            why = f"backup {gone[-1]}, which links it to the live log, was pruned or cannot be read"
-            return cannot_graft(why, f"--to {nearest} goes back as far as the links reach. " if nearest else "")
-        name = "the live log" if self._base == self._session.log else f"backup {self._base_number}"
-        return cannot_graft(f"{name} does not continue from backup {backup.number}; something else replaced the log")
+            why = tr("backup {number}, which links it to the live log, was pruned or cannot be read", number=gone[-1])
+            return cannot_graft(
+                why,
+                tr("--to {nearest} goes back as far as is possible with the newer turns kept.", nearest=nearest)
+                if nearest
+                else "",
+            )
+        name = (
+            tr("the live log") if self._base == self._session.log else tr("backup {number}", number=self._base_number)
+        )
+        return cannot_graft(
+            tr(
+                "{name} does not continue from backup {number}; something else replaced the log",
+                name=name,
+                number=backup.number,
+            )
+        )
 
     def _first_newer(self, events: int) -> int:
         """Where those events start in the log so far that came after the first `events` of the base."""

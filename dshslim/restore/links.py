@@ -10,6 +10,7 @@ from dshslim.home.files import hash_of, starts_with
 from dshslim.home.later_events import is_marker
 from dshslim.home.manifest import MANIFEST_NAME, Swap
 from dshslim.home.soundness import open_if_readable
+from dshslim.language import tr
 from dshslim.log.durable import staged
 from dshslim.session.identity import mark_of
 from dshslim.session.index import Index
@@ -30,12 +31,18 @@ def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path, b
         is_map_true = old is None or grown is None or _is_map_true(backup, swap, old, grown)
     why = None
     if swap.events < events or (swap.events > events and is_whole):
-        why = f"it gives the installed log {swap.events:,} events, not {events:,}"
+        why = tr(
+            "it says that the new log had {recorded:,} events, but it had {events:,}",
+            recorded=swap.events,
+            events=(events),
+        )
     elif not is_map_true:
-        why = "its seq map does not fit the logs"
+        why = tr("its record of which events were kept does not fit the logs")
     if why:
-        hint = "--discard-newer restores the backup as it is. `dshslim export` still has every turn."
-        raise RefusedError("bad-backup", f"{backup.folder / MANIFEST_NAME} has changed: {why}", hint)
+        hint = tr("--discard-newer restores the backup as it is. `dshslim export` still has every turn.")
+        raise RefusedError(
+            "bad-backup", tr("{path} has changed: {why}", path=backup.folder / MANIFEST_NAME, why=why), hint
+        )
 
 
 def _is_map_true(backup: Backup, swap: Swap, old: Index, grown: Index) -> bool:

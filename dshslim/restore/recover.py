@@ -15,6 +15,7 @@ from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.soundness import is_intact, is_whole
+from dshslim.language import tr, translatable
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
 from dshslim.log.writer import write_log
@@ -28,9 +29,10 @@ from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.transform.seqmap import SeqMap
 
-_CUT_ANEW = (
-    "The lost events were cut from backup {} again, but not byte for byte as before. The checkpoint may be worded "
-    "otherwise, a digest stands in for any summary that the backup lacks, and text that was moved out may be back."
+_CUT_ANEW = translatable(
+    "The lost events were cut from backup {number} again, but not byte for byte as before. The "
+    "checkpoint may be worded otherwise, a digest stands in for any summary that the backup "
+    "lacks, and text that was moved out may be back."
 )
 
 
@@ -94,8 +96,11 @@ class Recovery(Struct, frozen=True):
             report,
             events_before=damaged.log.rows,
             bytes_before=damaged.log.size,
-            changes=[Change("from-backup", f"took the lost events from backup {copy.backup}", seqs), *report.changes],
-            warnings=report.warnings if copy.is_exact else [_CUT_ANEW.format(copy.backup), *report.warnings],
+            changes=[
+                Change("from-backup", tr("took the lost events from backup {number}", number=copy.backup), seqs),
+                *report.changes,
+            ],
+            warnings=report.warnings if copy.is_exact else [tr(_CUT_ANEW, number=copy.backup), *report.warnings],
         ), runs
 
     def _refill(self, damaged: Index, target: Path) -> tuple[_Copy, list[int]] | None:

@@ -12,6 +12,7 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import read_manifest
 from dshslim.home.room import is_same_file, link_if_tight
 from dshslim.home.soundness import open_if_readable
+from dshslim.language import tr, translatable
 from dshslim.log.header import is_compressed
 from dshslim.restore.chain import Walk
 from dshslim.restore.recover import write_salvaged
@@ -22,15 +23,17 @@ from dshslim.session.scan import open_log
 from dshslim.shell import join
 from dshslim.transform.seqmap import SeqMap
 
-_LEAVE = "newer events leave the session ({}); they stay in the backups"
+_LEAVE = translatable("newer events leave the session ({events}); they stay in the backups")
 
 
 def choose_backup(session: Session, backups: list[Backup], number: int | None) -> Backup:
-    hint = f"`{join(['dshslim', 'backups', session.id])}` lists its backups, and --to NUMBER restores one."
+    hint = tr(
+        "`{command}` lists its backups, and --to NUMBER restores one.", command=join(["dshslim", "backups", session.id])
+    )
     if number is None:
         if len(backups) < len(list_backups(session, pass_over, namesakes=True)):
-            hint += " Some are of an earlier session that had the same id."
-        raise RefusedError("nothing-to-undo", f"no swap of {session.id} is left to undo", hint)
+            hint += " " + tr("Some are of an earlier session that had the same id.")
+        raise RefusedError("nothing-to-undo", tr("no change to {session} is left to undo", session=session.id), hint)
     for backup in backups:
         if backup.number == number:
             _refuse_damaged(backup)
@@ -38,20 +41,30 @@ def choose_backup(session: Session, backups: list[Backup], number: int | None) -
             return backup
     if folder := dict(numbered_folders(shelf_of(session))).get(number):
         read_manifest(folder)  # says what is wrong with it
-    raise RefusedError("no-backup", f"{session.id} has no backup {number}, or it was pruned", hint)
+    raise RefusedError(
+        "no-backup", tr("{session} has no backup {number}, or it was pruned", session=session.id, number=number), hint
+    )
 
 
 def _refuse_damaged(backup: Backup) -> None:
     if not backup.log.is_file() or hash_of(backup.log) != backup.digest:
-        hint = "Restore another with --to, or see what `dshslim repair` can save from it."
-        raise RefusedError("bad-backup", f"{backup.log} is missing or no longer has its recorded SHA-256", hint)
+        hint = tr("Restore another with --to, or see what `dshslim repair` can save from it.")
+        raise RefusedError(
+            "bad-backup", tr("{log} is missing or no longer has its recorded SHA-256", log=backup.log), hint
+        )
 
 
 def _refuse_other_place(session: Session, backup: Backup) -> None:
     """An id can be used again in another workspace. A log outside its own project stops DSH from listing any."""
     if backup.manifest.project != session.log.parent.parent.name:
-        what = f"backup {backup.number} is of a session with this id in another workspace ({backup.manifest.project})"
-        raise RefusedError("other-session", what, f"`{join(['dshslim', 'export', backup.log])}` reads it.")
+        what = tr(
+            "backup {number} is of a session with this id in another workspace ({project})",
+            number=backup.number,
+            project=backup.manifest.project,
+        )
+        raise RefusedError(
+            "other-session", what, tr("`{command}` reads it.", command=join(["dshslim", "export", backup.log]))
+        )
 
 
 def _copy(session: Session, log: Path, stage: Path) -> None:
@@ -66,7 +79,9 @@ def _copy(session: Session, log: Path, stage: Path) -> None:
         return
     with open_log(log) as index:
         if errors := blocking_errors(index):
-            raise RefusedError("check-failed", f"{log} is damaged: {errors[0]}", errors[0].fix)
+            raise RefusedError(
+                "check-failed", tr("{path} is damaged: {fault}", path=log, fault=errors[0]), errors[0].fix
+            )
         convert(index, stage, compress=session.compressed)
 
 
@@ -86,7 +101,7 @@ class Staging:
         live = self._live
         try:
             if live is None:
-                raise cannot_graft("the live log cannot be read")
+                raise cannot_graft(tr("the live log cannot be read"))
             return self._walk(live, discard_newer=discard_newer, is_chosen=is_chosen)
         except RefusedError as error:
             # Without a way from the live log to the backup, only the two logs can tell whether anything would go.
@@ -95,7 +110,7 @@ class Staging:
             is_harmless = is_chosen and is_sound and not leaving
             if not (discard_newer or (error.code == "cannot-graft" and (is_harmless or self._is_untouched()))):
                 raise
-            self.warnings += [_LEAVE.format(leaving)] if leaving else []
+            self.warnings += [tr(_LEAVE, events=leaving)] if leaving else []
         return _copy(self._session, self.backup.log, self._stage)
 
     def _is_untouched(self) -> bool:
@@ -107,26 +122,34 @@ class Staging:
     def _walk(self, live: Index, *, discard_newer: bool, is_chosen: bool) -> None:
         backup = self.backup
         if backup.began not in (None, live.header.created_at):
-            raise cannot_graft(f"backup {backup.number} is of an earlier session that had the same id")
+            raise cannot_graft(
+                tr("backup {number} is of an earlier session that had the same id", number=backup.number)
+            )
         with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged, self._stage)) as walk:
             walk.run()
             if not walk.newer or discard_newer:
                 self.to_live = walk.to_base.inverted().then(walk.to_live)
-                self.warnings += [_LEAVE.format(in_words(walk.log, walk.newer))] if walk.newer else []
+                self.warnings += [tr(_LEAVE, events=in_words(walk.log, walk.newer))] if walk.newer else []
                 return _copy(self._session, backup.log, self._stage)
             earlier = backup.manifest.previous_swap
             is_idle = walk.log is live and walk.is_mended
             if is_chosen or not is_idle or all(one.number != earlier for one in self._backups):
                 if walk.only_adds and (prompt := _lost_prompt(live, walk.log)):
-                    raise cannot_graft(f"the prompt at seq {prompt:,} of the live log would be left out")
+                    raise cannot_graft(
+                        tr("the prompt at seq {prompt:,} of the live log would be left out", prompt=prompt)
+                    )
                 self.to_live, self.to_backup = walk.to_live, walk.to_base
                 self.turns_grafted = sum(turn.start >= walk.newer[0] for turn in walk.log.turns)
                 self.warnings += walk.warnings
                 if walk.is_mended and not walk.warnings:
-                    self.warnings.append(f"backup {backup.number} is damaged, so its mended form is restored")
+                    self.warnings.append(
+                        tr("backup {number} is damaged, so its mended form is restored", number=backup.number)
+                    )
                 return _copy(self._session, walk.log.log.path, self._stage)
         # Undoing this repair alone would change nothing.
-        self.warnings.append(f"the repair of backup {backup.number} stays, since newer turns cannot follow damage")
+        self.warnings.append(
+            tr("the repair of backup {number} stays, since newer turns cannot follow damage", number=backup.number)
+        )
         self.backup = choose_backup(self._session, self._backups, earlier)
         return self._walk(live, discard_newer=False, is_chosen=False)
 

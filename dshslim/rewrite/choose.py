@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import DEFAULT_KEEP, Keep, Options
@@ -50,8 +51,8 @@ def _turns_since(index: Index, since: int) -> int:
             return len(index.turns) - position
     raise RefusedError(
         "nothing-since",
-        "no turn is as recent as --since asks",
-        "Go further back, or give KEEP 0 alone to keep only the checkpoint.",
+        tr("no turn is as recent as --since asks"),
+        tr("Go further back, or give KEEP 0 alone to keep only the checkpoint."),
     )
 
 

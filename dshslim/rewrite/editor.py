@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from dshslim.check.request import upload_bytes
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, dig
 from dshslim.log.rows import Row, make_row, parse_row
 from dshslim.log.writer import write_log
@@ -57,20 +58,24 @@ def edited(index: Index, edits: Edits) -> Iterator[Edited]:
         with open_log(path) as new:
             stayed = [seq for seq in new.surface if seq < len(index)]
             if new.errors and not index.errors:
-                raise _cannot_edit(f"DSH would refuse the result: {new.errors[0]}")
+                raise _cannot_edit(tr("DSH would refuse the result: {fault}", fault=new.errors[0]))
             if stayed != [seq for seq in index.surface if seq not in editor.hidden]:
-                raise _cannot_edit("the model would not see the planned messages")
+                raise _cannot_edit(tr("the model would not see the planned messages"))
             yield Edited(index, new, editor.facts, [*editor.changed, *range(len(index), len(new))])
 
 
 def _cannot_edit(why: str) -> RefusedError:
-    return RefusedError("cannot-edit", f"the context cannot be edited: {why}", "Run `dshslim doctor` on the session.")
+    return RefusedError(
+        "cannot-edit", tr("the context cannot be edited: {why}", why=why), tr("Run `dshslim doctor` on the session.")
+    )
 
 
 class _Editor:
     def __init__(self, index: Index, edits: Edits) -> None:
         if damage := next((found for found in index.faults if found.spoils(0)), None):
-            raise RefusedError(damage.code, f"{index.log.path} cannot be edited: {damage}", damage.fix)
+            raise RefusedError(
+                damage.code, tr("{path} cannot be edited: {damage}", path=index.log.path, damage=damage), damage.fix
+            )
         self._index = index
         self.changed: dict[int, Json] = {}  # new payloads
         self._added: list[Row] = closing_events(index) if edits.take_out else []
@@ -117,7 +122,7 @@ class _Editor:
     def _with_results(self, wanted: frozenset[int]) -> set[int]:
         index = self._index
         if strays := wanted.difference(index.surface):
-            raise _cannot_edit(f"the model sees no message at seq {min(strays)}")
+            raise _cannot_edit(tr("the model sees no message at seq {seq}", seq=min(strays)))
         hidden, reply = set(), None
         for seq in self._surface:
             if self._is_result(seq):
@@ -162,7 +167,7 @@ class _Editor:
             content = (index.message(seq) if item is None else index.payload(seq)["inserted"][item])["content"]
             kind = dig(content[at], "type")
             if kind == "tool-call":
-                raise _cannot_edit(f"the tool call at seq {seq} can go only together with its result")
+                raise _cannot_edit(tr("the tool call at seq {seq} can go only together with its result", seq=seq))
             if dig(content[at], "offloaded") is True:
                 continue
             images, others = images + (kind == "image"), others + (kind != "image")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.rewrite import shrink
@@ -58,8 +59,8 @@ def fits_in(index: Index, plan: Plan, limit: int, *, compress: bool) -> bool:
 
 
 def lost_target(index: Index, seq: int) -> RefusedError:
-    what = f"{index.type_of(seq)} at seq {seq} needs an event that this cut cannot keep"
-    return RefusedError("unmappable-seq", what, "Keep more turns.")
+    what = tr("{type} at seq {seq} needs an event that this cut cannot keep", type=index.type_of(seq), seq=seq)
+    return RefusedError("unmappable-seq", what, tr("Keep more turns."))
 
 
 class Emitter:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from dshslim.check.blocking import own_errors
 from dshslim.check.compare import compare
 from dshslim.errors import RefusedError
+from dshslim.language import tr, translatable
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.editor import Edited
@@ -24,7 +25,9 @@ from dshslim.session.scan import Progress, open_log
 from dshslim.transform.checked import Write, checked_write
 from dshslim.transform.destination import check_destination, output_file
 
-_AFTER_FAILED_CHECK = "If `dshslim check` finds faults in the input, try `dshslim repair`; if not, please report this."
+_AFTER_FAILED_CHECK = translatable(
+    "If `dshslim check` finds faults in the input, try `dshslim repair`; if not, please report this."
+)
 
 
 def rewrite(
@@ -74,7 +77,9 @@ def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, read
 
     with checked_write(stage, fill, fingerprints=index.fingerprints is not None and not plan.moves_events) as written:
         if problem := _departure_from_plan(index, plan, written):
-            raise RefusedError("check-failed", f"the new log failed its check: {problem}", _AFTER_FAILED_CHECK)
+            raise RefusedError(
+                "check-failed", tr("the new log failed its check: {problem}", problem=problem), tr(_AFTER_FAILED_CHECK)
+            )
         return written.log.size
 
 
@@ -87,7 +92,7 @@ def _departure_from_plan(index: Index, plan: Plan, written: Index) -> str | None
         first = comparison.differences[0]
         return "; ".join([first.message, *first.details[:2]])
     if (comparison.turns_kept, len(written)) != (plan.turns_kept, plan.events):
-        return "it does not have the planned number of turns and events"
+        return tr("it does not have the planned number of turns and events")
     if plan.exact and not plan.externalized and not comparison.same_context:
-        return "the model would not see what it sees now"
+        return tr("the model would not see what it sees now")
     return None

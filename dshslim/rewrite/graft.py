@@ -7,6 +7,7 @@ from pathlib import Path
 from dshslim.check.blocking import blocking_errors, own_errors
 from dshslim.check.torn import stable_bytes
 from dshslim.errors import RefusedError
+from dshslim.language import tr, translatable
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.session.index import Index
@@ -18,16 +19,18 @@ from dshslim.transform.references import move_event, orphans, shift_turn
 from dshslim.transform.seqmap import SeqMap
 from dshslim.transform.usage import correct_usage
 
-_OR_DISCARD = "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
+_OR_DISCARD = translatable(
+    "--discard-newer restores the backup as it is; the log that it displaces is kept as a new backup."
+)
 
 
 def write_grafted(
     restored: Index, live: Index, runs: SeqMap, installed_events: int, stage: Path, *, compress: bool
 ) -> SeqMap:
     """Write `restored`, then the events of `live` from `installed_events` on. Returns where those of `live` went."""
-    for name, index in (("the backup", restored), ("the live log", live)):
+    for name, index in ((tr("the backup"), restored), (tr("the live log"), live)):
         if damage := blocking_errors(index):
-            raise cannot_graft(f"{name} is damaged: {damage[0]}")
+            raise cannot_graft(tr("{name} is damaged: {why}", name=name, why=damage[0]))
     graft = _Graft(restored, live, runs, installed_events)
 
     def fill(write: Write) -> None:
@@ -41,14 +44,18 @@ def write_grafted(
     turns = sum(turn.start >= installed_events for turn in live.all_turns)
     with checked_write(stage, fill) as written:
         if errors := own_errors(written, restored) and own_errors(written, live):
-            raise cannot_graft(f"DSH would refuse the result: {errors[0]}")
+            raise cannot_graft(tr("DSH would refuse the result: {fault}", fault=errors[0]))
         if len(written.all_turns) != len(restored.all_turns) + turns:
-            raise cannot_graft("the result does not hold every turn")
+            raise cannot_graft(tr("the result does not hold every turn"))
     return graft.seqs
 
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:
-    return RefusedError("cannot-graft", f"newer turns cannot be moved onto the backup: {why}", advice + _OR_DISCARD)
+    return RefusedError(
+        "cannot-graft",
+        tr("newer turns cannot be moved onto the backup: {why}", why=why),
+        f"{advice} {tr(_OR_DISCARD)}".lstrip(),
+    )
 
 
 def _copy_whole_frames(index: Index, write: Write) -> int:
@@ -127,7 +134,7 @@ class _Graft:
         place = nodes and self._span(nodes, sweeps=(seq + 1 if seq in live.priced else seq) in self._sweeping)
         span = self._surface[place] if place else None
         if not move_event(row, self.seqs.get, unknown, span):
-            raise cannot_graft(f"{row.type} at seq {seq} needs an event that the backup lacks")
+            raise cannot_graft(tr("{type} at seq {seq} needs an event that the backup lacks", type=row.type, seq=seq))
         shift_turn(row, self._turn_shift)
         row.seq = self.seqs.get(seq) or 0
         if seq in self._metered:
@@ -176,7 +183,9 @@ class _Graft:
         places = [place for place, node in enumerate(self._surface) if node in wanted]
         span = slice(places[0], places[-1] + 1) if places else slice(0)
         if not places or any(self._live_seq(node) is not None and node not in wanted for node in self._surface[span]):
-            raise cannot_graft(f"what replaces seq {nodes[0]} of the live log has no counterpart in the backup")
+            raise cannot_graft(
+                tr("what replaces seq {seq} of the live log has no counterpart in the backup", seq=nodes[0])
+            )
         return span
 
     def _replace(self, row: Row, span: slice) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.rewrite.emit import fits_in, planned_size
 from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS, SMALLEST_EXTERNALIZE, Options
 from dshslim.rewrite.plan import Plan
@@ -23,7 +24,9 @@ def token_limit(index: Index, options: Options) -> int | None:
         window = context_window(index)
         if window is None:
             raise RefusedError(
-                "no-window", "the log does not record the model's window", "Give a number, such as --max-tokens 50k."
+                "no-window",
+                tr("the log does not record the model's window"),
+                tr("Give a number, such as --max-tokens 50k."),
             )
         limits.append(int(window * options.max_window_share))
     return min(limits, default=None)
@@ -51,22 +54,27 @@ class Limits:
         over = self._context_excess(plan)
         if not over:
             size = planned_size(self._index, plan, compress=self._compress)
-            over = f"{size:,} bytes, over the limit of {self._options.max_bytes:,}"
+            over = tr("{size:,} bytes, over the limit of {most:,}", size=size, most=self._options.max_bytes)
         turns, hints = plan.turns_kept, []
         if turns and self._options.max_bytes and self._would_fit(turns, strip_streams=True, empty_hidden=True):
-            hints.append("Add --strip-streams --empty-hidden, which leave the model's view as it is.")
+            hints.append(tr("Add --strip-streams --empty-hidden, which do not change what the model sees."))
         if turns and (threshold := self.threshold_that_fits()):
-            hints.append(f"Move its long tool results to files with --externalize {threshold // 1000}k.")
+            hints.append(tr("Move its long tool results to files with --externalize {size}k.", size=threshold // 1000))
         if self._would_fit(turns, digest_tokens=FEWEST_DIGEST_TOKENS):
-            hints.append(f"A shorter digest makes room: --digest-tokens {FEWEST_DIGEST_TOKENS} is short enough.")
+            hints.append(
+                tr(
+                    "A shorter digest makes room: --digest-tokens {tokens} is short enough.",
+                    tokens=FEWEST_DIGEST_TOKENS,
+                )
+            )
         if turns and self._would_fit(0):
-            hints.append("KEEP 0 keeps only the checkpoint, and that fits.")
+            hints.append(tr("KEEP 0 keeps only the checkpoint, and that fits."))
         if not hints and self._options.summary is None and self._would_fit(0, no_summary=True):
-            hints.append("KEEP 0 with --no-summary fits, but the model then knows nothing of the conversation.")
-        hint = " ".join(hints or ["Raise the limit."])
+            hints.append(tr("KEEP 0 with --no-summary fits, but the model then knows nothing of the conversation."))
+        hint = " ".join(hints or [tr("Raise the limit.")])
         if not turns:
-            return RefusedError("over-budget", f"even with no turn kept, the session takes {over}", hint)
-        what = f"the last turn alone, with the prompt, tools and checkpoint, takes {over}"
+            return RefusedError("over-budget", tr("even with no turn kept, the session takes {over}", over=over), hint)
+        what = tr("the last turn alone, with the prompt, tools and checkpoint, takes {over}", over=over)
         return RefusedError("last-turn-too-large", what, hint)
 
     def threshold_that_fits(self) -> int | None:
@@ -77,10 +85,10 @@ class Limits:
 
     def _context_excess(self, plan: Plan) -> str | None:
         if self._tokens is not None and plan.tokens > self._tokens:
-            return f"about {plan.tokens:,} tokens, over the limit of {self._tokens:,}"
+            return tr("about {tokens:,} tokens, over the limit of {most:,}", tokens=plan.tokens, most=self._tokens)
         most = self._options.max_request
         if most is not None and (size := self.planner.request_bytes(plan)) > most:
-            return f"about {size:,} bytes in each request, over the limit of {most:,}"
+            return tr("about {size:,} bytes in each request, over the limit of {most:,}", size=size, most=most)
         return None
 
     def _would_fit(self, turns: int, **changes: Any) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dshslim.check.request import message_bytes, request_size
 from dshslim.errors import UsageError
+from dshslim.language import tr
 from dshslim.rewrite.editor import Edited, edited
 from dshslim.rewrite.edits import Edits, talk
 from dshslim.rewrite.limits import token_limit
@@ -40,8 +41,8 @@ def _chosen(index: Index, numbers: frozenset[int]) -> frozenset[int]:
         return frozenset()
     last = index.session_turn(index.all_turns[-1].number) if index.all_turns else 0
     if beyond := [number for number in numbers if number > last]:
-        what = f"the session has no turn {min(beyond)}; its last is turn {last}"
-        raise UsageError("no-such-turn", what, "`dshslim search` shows the turn of each message that it finds.")
+        what = tr("the session has no turn {turn}; its last is turn {last}", turn=min(beyond), last=last)
+        raise UsageError("no-such-turn", what, tr("`dshslim search` shows the turn of each message that it finds."))
     return frozenset(seq for seq in talk(index) if _turn_of(index, seq) in numbers)
 
 
@@ -54,8 +55,13 @@ def _out_of_reach(index: Index, numbers: frozenset[int]) -> list[str]:
     if not (hidden := hidden - {_turn_of(index, seq) for seq in taken_out(index)}):
         return []
     return [
-        f"a summary or digest stands for turn {min(hidden)} already, and may still tell of it. To remove that too, "
-        f"give KEEP {visible_turns(index)} and --no-summary; the model then knows nothing of the turns before those."
+        tr(
+            "a summary or digest stands for turn {turn} already, and may still tell of it. To remove that "
+            "too, give KEEP {keep} and --no-summary; the model then knows nothing of the turns before "
+            "those.",
+            turn=min(hidden),
+            keep=visible_turns(index),
+        )
     ]
 
 

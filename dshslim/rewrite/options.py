@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.errors import UsageError
+from dshslim.language import tr, translatable
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.index import OPENING_RECORD
 
@@ -27,28 +28,38 @@ def _is_number(value: Any, above: float = -math.inf) -> bool:
 
 # What each field takes besides its default.
 _VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "max_tokens": (lambda value: _is_number(value, 0), "a number of tokens above 0; a share goes in max_window_share"),
-    "max_window_share": (lambda value: _is_number(value, 0) and value <= 1, "a share above 0 and up to 1, such as 0.4"),
-    "max_bytes": (lambda value: _is_number(value, 0), "a number of bytes above 0"),
-    "max_request": (lambda value: _is_number(value, 0), "a number of bytes above 0"),
+    "max_tokens": (
+        lambda value: _is_number(value, 0),
+        translatable("a number of tokens above 0; a share goes in max_window_share"),
+    ),
+    "max_window_share": (
+        lambda value: _is_number(value, 0) and value <= 1,
+        translatable("a share above 0 and up to 1, such as 0.4"),
+    ),
+    "max_bytes": (lambda value: _is_number(value, 0), translatable("a number of bytes above 0")),
+    "max_request": (lambda value: _is_number(value, 0), translatable("a number of bytes above 0")),
     "drop_turns": (
         lambda value: isinstance(value, Set) and all(type(turn) is int and turn > 0 for turn in value),
-        "a frozenset of turn numbers, which count from 1",
+        translatable("a frozenset of turn numbers, which count from 1"),
     ),
-    "since": (_is_number, "milliseconds since the epoch"),
+    "since": (_is_number, translatable("milliseconds since the epoch")),
     "digest_tokens": (
         lambda value: type(value) is int and value >= FEWEST_DIGEST_TOKENS,
-        "a whole number of tokens, 200 or more",
+        translatable("a whole number of tokens, 200 or more"),
     ),
-    "zone": (lambda value: isinstance(value, tzinfo), "a datetime.tzinfo"),
-    "externalize": (_is_number, "a number of bytes"),
-    "external_dir": (lambda value: isinstance(value, Path), "a pathlib.Path"),
+    "zone": (lambda value: isinstance(value, tzinfo), translatable("a datetime.tzinfo")),
+    "externalize": (_is_number, translatable("a number of bytes")),
+    "external_dir": (lambda value: isinstance(value, Path), translatable("a pathlib.Path")),
     "drop_types": (
         lambda value: isinstance(value, Set) and all(isinstance(name, str) for name in value),
-        "a frozenset of the names of event types",
+        translatable("a frozenset of the names of event types"),
     ),
-    **dict.fromkeys(("summary", "recall"), (lambda value: isinstance(value, str) and bool(value.strip()), "some text")),
-    **dict.fromkeys(("no_summary", "strip_streams", "empty_hidden"), (lambda value: value in (0, 1), "True or False")),
+    **dict.fromkeys(
+        ("summary", "recall"), (lambda value: isinstance(value, str) and bool(value.strip()), translatable("some text"))
+    ),
+    **dict.fromkeys(
+        ("no_summary", "strip_streams", "empty_hidden"), (lambda value: value in (0, 1), translatable("True or False"))
+    ),
 }
 
 
@@ -78,23 +89,35 @@ class Options(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.keep not in (None, "visible", "all") and not (type(self.keep) is int and self.keep >= 0):
-            raise UsageError("bad-keep", f"KEEP is {self.keep!r}", "Give a number of turns, `visible` or `all`.")
+            raise UsageError(
+                "bad-keep", tr("KEEP is {keep!r}", keep=self.keep), tr("Give a number of turns, `visible` or `all`.")
+            )
         for name, default in zip(self.__struct_fields__[1:], self.__struct_defaults__[1:], strict=True):
             value, (is_valid, wanted) = getattr(self, name), _VALID[name]
             if value is not default and not is_valid(value):
-                raise UsageError("bad-option", f"the option {name} cannot be {value!r}", f"Give {wanted}.")
+                raise UsageError(
+                    "bad-option",
+                    tr("the option {name} cannot be {value!r}", name=name, value=value),
+                    tr("Give {wanted}.", wanted=tr(wanted)),
+                )
         if self.summary is not None and self.no_summary:
-            raise UsageError("two-summaries", "a summary and --no-summary exclude each other", "Give one of them.")
+            raise UsageError(
+                "two-summaries", tr("a summary and --no-summary exclude each other"), tr("Give one of them.")
+            )
         if self.has_own_summary and self.keep in ("visible", "all") and not self.has_limit:
-            what = f"KEEP {self.keep} leaves the model's context as it is, so there is no summary to choose"
-            raise UsageError("summary-unused", what, "Give a number of turns or a limit such as --max-tokens.")
+            what = tr(
+                "KEEP {keep} leaves the model's context as it is, so there is no summary to choose", keep=self.keep
+            )
+            raise UsageError("summary-unused", what, tr("Give a number of turns or a limit such as --max-tokens."))
         if known := sorted(self.drop_types & {*BY_NAME, OPENING_RECORD}):
             raise UsageError(
-                "known-type", f"{known[0]} is a type that dshslim knows", "--drop-type is for unknown types only."
+                "known-type",
+                tr("{type} is a type that dshslim knows", type=known[0]),
+                tr("--drop-type is for unknown types only."),
             )
         if self.externalize is not None and self.externalize < SMALLEST_EXTERNALIZE:
             raise UsageError(
-                "small-externalize", "texts that small would not get shorter", "Give --externalize 2k or more."
+                "small-externalize", tr("texts that small would not get shorter"), tr("Give --externalize 2k or more.")
             )
 
     @property

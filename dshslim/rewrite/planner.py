@@ -5,6 +5,7 @@ from functools import cached_property
 
 from dshslim.check.request import fixed_bytes, message_bytes, upload_bytes
 from dshslim.errors import RefusedError, UsageError
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.rewrite import carry, meter, shrink
 from dshslim.rewrite.checkpoint import Checkpoint, amend_heirs, copy_checkpoint, new_checkpoint
@@ -104,9 +105,20 @@ class Planner:
         for found in self.index.faults:
             if found.spoils(cut):
                 if found.code in NEWER:
-                    raise RefusedError(found.code, f"{self.index.log.path} cannot be cut: {found}", found.fix)
-                where = "" if found.weight is Weight.FATAL else ", in a turn that would be kept"
-                raise RefusedError(found.code, f"{self.index.log.path} is damaged{where}: {found}", found.fix)
+                    raise RefusedError(
+                        found.code,
+                        tr("{path} cannot be cut: {fault}", path=self.index.log.path, fault=found),
+                        found.fix,
+                    )
+                if found.weight is Weight.FATAL:
+                    what = tr("{path} is damaged: {fault}", path=self.index.log.path, fault=found)
+                else:
+                    what = tr(
+                        "{path} is damaged, in a turn that would be kept: {fault}",
+                        path=self.index.log.path,
+                        fault=found,
+                    )
+                raise RefusedError(found.code, what, found.fix)
 
     def _checkpoint(self, cut: int, surface: SurfaceCut, exact: bool) -> Checkpoint | None:
         index = self.index
@@ -154,8 +166,13 @@ class Planner:
         for found in index.faults:
             if found.seq in states:
                 state = state_label(states[found.seq])
-                what = f"{index.log.path} is damaged in state that must be carried ({state}): {found}"
-                raise RefusedError(found.code, what, "Try `dshslim repair IN OUT` first.")
+                what = tr(
+                    "{path} is damaged in something that the session still needs ({state}): {fault}",
+                    path=index.log.path,
+                    state=state,
+                    fault=found,
+                )
+                raise RefusedError(found.code, what, tr("Try `dshslim repair IN OUT` first."))
 
     def _by_state(self, carried: carry.Carried, surface: SurfaceCut) -> dict[str, list[int]]:
         labelled = defaultdict(list)
@@ -206,7 +223,9 @@ class Planner:
         if seq not in self._moved_prices:
             folder, payload = self.options.external_dir, self.index.payload(seq)
             if folder is None or self.options.externalize is None:
-                raise UsageError("no-external-dir", "externalize needs a folder for the files", "Set external_dir.")
+                raise UsageError(
+                    "no-external-dir", tr("externalize needs a folder for the files"), tr("Set external_dir.")
+                )
             if self._emptied_prices.get(seq):
                 self._hidden.empty(seq, payload)
             is_moved = shrink.externalize(
@@ -219,17 +238,20 @@ class Planner:
         warnings: dict[str, str] = {}
         for seq, unknown in self.index.unknown.items() if plan.moves_events else ():
             if plan.seqs.get(seq) is not None and (what := unknown.unmappable(seq, plan.seqs.get)):
-                advice = f"`--drop-type {unknown.type}` drops these events."
+                advice = tr("`--drop-type {type}` drops these events.", type=unknown.type)
                 if unknown.required:
-                    raise RefusedError("unmappable-seq", what, f"Keep more turns, or upgrade dshslim. {advice}")
-                warnings.setdefault(unknown.type, f"{what}; it is left as it is. {advice}")
+                    raise RefusedError(
+                        "unmappable-seq", what, tr("Keep more turns, or upgrade dshslim. {advice}", advice=advice)
+                    )
+                warnings.setdefault(unknown.type, tr("{what}; it is left as it is. {advice}", what=what, advice=advice))
         return list(warnings.values())
 
     def _remarks(self, plan: Plan) -> list[str]:
         remarks = []
         if self.options.has_own_summary and not plan.checkpoint and not (self.index.opening and not plan.turns_dropped):
-            remarks.append("no message leaves the context, so the choice of summary has no effect")
+            remarks.append(tr("no message leaves the context, so the choice of summary has no effect"))
         present = {unknown.type for unknown in self.index.unknown.values()}
         return remarks + [
-            f"the log has no event of the type {name}" for name in sorted(self.options.drop_types - present)
+            tr("the log has no event of the type {name}", name=name)
+            for name in sorted(self.options.drop_types - present)
         ]

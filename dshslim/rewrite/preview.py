@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.check.request import request_size
+from dshslim.language import tr
 from dshslim.rewrite.editor import Edited
 from dshslim.rewrite.edits import EditFacts
 from dshslim.rewrite.fates import Fates, fates_of
@@ -123,10 +124,12 @@ def _only_failures(index: Index, plan: Plan) -> list[str]:
     failed = len(unanswered_at_end(index))
     if not 0 < plan.turns_kept <= failed < len(index.turns):
         return []
-    what = f"every turn that stays is one that failed without a reply, as the last {failed:,} did."
+    what = tr("every turn that stays is one that failed without a reply, as the last {failed:,} did.", failed=failed)
     if plan.options.has_limit and plan.turns_kept != plan.options.keep:
-        return [f"{what} The turn before them does not fit in the limit."]
-    return [f"{what} To keep as many turns of conversation, give KEEP {failed + plan.turns_kept}."]
+        return [tr("{what} The turn before them does not fit in the limit.", what=what)]
+    return [
+        tr("{what} To keep as many turns of conversation, give KEEP {keep}.", what=what, keep=failed + plan.turns_kept)
+    ]
 
 
 def _changes_context(index: Index, plan: Plan) -> bool:
@@ -192,5 +195,5 @@ def _kept_warnings(index: Index, plan: Plan) -> list[str]:
         if found.code in (*NEWER, "goal-chain") or (found.seq or 0) >= plan.cut:
             firsts.setdefault(found.code, f"{found} {found.fix}")
         elif found.code == "null-reason":
-            firsts.setdefault("dropped " + found.code, f"{found} That turn is dropped.")
+            firsts.setdefault("dropped " + found.code, tr("{found} That turn is dropped.", found=found))
     return list(firsts.values())

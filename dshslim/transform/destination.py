@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.durable import publish, staged
 from dshslim.log.frames import MAGIC
@@ -19,23 +20,39 @@ def check_destination(
 ) -> None:
     """`header` is that of the log to be written, or None for any other document. `home` is the source's, if known."""
     if header is None and _is_log(target):
-        raise RefusedError("out-is-log", f"{target} is a session log or another zstd file", "Name another file.")
+        raise RefusedError(
+            "out-is-log", tr("{target} is a session log or another zstd file", target=target), tr("Name another file.")
+        )
     if target.exists() and target.samefile(source):
         raise RefusedError(
-            "out-is-in", f"OUT is the input itself: {target}", "Name another file; `dshslim slim` works in place."
+            "out-is-in",
+            tr("OUT is the input itself: {target}", target=target),
+            tr("Name another file; `dshslim slim` works in place."),
         )
     if target.is_dir():
-        raise RefusedError("out-is-folder", f"OUT is a folder: {target}", "Name a file.")
+        raise RefusedError("out-is-folder", tr("OUT is a folder: {target}", target=target), tr("Name a file."))
     if not target.parent.is_dir():
-        raise RefusedError("no-folder", f"the folder {target.parent} does not exist", "Create it first.")
+        raise RefusedError(
+            "no-folder", tr("the folder {folder} does not exist", folder=target.parent), tr("Create it first.")
+        )
     for place in {Path(os.path.abspath(target)), target.parent.resolve() / target.name, target.resolve()}:
         if problem := _trespass(place, home, is_log=header is not None) or _disturbance(place, header):
-            hint = "Write it outside the DSH home" + (", then install it with `dshslim swap`." if header else ".")
-            raise RefusedError("would-disturb-dsh", f"{target} would disturb DSH: {problem}", hint)
+            hint = (
+                tr("Write it outside the DSH home, then install it with `dshslim swap`.")
+                if header
+                else tr("Write it outside the DSH home.")
+            )
+            raise RefusedError(
+                "would-disturb-dsh", tr("{target} would disturb DSH: {problem}", target=target, problem=problem), hint
+            )
     if os.path.lexists(target) and not force:
-        raise RefusedError("out-exists", f"{target} exists", "Name another file, or give --force to replace it.")
+        raise RefusedError(
+            "out-exists", tr("{target} exists", target=target), tr("Name another file, or give --force to replace it.")
+        )
     if target.exists() and not target.is_file():
-        raise RefusedError("out-is-special", f"OUT is not a regular file: {target}", "Name a file.")
+        raise RefusedError(
+            "out-is-special", tr("OUT is not a regular file: {target}", target=target), tr("Name a file.")
+        )
 
 
 @contextmanager
@@ -46,8 +63,10 @@ def output_file(target: Path) -> Iterator[Path]:
             yield stage
             publish(stage, target)
     except OSError as error:
-        hint = "Check the space and the rights there."
-        raise RefusedError("cannot-write", f"cannot write {target}: {error.strerror}", hint) from error
+        hint = tr("Check the space and the rights there.")
+        raise RefusedError(
+            "cannot-write", tr("cannot write {target}: {why}", target=target, why=error.strerror), hint
+        ) from error
 
 
 def _is_log(path: Path) -> bool:
@@ -64,7 +83,7 @@ def _trespass(target: Path, home: Path | None, *, is_log: bool) -> str | None:
     linked = {(home / name).resolve() for name in names} if home else set()
     for folder in target.parents:
         if folder in linked or (folder.name.lower() in names and _is_home(folder.parent)):
-            return f"{folder} holds the files of DSH or dshslim"
+            return tr("{folder} holds the files of DSH or dshslim", folder=folder)
     return None
 
 
@@ -83,24 +102,24 @@ def _is_project(folder: Path) -> bool:
 def _disturbance(target: Path, header: Header | None) -> str | None:
     name, folder = target.name.lower(), target.parent
     if header is None and layout.generation(name) is not None:
-        return "DSH would take a file of that name for a log"
+        return tr("DSH would take a file of that name for a log")
     if name.endswith((".jsonl", ".jsonl.zstd")) and _is_project(folder):
-        return "a log directly in a project folder stops every session from opening"
+        return tr("a log directly in a project folder stops every session from opening")
     if not _is_project(folder.parent):
         return None
     if name == "session.lock":
-        return "that is the file which DSH locks"
+        return tr("that is the file which DSH locks")
     if header is None or layout.generation(name) is None:
         return None
     if any(layout.generation(other.name) is not None for other in folder.iterdir()):
-        return "that folder holds a session's log, which only a swap may replace or add to"
+        return tr("that folder holds a session's log, which only `dshslim swap` may replace or add to")
     root, compressed = folder.parent.parent, name.endswith(".zstd")
     own_folder = layout.session_folder(header.id)
     if target != root / layout.project_folder(header.cwd) / own_folder / layout.log_name(compressed=compressed):
-        return "a log under another session's name, or under another version, stops DSH from listing any session"
+        return tr("a log under another session's name, or under another version, stops DSH from listing any session")
     for other in root.glob("*/*/session*.jsonl*"):
         if layout.generation(other.name) is not None and (
             other.parent.name == own_folder or other.name.endswith(".zstd") != compressed
         ):
-            return f"it conflicts with {other}"
+            return tr("it conflicts with {other}", other=other)
     return None

@@ -307,7 +307,7 @@ def test_malformed_state_that_must_be_carried_is_named(cut):
     log = Log()
     log.add("session/title", title="broken", messageSeqs=[], source=True)
     log.chat(2)
-    with pytest.raises(RefusedError, match=r"must be carried \(title\): seq 3"):
+    with pytest.raises(RefusedError, match=r"still needs \(title\): seq 3"):
         cut(log, 1)
     log.add("session/title", title="sound", messageSeqs=[], source={"kind": "user"})
     assert cut(log, 0).of("session/title")[0]["data"]["title"] == "sound"
