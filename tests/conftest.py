@@ -22,6 +22,8 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
 
+os.environ["DSHSLIM_LANG"] = "en"  # whatever the developer's system speaks
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--walks", type=int, default=3, help="how many seeds tests/test_walk.py runs")

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
@@ -107,4 +108,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a GBK console cannot show every character of a log
+            if b"?" in "简体".encode(stream.encoding, "replace"):
+                os.environ["DSHSLIM_LANG"] = "en"  # better than a screen of escapes
     cli(prog_name="dshslim", windows_expand_args=False)
