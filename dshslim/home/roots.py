@@ -16,6 +16,7 @@ from msgspec import Struct
 from dshslim.errors import RefusedError
 from dshslim.language import tr
 from dshslim.log.jsontext import dig
+from dshslim.log.saved_text import decode_saved
 
 VERSION = 1
 _PATCH_NAME = "cordis.patch.yml"
@@ -180,7 +181,7 @@ def _named_roots(home: Path) -> dict[str, Path]:
             )
         return {}
     try:
-        named = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        named = tomllib.loads(decode_saved(path.read_bytes()))
     except (OSError, ValueError) as error:
         raise RefusedError("bad-roots", tr("cannot read {path}: {why}", path=path, why=error), hint) from None
     if (version := named.pop("version", VERSION)) != VERSION:

@@ -1,6 +1,5 @@
 """The watcher's settings, from `<home>/dshslim/config.toml` and from flags, in the same spellings."""
 
-import codecs
 import difflib
 import tomllib
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from dshslim.amounts import parse_duration, parse_size, parse_tokens
 from dshslim.errors import RefusedError, UsageError
+from dshslim.log.saved_text import decode_saved
 from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS
 from dshslim.watch.settings import STRATEGIES, Settings
 
@@ -50,8 +50,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             raise UsageError("bad-config", f"{misnamed} ends in .txt", f"Rename it to {path.name}.") from None
         return {}
     try:
-        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        config = tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        config = tomllib.loads(decode_saved(raw))
     except UnicodeDecodeError:
         raise UsageError("bad-config", f"{path} is not UTF-8 text", "Save it as UTF-8, not ANSI or GBK.") from None
     except (ValueError, RecursionError) as error:
