@@ -90,14 +90,14 @@ class Cuts:
     def default_slim(self) -> Cut:
         """What `slim` gives with no KEEP."""
         try:
-            return self._cut("visible", make_plan(self.index, for_slim(self.options)))
+            return self._cut("visible", make_plan(self.index, for_slim(self.options), like=self._planner))
         except RefusedError as error:
             return self._cut("visible", error.problem)
 
     def turns_that_fit(self, most: int, share: float) -> int:
         """In this share of the model's window. Raises RefusedError."""
         options = replace(self.options, keep=most, max_window_share=share)
-        return make_plan(self.index, options).turns_kept
+        return make_plan(self.index, options, like=self._planner).turns_kept
 
     def spread(self, numbers: set[int]) -> list[Cut]:
         """Those numbers that drop a turn, with `visible` and `all`, from the smallest result to the largest."""

@@ -8,13 +8,16 @@ from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import DEFAULT_KEEP, Keep, Options
 from dshslim.rewrite.plan import Plan
+from dshslim.rewrite.planner import Planner
 from dshslim.session.index import Index
 
 
-def make_plan(index: Index, options: Options | None = None, *, compress: bool = True) -> Plan:
+def make_plan(
+    index: Index, options: Options | None = None, *, compress: bool = True, like: Planner | None = None
+) -> Plan:
     """Plan the cut that the options ask for. `compress` tells a size limit how the log will be written."""
     options = options or Options()
-    limits, keep = Limits(index, options, compress=compress), options.keep
+    limits, keep = Limits(index, options, compress=compress, like=like), options.keep
     usual: Keep = "all" if options.has_limit or options.drop_turns else DEFAULT_KEEP
     most = turns_for(index, usual if keep is None else keep)
     exact_at = most if keep == "visible" else None

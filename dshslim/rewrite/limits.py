@@ -35,10 +35,10 @@ def token_limit(index: Index, options: Options) -> int | None:
 class Limits:
     """`compress` tells a size limit how the log will be written."""
 
-    def __init__(self, index: Index, options: Options, *, compress: bool = True) -> None:
+    def __init__(self, index: Index, options: Options, *, compress: bool = True, like: Planner | None = None) -> None:
         self._index, self._options, self._compress = index, options, compress
         self._tokens = token_limit(index, options)
-        self.planner = Planner(index, options)
+        self.planner = Planner(index, options, like)
 
     def __bool__(self) -> bool:
         return (self._tokens, self._options.max_bytes, self._options.max_request) != (None, None, None)

@@ -27,11 +27,16 @@ from dshslim.transform.seqmap import SeqMap
 
 
 class Planner:
-    """Plans any number of cuts of one log, reading what they share only once."""
+    """Plans any number of cuts of one log, reading what they share only once.
 
-    def __init__(self, index: Index, options: Options) -> None:
+    `like` is another planner of this log, with the same budget and zone for the digest: the two then share that work.
+    """
+
+    def __init__(self, index: Index, options: Options, like: "Planner | None" = None) -> None:
         self.index, self.options = index, options
-        self._digester = Digester(index, options.digest_tokens, clock_for(index, options.zone))
+        self._digester: Digester = (
+            like._digester if like else Digester(index, options.digest_tokens, clock_for(index, options.zone))
+        )
         self._emptied_prices: dict[int, tuple[int, int] | None] = {}
         self._moved_prices: dict[int, tuple[int, int] | None] = {}
         self._bytes: dict[tuple[int, bool], int] = {}
