@@ -1,5 +1,6 @@
 """A diagnosis as lines for a person, and as JSON."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import asdict
@@ -7,8 +8,9 @@ from msgspec.structs import asdict
 from dshslim import shell
 from dshslim.analyze.subject import words_for
 from dshslim.cli.output import say
+from dshslim.cli.session_argument import command_for
 from dshslim.cli.table import show_paragraph
-from dshslim.diagnose.findings import Diagnosis, Finding, Severity
+from dshslim.diagnose.findings import Diagnosis, Finding, Severity, Treatment
 from dshslim.home.locate import Session
 
 _VERDICTS = {
@@ -21,6 +23,7 @@ _VERDICTS = {
     Severity.NOTE: "{} opens, and nothing stands in the way of its next turn.",
 }
 _MOST_FILES = 5
+_MENDED_COPY = "repaired.jsonl.zstd"
 
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
@@ -34,29 +37,70 @@ def finding_document(found: Finding) -> dict[str, Any]:
     return asdict(found) | {"remedy": remedy}
 
 
+def verdict(diagnosis: Diagnosis) -> str:
+    return _VERDICTS[diagnosis.severity].format(diagnosis.session)
+
+
 def show_diagnosis(session: Session, diagnosis: Diagnosis) -> None:
-    say(_VERDICTS[diagnosis.severity].format(diagnosis.session))
+    say(verdict(diagnosis))
     for found in diagnosis.findings:
         say()
         show_finding(found, session)
 
 
 def show_finding(found: Finding, session: Session | None = None) -> None:
-    show_paragraph(found.message)
+    for line, may_wrap in _lines(found, session):
+        (show_paragraph if may_wrap else say)(line)
+
+
+def finding_lines(found: Finding, session: Session) -> list[str]:
+    return [line.strip() for line, _ in _lines(found, session)]
+
+
+def _lines(found: Finding, session: Session | None) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it may be wrapped: paths and commands may not."""
+    yield found.message, True
     if found.words and found.since:
-        show_paragraph(f'Since turn {found.since:,}, DSH reports: "{found.words}"')
+        yield f'Since turn {found.since:,}, DSH reports: "{found.words}"', True
     elif found.words:
-        show_paragraph(f'DSH reports: "{found.words}"')
+        yield f'DSH reports: "{found.words}"', True
     elif found.since:
-        say(f"It began in turn {found.since:,}.")
+        yield f"It began in turn {found.since:,}.", True
     for file in found.files[:_MOST_FILES]:
-        say(f"  {file}")
+        yield f"  {file}", False
     if found.remedy:
-        show_paragraph(f"Remedy: {found.remedy.summary}")
-    elif "SESSION" in found.hint and "\n" not in found.hint and session and session.home:
-        say(found.hint.replace("SESSION", shell.join(words_for(session))))
+        yield f"Remedy: {found.remedy.summary}", True
     elif found.hint:
-        advice, _, command = found.hint.partition("\n")
-        show_paragraph(advice)
+        hint = found.hint
+        if session:
+            hint = hint.replace("repair IN OUT", shell.join(["repair", session.log, _MENDED_COPY]))
+        if "SESSION" in found.hint and "\n" not in found.hint and session and session.home:
+            hint = found.hint.replace("SESSION", shell.join(words_for(session)))
+        advice, _, command = hint.partition("\n")
+        yield advice, hint == found.hint
         if command:
-            say(f"  {command}")
+            yield f"  {command}", False
+
+
+def helping_command(session: Session, diagnosis: Diagnosis) -> tuple[str | None, str]:
+    """The one command that helps, if any, and the sentence that leads to it."""
+    if not diagnosis.remedies:
+        return None, ""
+    needs_mending, needs_salvage = diagnosis.remedies[0].treatment is Treatment.MEND, False
+    if needs_mending:
+        from dshslim.ops.doctor import repair_refusal
+
+        needs_salvage = repair_refusal(session, salvage=False) is not None
+        if needs_salvage and (refusal := repair_refusal(session, salvage=True)):
+            return None, f"That would be refused: {refusal.message}. {refusal.hint}"
+    if session.home:
+        if needs_salvage:
+            lead = "Part of the log is lost. This lists what, asks, and keeps all the rest:"
+            return command_for(session, "doctor", "--fix", "--salvage"), lead
+        return command_for(session, "doctor", "--fix"), "This shows a preview, asks, and can be undone:"
+    if not needs_mending:
+        return None, "This file is not the live log of a session. Run `dshslim doctor --fix` on that session."
+    command = shell.join(["dshslim", "repair", session.log, _MENDED_COPY])
+    if needs_salvage:
+        return f"{command} --salvage", "Part of the log is lost. This lists what, and writes a copy of all the rest:"
+    return command, "This writes a mended copy:"

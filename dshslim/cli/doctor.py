@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
-from dshslim import shell
-from dshslim.cli.diagnosis import as_document, show_diagnosis
+from dshslim.cli.diagnosis import as_document, helping_command, show_diagnosis
 from dshslim.cli.output import emit_json, say, show_reading
 from dshslim.cli.running import run_options
-from dshslim.cli.session_argument import announced, command_for
+from dshslim.cli.session_argument import announced
 from dshslim.cli.table import show_paragraph
 from dshslim.cli.tidy import put_back
-from dshslim.diagnose.findings import Diagnosis, Treatment
+from dshslim.diagnose.findings import Diagnosis
 from dshslim.diagnose.rules import diagnose
 from dshslim.errors import UsageError
 from dshslim.home.locate import Session, resolve_home
@@ -64,7 +63,7 @@ def doctor(name: str | None, fix: bool, aside_number: int | None, home: str | No
 
 def _advise(session: Session, diagnosis: Diagnosis, as_json: bool) -> str | None:
     """Show the diagnosis, and return the one command that helps."""
-    command, lead = _command(session, diagnosis)
+    command, lead = helping_command(session, diagnosis)
     if not as_json:
         show_diagnosis(session, diagnosis)
         if lead:
@@ -73,22 +72,3 @@ def _advise(session: Session, diagnosis: Diagnosis, as_json: bool) -> str | None
         if command:
             say(f"  {command}")
     return command
-
-
-def _command(session: Session, diagnosis: Diagnosis) -> tuple[str | None, str]:
-    if not diagnosis.remedies:
-        return None, ""
-    needs_mending = diagnosis.remedies[0].treatment is Treatment.MEND
-    if session.home is None:
-        if needs_mending:
-            return shell.join(["dshslim", "repair", session.log, "repaired.jsonl.zstd"]), "This writes a mended copy:"
-        return None, "This file is not the live log of a session. Run `dshslim doctor --fix` on that session."
-    if needs_mending:
-        from dshslim.ops.doctor import repair_refusal
-
-        if repair_refusal(session, salvage=False):
-            if refusal := repair_refusal(session, salvage=True):
-                return None, f"That would be refused: {refusal.message}. {refusal.hint}"
-            lead = "Part of the log is lost. This lists what, asks, and keeps all the rest:"
-            return command_for(session, "doctor", "--fix", "--salvage"), lead
-    return command_for(session, "doctor", "--fix"), "This shows a preview, asks, and can be undone:"

@@ -1,6 +1,8 @@
 """Apply the remedies of a diagnosis, the one that loses least first, each as a job with its own backup."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +18,7 @@ from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.repair import Repair
 from dshslim.ops.slim import Slim
 from dshslim.ops.tidy import Tidy
+from dshslim.repair.execute import repair
 
 OnJob = Callable[[Remedy, Any], object]
 
@@ -104,7 +107,11 @@ def job_for(session: Session, remedy: Remedy, run: Run, *, salvage: bool = False
 def repair_refusal(session: Session, *, salvage: bool) -> RefusedError | None:
     """Why mending would be refused, so that no command is advised that would not work."""
     try:
-        Repair(session, Run(dry_run=True), salvage=salvage).perform()
+        if session.home:
+            Repair(session, Run(dry_run=True), salvage=salvage).perform()
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                repair(session.log, Path(folder, "mended.jsonl.zstd"), salvage=salvage, dry_run=True)
     except RefusedError as error:
         return error
     return None
