@@ -7,6 +7,7 @@ from msgspec import Struct
 from dshslim.check.difference import Difference, explain
 from dshslim.check.transcript import Alignment, align
 from dshslim.check.uploads import upload_differences
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import loads
 from dshslim.session.catalog import KIND
 from dshslim.session.content import checkpoint_parts, is_model_summary, text_of
@@ -53,20 +54,25 @@ def compare(
 
 def _doubts(original: Index, cut: Index) -> Iterator[Difference]:
     kept_from = original.turns[-len(cut.turns)].start if 0 < len(cut.turns) <= len(original.turns) else len(original)
-    for name, index, start in (("the original", original, kept_from), ("the file", cut, 0)):
+    for what, index, start in (
+        (translatable("the original is damaged: {fault}"), original, kept_from),
+        (translatable("the file is damaged: {fault}"), cut, 0),
+    ):
         if spoiler := next((found for found in index.faults if found.spoils(start)), None):
-            yield Difference("damage", f"{name} is damaged: {spoiler}")
+            yield Difference("damage", tr(what, fault=spoiler))
 
 
 def _state_differences(original: Index, cut: Index, ignored_types: frozenset[str]) -> Iterator[Difference]:
     if original.header != cut.header:
         yield Difference(
-            "header", "the header differs", explain(loads(original.log.header_line), loads(cut.log.header_line))
+            "header", tr("the header differs"), explain(loads(original.log.header_line), loads(cut.log.header_line))
         )
     before, after = session_state(original, ignored_types), session_state(cut, ignored_types)
     for state, value in before.items():
         if after[state] != value:
-            yield Difference("state", f"{state_label(state)}: not as in the original", explain(value, after[state]))
+            yield Difference(
+                "state", tr("{state}: not as in the original", state=state_label(state)), explain(value, after[state])
+            )
 
 
 def _talk(index: Index, start: int) -> list[int]:
@@ -86,12 +92,16 @@ def _context_differences(original: Index, cut: Index, alignment: Alignment) -> I
         found = [node for node in unedited if node not in edits]
     if [alignment.pairs.get(seq) for seq in seen] != found:
         ids = [[index.message(seq).get("id") for seq in seqs] for index, seqs in ((original, seen), (cut, found))]
-        what = f"the model sees {len(found)} messages of the kept turns, not the same {len(seen)} as before"
+        what = tr(
+            "the model sees {now} messages of the kept turns, not the same {before} as before",
+            now=len(found),
+            before=len(seen),
+        )
         yield Difference("context", what, explain(*ids))
     elif any(original.offloaded.get(seq) != cut.offloaded.get(alignment.pairs[seq]) for seq in seen):
-        yield Difference("context", "other images are offloaded than in the original")
+        yield Difference("context", tr("other images are taken out of the context than in the original"))
     if len(seen) < len(_talk(original, 0)) and not _checkpoints(cut):
-        yield Difference("context", "messages left the context, and no checkpoint stands for them")
+        yield Difference("context", tr("messages left the context, and no checkpoint stands for them"))
 
 
 def _summary_differences(original: Index, cut: Index) -> Iterator[Difference]:
@@ -100,7 +110,7 @@ def _summary_differences(original: Index, cut: Index) -> Iterator[Difference]:
     for seq in _checkpoints(original):
         blocks = [b for b in checkpoint_parts(original, seq).summary if not (has_merged and is_model_summary(b))]
         if any(text_of([block]) not in held for block in blocks):
-            yield Difference("context", f"the summary at seq {seq} of the original is gone")
+            yield Difference("context", tr("the summary at seq {seq} of the original is gone", seq=seq))
 
 
 def _is_same_context(original: Index, cut: Index, alignment: Alignment) -> bool:

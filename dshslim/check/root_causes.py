@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dshslim.language import trn
 from dshslim.session.catalog import KIND
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
@@ -88,5 +89,11 @@ def _spreads(cause: _Cause, found: Fault, seq: int) -> bool:
 def _counted(cause: _Cause) -> Fault:
     if not cause.followers:
         return cause.fault
-    more = f"{cause.followers:,} more fault{'s' * (cause.followers > 1)} up to seq {cause.last} may follow from this"
-    return replace(cause.fault, message=f"{cause.fault.message} ({more})")
+    message = trn(
+        "{problem} ({count:,} more fault up to seq {last} may follow from this)",
+        "{problem} ({count:,} more faults up to seq {last} may follow from this)",
+        cause.followers,
+        problem=cause.fault.message,
+        last=cause.last,
+    )
+    return replace(cause.fault, message=message)

@@ -7,9 +7,10 @@ it, unless a turn ends among them. The index keeps those rows and calls the firs
 from itertools import islice
 from typing import Any
 
+from dshslim.language import tr, trn
 from dshslim.log.jsontext import loads
 from dshslim.session.catalog import Is, types_that
-from dshslim.session.faults import EDITOR_MARKS, Fault, fault
+from dshslim.session.faults import EDITOR_MARKS, Fault
 from dshslim.session.index import Index
 from dshslim.session.scan import build_index
 
@@ -27,7 +28,7 @@ def as_dsh_reads(index: Index) -> Index:
         return index
     kept = build_index(index.log, thorough=True, rows=first)
     kept.faults = [found for found in kept.faults if found.code not in EDITOR_MARKS]
-    kept.faults.append(_warning(cause, first, dropped))
+    kept.faults.append(_warning(index, cause, first, dropped))
     return kept
 
 
@@ -67,10 +68,19 @@ def _parsed(line: bytes) -> Any:
         return None
 
 
-def _warning(cause: Fault, first: int, dropped: int) -> Fault:
-    lost = f"it and what follows, {dropped:,} event{'s' * (dropped != 1)} in all" if dropped else "it"
-    what = f"{cause.message}; DSH takes this row for a torn tail and deletes {lost}"
-    return fault("torn-rows" if dropped else "torn-tail", what, seq=first)
+def _warning(index: Index, cause: Fault, first: int, dropped: int) -> Fault:
+    if dropped:
+        what = trn(
+            "{problem}; DSH takes this row for an unfinished write and deletes it and what follows, {count:,} "
+            "event in all",
+            "{problem}; DSH takes this row for an unfinished write and deletes it and what follows, {count:,} "
+            "events in all",
+            dropped,
+            problem=cause.message,
+        )
+        return index.fault("torn-rows", what, seq=first)
+    what = tr("{problem}; DSH takes this row for an unfinished write and deletes it", problem=cause.message)
+    return index.fault("torn-tail", what, seq=first)
 
 
 def stable_bytes(index: Index) -> int:

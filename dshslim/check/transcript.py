@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.check.difference import Difference, explain
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import dig, loads
 from dshslim.log.rows import Row, expand_seqs, parse_row
 from dshslim.session.catalog import BY_NAME, ROWS, Is, types_that
@@ -18,6 +19,8 @@ from dshslim.session.unknown import references_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
 _STREAMED = types_that(Is.STREAMED)
+_CHANGED = translatable("{type} at seq {seq} of the original is changed")
+_MISSING = translatable("{type} at seq {seq} of the original is missing")
 
 
 class Alignment(Struct):
@@ -36,7 +39,7 @@ class Alignment(Struct):
 def align(old: Index, new: Index, ignored_types: frozenset[str]) -> Alignment:
     kept = len(new.turns)
     if kept > len(old.turns):
-        what = f"it has {kept} turns, the original only {len(old.turns)}"
+        what = tr("it has {kept} turns, the original only {original}", kept=kept, original=len(old.turns))
         return Alignment(len(old), len(new), difference=Difference("turns", what))
     alignment = Alignment(old.turns[-kept].start if kept else len(old), new.turns[0].start if kept else len(new))
     is_uncut = kept == len(old.turns) and not old.opening and not new.opening
@@ -66,13 +69,15 @@ class _Aligner:
                 alignment.pairs[seq] = at
                 at += 1
             elif not self._may_go(seq):
-                what = f"{old.type_of(seq)} at seq {seq} of the original is {'changed' if unequal else 'missing'}"
+                what = tr(_CHANGED if unequal else _MISSING, type=old.type_of(seq), seq=seq)
                 alignment.difference = Difference("turns", what, explain(*unequal) if unequal else [])
                 return
         if at < len(new) and self._are_edits(at):
             alignment.edits = range(at, len(new))
         elif at < len(new):
-            alignment.difference = Difference("turns", f"{new.type_of(at)} at seq {at} is not in the original")
+            alignment.difference = Difference(
+                "turns", tr("{type} at seq {seq} is not in the original", type=new.type_of(at), seq=at)
+            )
 
     def _are_edits(self, start: int) -> bool:
         """Whether the events from `start` on only close a turn, take messages out, or skip the whole upload."""

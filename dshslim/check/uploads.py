@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dshslim.check.difference import Difference
 from dshslim.check.transcript import Alignment
+from dshslim.language import tr
 from dshslim.session.catalog import KIND
 from dshslim.session.index import Index
 from dshslim.session.watermark import UPLOAD_MARKER
@@ -21,8 +22,11 @@ def upload_differences(original: Index, cut: Index, alignment: Alignment) -> Ite
             for seq in range(now + 1, alignment.new_start)
         )
     if again:
-        what = f"DSH's next request would upload {again:,} events that it would not have uploaded from the original"
+        what = tr(
+            "DSH's next request would upload {count:,} events that it would not have uploaded from the original",
+            count=again,
+        )
         yield Difference("upload", what)
     is_skipped = was < 0 <= now or any(old > was and new <= now for old, new in kept)
     if is_skipped and cut.last_upload not in alignment.edits:
-        yield Difference("upload", "events that DSH has not uploaded yet are marked as uploaded")
+        yield Difference("upload", tr("events that DSH has not uploaded yet are marked as uploaded"))

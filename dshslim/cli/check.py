@@ -8,10 +8,11 @@ from msgspec.structs import asdict
 
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
-from dshslim.cli.output import emit_json, json_option, plural, say, show_reading
+from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.table import show_rest, show_table
 from dshslim.cli.values import PATH
+from dshslim.language import tr, translatable, trn
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
 
@@ -21,6 +22,13 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _SCREENFUL = 30
+_ROLES = {
+    "system": translatable("system"),
+    "developer": translatable("developer"),
+    "user": translatable("user"),
+    "assistant": translatable("assistant"),
+    "tool": translatable("tool"),
+}
 
 _file = click.argument("file", type=PATH)
 _show_all = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
@@ -74,8 +82,12 @@ def check(
         if result.against:
             _show_comparison(result.against)
         if resumed:
-            say("DSH: resumed a copy." if resumed.ok else f"DSH: refused a copy: {resumed.refusal}")
-        say("PASS" if ok else "FAIL")
+            say(
+                tr("DSH: resumed a copy.")
+                if resumed.ok
+                else tr("DSH: refused a copy: {refusal}", refusal=resumed.refusal)
+            )
+        _show_verdict(ok)
     sys.exit(not ok)
 
 
@@ -99,7 +111,7 @@ def codec_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> 
         emit_json(result)
     else:
         _show_codec(result, show_all)
-        say("PASS" if result.ok else "FAIL")
+        _show_verdict(result.ok)
     sys.exit(not result.ok)
 
 
@@ -119,59 +131,104 @@ def derive_check(file: Path, show_all: bool, home: str | None, as_json: bool) ->
         _show_messages(result.messages, show_all)
         _show_faults(result.faults, show_all)
         _show_context(result)
-        say("PASS" if result.ok else "FAIL")
+        _show_verdict(result.ok)
     sys.exit(not result.ok)
+
+
+def _show_verdict(ok: bool) -> None:
+    say(tr("PASS") if ok else tr("FAIL"))
 
 
 def _show_codec(report: codec.CodecReport, show_all: bool) -> None:
     _show_faults(report.faults, show_all)
     errors = sum(found.fails_check for found in report.faults)
-    form = plural(report.frames, "frame") if report.compressed else "plain text"
-    found = f"{plural(errors, 'fault')}, {plural(len(report.faults) - errors, 'warning')}"
-    say(f"Log: {form}, {plural(report.events, 'event')}, {plural(report.turns, 'turn')}; {found}.")
+    say(
+        tr(
+            "Log: {form}, {events}, {turns}; {faults}, {warnings}.",
+            form=trn("{count:,} frame", "{count:,} frames", report.frames) if report.compressed else tr("plain text"),
+            events=trn("{count:,} event", "{count:,} events", report.events),
+            turns=trn("{count:,} turn", "{count:,} turns", report.turns),
+            faults=trn("{count:,} fault", "{count:,} faults", errors),
+            warnings=trn("{count:,} warning", "{count:,} warnings", len(report.faults) - errors),
+        )
+    )
 
 
 def _show_faults(faults: list[Fault], show_all: bool) -> None:
     shown = faults if show_all else sorted(faults, key=lambda found: not found.fails_check)[: _SCREENFUL // 2]
     for found in shown:
-        say(f"{'fault' if found.fails_check else 'warning'} at {found}")
+        say(tr("fault at {fault}", fault=found) if found.fails_check else tr("warning at {fault}", fault=found))
         say(f"  {found.fix}")
     if len(shown) < len(faults):
-        say(f"... and {len(faults) - len(shown):,} more; --all lists them.")
+        say(tr("... and {count:,} more; --all lists them.", count=len(faults) - len(shown)))
 
 
 def _show_context(report: derive.DeriveReport) -> None:
-    roles = ", ".join(f"{count:,} {role}" for role, count in report.by_role.items()) or "none"
-    share = f", {report.tokens / report.window:.0%} of the window" if report.window else ""
-    say(f"Context: {plural(report.count, 'message')} ({roles}), about {report.tokens:,} tokens{share}.")
+    roles = ", ".join(f"{count:,} {_word(_ROLES, role)}" for role, count in report.by_role.items())
+    messages = trn("{count:,} message", "{count:,} messages", report.count)
+    values = {"messages": messages, "roles": roles or tr("none"), "tokens": report.tokens}
+    if report.window:
+        share = report.tokens / report.window
+        say(
+            tr(
+                "Context: {messages} ({roles}), about {tokens:,} tokens, {share:.0%} of the window.",
+                share=share,
+                **values,
+            )
+        )
+    else:
+        say(tr("Context: {messages} ({roles}), about {tokens:,} tokens.", **values))
+
+
+def _word(words: dict[str, str], id: str) -> str:
+    return tr(words[id]) if id in words else id
 
 
 def _show_messages(messages: list[derive.DerivedMessage], show_all: bool) -> None:
     rows: list[tuple[object, ...]] = [
-        (str(one.seq), one.role, one.source, one.tokens, " ".join(one.opening.split())) for one in messages
+        (str(one.seq), _word(_ROLES, one.role), one.source, one.tokens, " ".join(one.opening.split()))
+        for one in messages
     ]
     hidden = 0 if show_all else max(0, len(rows) - _SCREENFUL)
     if hidden:
         rows[_SCREENFUL // 3 : _SCREENFUL // 3 + hidden] = [("...", "", "", "", "")]
-    show_table((">seq", "role", "source", ">tokens", "~text"), rows)
+    show_table((">" + tr("seq"), tr("role"), tr("source"), ">" + tr("tokens"), "~" + tr("text")), rows)
     show_rest(hidden, "more")
 
 
 def _show_comparison(comparison: Comparison) -> None:
     for difference in comparison.differences:
-        say(f"difference in {difference.area}: {difference.message}")
+        say(tr("difference: {message} [{area}]", message=difference.message, area=difference.area))
         for detail in difference.details:
             say(f"  {detail}")
     if comparison.ok:
-        view = "exactly what it saw" if comparison.same_context else "a checkpoint, then what it saw of the kept turns"
-        turns = f"{plural(comparison.turns_kept, 'turn')} kept and {comparison.turns_dropped:,} dropped"
-        say(f"Against the original: same state, {turns}. The model sees {view}.")
-    if comparison.streams_emptied or comparison.texts_moved:
-        moved = plural(comparison.texts_moved, "event")
-        say(f"{plural(comparison.streams_emptied, 'stream')} emptied; text of {moved} moved to files.")
-    if comparison.messages_taken_out:
-        say(f"Messages of the kept turns that are taken out of the context: {comparison.messages_taken_out:,}.")
+        view = (
+            tr("The model sees exactly what it saw.")
+            if comparison.same_context
+            else tr("The model sees a checkpoint, then what it saw of the kept turns.")
+        )
+        say(
+            trn(
+                "Against the original: same state, {count:,} turn kept and {dropped:,} dropped. {view}",
+                "Against the original: same state, {count:,} turns kept and {dropped:,} dropped. {view}",
+                comparison.turns_kept,
+                dropped=comparison.turns_dropped,
+                view=view,
+            )
+        )
+    if count := comparison.streams_emptied:
+        say(trn("{count:,} replay stream is emptied.", "{count:,} replay streams are emptied.", count))
+    if count := comparison.texts_moved:
+        say(trn("Text of {count:,} event is moved to files.", "Text of {count:,} events is moved to files.", count))
+    if count := comparison.messages_taken_out:
+        say(tr("Messages of the kept turns that are taken out of the context: {count:,}.", count=count))
     if comparison.upload_skipped:
-        say("DSH will skip the part of the log that it has yet to upload.")
-    if comparison.events_emptied:
-        say(f"Hidden tool output or reasoning is emptied in {plural(comparison.events_emptied, 'event')}.")
+        say(tr("DSH will skip the part of the log that it has yet to upload."))
+    if count := comparison.events_emptied:
+        say(
+            trn(
+                "Hidden tool output or reasoning is emptied in {count:,} event.",
+                "Hidden tool output or reasoning is emptied in {count:,} events.",
+                count,
+            )
+        )

@@ -8,6 +8,7 @@ import zstandard
 from msgspec import Struct
 
 from dshslim.errors import LogError
+from dshslim.language import tr
 from dshslim.log.frames import PIECE_BYTES, TORN, Frames
 from dshslim.log.jsontext import loads
 from dshslim.log.limits import MAX_FRAMES, MAX_LINE_BYTES, line_too_long, over_limit
@@ -53,18 +54,18 @@ class PlainBlocks:
                 raise line_too_long(start)
             text += rest
             if not text.endswith(b"\n") and start + len(text) < self._size:
-                raise LogError("changed", "the log was cut short while it was being read", "Run it again.")
+                raise LogError("changed", tr("the log was cut short while it was being read"), tr("Run it again."))
             whole = text.rfind(b"\n") + 1
             if whole < len(text) and not _is_whole(text[whole:]):
                 yield Block(start, start + whole), text[:whole]
-                yield Flaw("torn-tail", "the last line is cut short", start + whole)
+                yield Flaw("torn-tail", tr("the last line is cut short"), start + whole)
                 return
             yield Block(start, start + len(text)), text
             if not text.endswith(b"\n"):
                 if start + whole:
-                    yield Flaw("torn-tail", "the last line has no line end, so DSH would drop it", start + whole)
+                    yield Flaw("torn-tail", tr("the last line has no line end, so DSH would drop it"), start + whole)
                 else:
-                    yield Flaw("partial-line", "the header has no line end", 0)
+                    yield Flaw("partial-line", tr("the header has no line end"), 0)
                 return
             start += len(text)
 
@@ -109,7 +110,11 @@ class ZstdBlocks:
                     continue
                 self._partial.clear()
                 end = self._frames.next_after(start)
-                yield Flaw("damaged-frame", f"a frame cannot be decompressed ({str(error).split(': ')[-1]})", start)
+                yield Flaw(
+                    "damaged-frame",
+                    tr("a frame cannot be decompressed ({error})", error=str(error).split(": ")[-1]),
+                    start,
+                )
             self._count_frames(count, end)
             start = end
         if self._partial:
@@ -135,11 +140,14 @@ class ZstdBlocks:
     def _count_frames(self, count: int, end: int) -> None:
         self.frames += count
         if self.frames > MAX_FRAMES:
-            raise over_limit("too-many-frames", f"the log has more than {MAX_FRAMES:,} frames before byte {end:,}")
+            raise over_limit(
+                "too-many-frames",
+                tr("the log has more than {limit:,} frames before byte {end:,}", limit=MAX_FRAMES, end=end),
+            )
 
     def _whole_frames(self, block: Block, ahead: list[bytes], rest: Iterator[bytes]) -> Iterator[Piece]:
         if not self.frames and not (len(ahead) == 1 and ahead[0].find(b"\n") == len(ahead[0]) - 1):
-            yield Flaw("header-frame", "the first frame does not hold the header line alone", block.start)
+            yield Flaw("header-frame", tr("the first frame does not hold the header line alone"), block.start)
         if 0 < len(ahead) <= _MOST_PIECES and not self._partial and ahead[-1].endswith(b"\n"):
             yield block, b"".join(ahead)
         else:
@@ -160,28 +168,33 @@ class ZstdBlocks:
         text = bytes(self._partial)
         if _is_whole(text):
             yield Block(self._size, self._size, _packed(text)), text
-        yield Flaw("partial-line", "the last whole frame ends in the middle of a line", self._size)
+        yield Flaw("partial-line", tr("the last whole frame ends in the middle of a line"), self._size)
 
     def _no_frame(self, start: int, end: int) -> Iterator[Piece]:
         if self._frames.skippable_end(start):
-            yield Flaw("stray-bytes", "a skippable frame stands among the log's frames", start)
+            yield Flaw("stray-bytes", tr("a skippable frame stands among the log's frames"), start)
         elif (is_torn := self._frames.end_of(start) == TORN) and end == self._size:
             if self._partial:
-                yield Flaw("partial-line", "the last whole frame ends in the middle of a line", start)
+                yield Flaw("partial-line", tr("the last whole frame ends in the middle of a line"), start)
             try:
                 yield from self._repacked(Block(start, end), self._frames.text(start, end))
-                yield Flaw("torn-tail", "the last frame is cut short; its complete lines count", start)
+                yield Flaw("torn-tail", tr("the last frame is cut short; its complete lines count"), start)
             except zstandard.ZstdError:
-                yield Flaw("torn-tail", "the last frame is cut short and cannot be decompressed", start)
+                yield Flaw("torn-tail", tr("the last frame is cut short and cannot be decompressed"), start)
             self._partial.clear()
         elif self._frames.is_zero(start, end):
-            yield Flaw("stray-bytes", f"{end - start:,} zero bytes stand where a frame should start", start)
+            yield Flaw(
+                "stray-bytes", tr("{count:,} zero bytes stand where a frame should start", count=end - start), start
+            )
         else:
             self._partial.clear()
-            what = f"{end - start:,} bytes are no zstd frame"
+            what = tr("{count:,} bytes are no zstd frame", count=end - start)
             if is_torn:
-                what += (
-                    f"; DSH would take them for a torn tail and delete the {self._size - end:,} bytes after them too"
+                what = tr(
+                    "{count:,} bytes are no zstd frame; DSH would take them for an unfinished write and delete the "
+                    "{rest:,} bytes after them too",
+                    count=end - start,
+                    rest=self._size - end,
                 )
             yield Flaw("damaged-frame", what, start)
 

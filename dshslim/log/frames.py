@@ -7,6 +7,7 @@ from typing import BinaryIO
 import zstandard
 
 from dshslim.errors import LogError
+from dshslim.language import tr
 from dshslim.log.limits import MAX_FRAME_BYTES, frame_too_large, too_damaged
 
 MAGIC = b"\x28\xb5\x2f\xfd"
@@ -39,7 +40,7 @@ class Frames:
         file.seek(start)
         head = file.read(_LONGEST_HEADER + 3)
         if len(head) < min(size - start, _LONGEST_HEADER + 3):
-            raise LogError("changed", "the log was cut short while it was being read", "Run it again.")
+            raise LogError("changed", tr("the log was cut short while it was being read"), tr("Run it again."))
         if size - start < 4 or head == MAGIC:
             return TORN
         if head[:4] != MAGIC or head[4] & _RESERVED_BITS:
@@ -69,7 +70,7 @@ class Frames:
         """Each search for the next frame may walk the same blocks again, so that work is bounded."""
         self._wasted_blocks += blocks
         if self._wasted_blocks > _MOST_WASTED_BLOCKS:
-            raise too_damaged(f"the data from byte {start:,} on is a maze of unfinished zstd frames")
+            raise too_damaged(tr("the data from byte {start:,} on holds too many unfinished zstd frames", start=start))
 
     @cached_property
     def _zeros_from(self) -> int:

@@ -1,5 +1,6 @@
 """The names under which DSH keeps a log: `sessions/<project>/<id>/session.v4.jsonl.zstd`."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 _GENERATION = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(\.zstd)?")
 _PROJECT = re.compile(r"--.+--|_no-cwd")
 _LONGEST_PROJECT = 251
+SIGNS_OF_A_HOME = ("profiles", "storages", "attachments", "cordis.patch.yml", "dshslim")
 
 
 def log_name(*, compressed: bool, version: int = 4) -> str:
@@ -34,6 +36,17 @@ def older_files(log: Path) -> list[Path]:
 
 def is_project_folder(name: str) -> bool:
     return _PROJECT.fullmatch(name) is not None
+
+
+def is_live_in_a_home(log: Path) -> bool:
+    """As far as its absolute path shows: a sessions folder that was moved out of its home is not recognised."""
+    project = log.parent.parent
+    return (
+        is_project_folder(project.name)
+        and project.parent.name == "sessions"
+        and any(os.path.exists(project.parent.parent / sign) for sign in SIGNS_OF_A_HOME)
+        and live_name(path.name for path in log.parent.glob("session*")) == log.name
+    )
 
 
 def session_folder(session_id: str) -> str:

@@ -14,6 +14,7 @@ import zstandard
 from msgspec.structs import replace
 
 from dshslim.errors import LogError
+from dshslim.language import tr
 from dshslim.log.blocks import Block, Flaw, PlainBlocks, ZstdBlocks
 from dshslim.log.header import is_compressed, missing_header, parse_header
 from dshslim.log.jsontext import dumps, loads
@@ -39,10 +40,14 @@ class LogFile:
         self.path = Path(path)
         try:
             if not stat.S_ISREG(self.path.stat().st_mode):
-                raise LogError("not-a-log", f"{path} is not a file", "Name the session log itself.")
+                raise LogError("not-a-log", tr("{path} is not a file", path=path), tr("Name the session log itself."))
             self._file = self.path.open("rb", buffering=1 << 16)
         except OSError as error:
-            raise LogError("unreadable", f"cannot read {path}: {error.strerror}", "Check the path.") from error
+            raise LogError(
+                "unreadable",
+                tr("cannot read {path}: {reason}", path=path, reason=error.strerror),
+                tr("Check the path."),
+            ) from error
         try:
             self.size = os.fstat(self._file.fileno()).st_size
             self.compressed = is_compressed(self.path, self._file.read(64))
@@ -84,14 +89,22 @@ class LogFile:
             lines = io.BytesIO(text).readlines()
             all_lines += len(lines)
             if all_lines > MAX_ROWS:
-                raise over_limit("too-many-rows", f"{self.path} has more than {MAX_ROWS:,} lines")
+                raise over_limit(
+                    "too-many-rows", tr("{path} has more than {limit:,} lines", path=self.path, limit=MAX_ROWS)
+                )
             if len(lines) > MAX_FAULTS and len(text) < _TOO_SHORT * len(lines):
-                raise too_damaged(f"{self.path} has more than {MAX_FAULTS:,} lines that are too short to be events")
+                raise too_damaged(
+                    tr(
+                        "{path} has more than {limit:,} lines that are too short to be events",
+                        path=self.path,
+                        limit=MAX_FAULTS,
+                    )
+                )
             if not _is_tidy(lines):
                 self._note_edits(block, lines)
                 lines = _tidy(lines)
                 if all_lines > _LINES_PER_ROW * (self.rows + len(lines)) + MAX_FAULTS:
-                    raise too_damaged(f"{self.path} holds little but blank lines")
+                    raise too_damaged(tr("{path} holds little but blank lines", path=self.path))
             if not lines:
                 continue
             if not self._blocks:
@@ -129,7 +142,9 @@ class LogFile:
                 lines = []
             end = self._first_rows[number + 1] if number + 1 < len(self._blocks) else self.rows
             if len(lines) != end - self._first_rows[number]:
-                raise LogError("changed", f"{self.path} was overwritten while it was being read", "Run it again.")
+                raise LogError(
+                    "changed", tr("{path} was overwritten while it was being read", path=self.path), tr("Run it again.")
+                )
             self._cache[number] = lines
         return self._cache[number]
 
@@ -141,7 +156,7 @@ class LogFile:
             elif line := piece[1].removeprefix(codecs.BOM_UTF8).lstrip(_JSON_SPACE).partition(b"\n")[0]:
                 return b"".join(_tidy([line + b"\n"]))
         if self.compressed:
-            raise missing_header(self.path, "its frames hold no line")
+            raise missing_header(self.path, tr("its frames hold no line"))
         self._file.seek(0)
         return self._file.read(4096)  # no whole line: parse_header says what it is instead
 
@@ -153,15 +168,21 @@ class LogFile:
             code = "edited" if line.startswith(codecs.BOM_UTF8) else "blank-line" if is_blank else None
             if code and code not in noted:
                 noted.add(code)
-                marked = f"{'the file' if row < 0 else 'a line'} starts with a byte-order mark"
-                self._note(Flaw(code, marked if code == "edited" else "the file has blank lines", offset), max(row, 0))
+                marked = (
+                    tr("the file starts with a byte-order mark")
+                    if row < 0
+                    else tr("a line starts with a byte-order mark")
+                )
+                self._note(
+                    Flaw(code, marked if code == "edited" else tr("the file has blank lines"), offset), max(row, 0)
+                )
             row += not is_blank
             offset += 0 if self.compressed else len(line)
 
     def _note(self, flaw: Flaw, row: int | None = None) -> None:
         self.flaws.append(replace(flaw, row=self.rows if row is None else row))
         if len(self.flaws) > MAX_FAULTS:
-            raise too_damaged(f"{self.path} has more than {MAX_FAULTS:,} damaged places")
+            raise too_damaged(tr("{path} has more than {limit:,} damaged places", path=self.path, limit=MAX_FAULTS))
 
 
 def _is_tidy(lines: list[bytes]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dig, dumps, loads
 
 _LEADING_TURN = re.compile(rb'\{"turn":(\d+)(?=[,}])')
@@ -58,7 +59,7 @@ def parse_row(line: bytes) -> Row:
     except (msgspec.DecodeError, RecursionError):  # msgspec refuses a lone surrogate even where it only skips
         fields = loads(line)
         if not isinstance(fields, dict) or "data" not in fields:
-            raise ValueError("the row is no event") from None
+            raise ValueError(tr("the row is no event")) from None
         try:
             row = msgspec.convert(fields | {"data": Raw(b"null")}, Row)
         except msgspec.ValidationError as error:
@@ -74,7 +75,7 @@ def make_row(event_type: str, time: int, payload: Any, **envelope: Any) -> Row:
 def expand_seqs(listed: Any, before: int) -> list[int]:
     """`sourceEventSeqs` with its `[from, to]` pairs written out. Raises ValueError where DSH would refuse it."""
     if type(listed) is not list or not listed:
-        raise ValueError("is not a list of seqs")
+        raise ValueError(tr("sourceEventSeqs is not a list of seqs"))
     if (
         set(map(type, listed)) == {int}
         and min(listed) >= 0
@@ -86,12 +87,12 @@ def expand_seqs(listed: Any, before: int) -> list[int]:
     for entry in listed:
         first, last = entry if type(entry) is list and len(entry) == 2 else (entry, entry)
         if type(first) is not int or type(last) is not int or not 0 <= first <= last < before:
-            raise ValueError(f"holds {entry}, which is no earlier seq or range of them")
+            raise ValueError(tr("sourceEventSeqs holds {entry}, which is no earlier seq or range of them", entry=entry))
         if len(seqs) + last - first >= before:
-            raise ValueError("names more events than there are before it")
+            raise ValueError(tr("sourceEventSeqs names more events than there are before it"))
         seqs += range(first, last + 1)
     if len(set(seqs)) < len(seqs):
-        raise ValueError("names an event twice")
+        raise ValueError(tr("sourceEventSeqs names an event twice"))
     if list in map(type, listed) and seqs != sorted(seqs):
-        raise ValueError("holds a range but does not ascend")
+        raise ValueError(tr("sourceEventSeqs holds a range but does not ascend"))
     return seqs

@@ -2,6 +2,7 @@
 
 from msgspec import UNSET
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.new_log import NewLog
@@ -29,7 +30,7 @@ class OpenCompaction:
         new_log = self._new_log
         self.close()
         if event.set(turn=new_log.turn) and (new_log.turn is None or new_log.turn == new_log.old_turn):
-            new_log.note("compaction-bracket", "made the compaction name the open turn", event)
+            new_log.note("compaction-bracket", tr("made the compaction name the open turn"), event)
         self._open(event.data, new_log.emit(event))
 
     def require(self, ids: Json) -> None:
@@ -41,23 +42,23 @@ class OpenCompaction:
         start = {"compactionId": name if is_name(name) and name not in self._used else made_id(len(new_log))}
         start |= {key: ids[key] for key in ("sourceCommandId",) if key in ids}
         self._open(start, new_log.add("compaction/start", start | {"turn": new_log.turn}))
-        new_log.note("compaction-bracket", "added the start of the compaction")
+        new_log.note("compaction-bracket", tr("added the start of the compaction"))
 
     def enrol(self, event: MendedEvent, holder: Json) -> None:
         if event.set(holder, **{"sourceCommandId": UNSET} | self.ids):
-            self._new_log.note("compaction-bracket", "gave the record the ids of the open compaction", event)
+            self._new_log.note("compaction-bracket", tr("gave the record the ids of the open compaction"), event)
 
     def end(self, event: MendedEvent) -> None:
         new_log = self._new_log
         if not self.ids or self._turn != new_log.turn:
-            new_log.drop(event, "compaction-bracket", "dropped the end of a compaction that is not open")
+            new_log.drop(event, "compaction-bracket", tr("dropped the end of a compaction that is not open"))
             return
         self.enrol(event, event.data)
         if event.set(turn=new_log.turn) and (new_log.turn is None or new_log.turn == new_log.old_turn):
-            new_log.note("compaction-bracket", "made the compaction name the open turn", event)
+            new_log.note("compaction-bracket", tr("made the compaction name the open turn"), event)
         if not self.has_summary and "error" not in event.data:
             event.set(error=_UNFINISHED)
-            new_log.note("compaction-bracket", "marked a compaction without a summary as failed", event)
+            new_log.note("compaction-bracket", tr("marked a compaction without a summary as failed"), event)
         new_log.emit(event)
         self.abandon()
 
@@ -81,7 +82,7 @@ class OpenCompaction:
             new_log.add("compaction/end", {**self.ids, "turn": self._turn, **outcome})
         else:
             new_log.add("session/end-seed", {})
-        new_log.note("compaction-bracket", "closed a compaction that was left open")
+        new_log.note("compaction-bracket", tr("closed a compaction that was left open"))
         self.abandon()
 
     def abandon(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, well_formed
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.new_log import NewLog
@@ -50,12 +51,12 @@ class Calls:
                 old_id = _plain(block.get("id"))
                 if not is_name(block.get("id")) or any(call.block["id"] == block["id"] for call in self._open):
                     reply.set(block, id=f"{'call_' if old_id else GIVEN_ID}{len(self._new_log)}_{position}")
-                    self._new_log.note("tool-pairing", "gave a tool call an id of its own", reply)
+                    self._new_log.note("tool-pairing", tr("gave a tool call an id of its own"), reply)
                 if not is_name(block.get("name")) and (
                     "nameless-call" in self._new_log.damaged.codes(reply) or not isinstance(block.get("name"), str)
                 ):
                     reply.set(block, name=self._recorded_name(old_id, block))
-                    self._new_log.note("nameless-call", "gave a tool call a name", reply)
+                    self._new_log.note("nameless-call", tr("gave a tool call a name"), reply)
                 self._open.append(_Call(old_id, block))
 
     def _recorded_name(self, call_id: str, block: Json) -> str:
@@ -71,10 +72,10 @@ class Calls:
         new_log = self._new_log
         call = next((call for call in self._named(event.data.get("callId")) if call.started is None), None)
         if call is None:
-            new_log.drop(event, "tool-pairing", "dropped a tool/call that is repeated or that no reply asks for")
+            new_log.drop(event, "tool-pairing", tr("dropped a tool/call that is repeated or that no reply asks for"))
             return
         if event.set(**_asked_for(call)):
-            new_log.note("tool-pairing", "made the tool/call match what the reply asks for", event)
+            new_log.note("tool-pairing", tr("made the tool/call match what the reply asks for"), event)
         call.started = new_log.emit(event)
 
     def finish(self, result: MendedEvent) -> None:
@@ -86,7 +87,7 @@ class Calls:
         result.set(message, toolCallId=call_id, source=message["source"] | {"callId": call_id})
         if call.started is None and not _says_not_started(result):
             call.started = new_log.add("tool/call", new_log.place | _asked_for(call))
-            new_log.note("tool-pairing", "added the tool/call that the result answers", result)
+            new_log.note("tool-pairing", tr("added the tool/call that the result answers"), result)
         if _has_seq_in_id(result):
             result.set(message, id=f"{FORKED_RESULT}{call_id}-{len(new_log)}")
         self._remember(self._surface.append(result), result, result.source)
@@ -99,7 +100,7 @@ class Calls:
                 error_result(new_log.place, call.block["id"], call.started, len(new_log), new_log.time)
             )
             self._remember(self._surface.append(result), result, MADE)
-            new_log.note("unanswered-call", "closed a tool call with an error result, as DSH does after a crash")
+            new_log.note("unanswered-call", tr("closed a tool call with an error result, as DSH does after a crash"))
         self._open = []
 
     def prune(self, result: MendedEvent, position: int) -> None:
@@ -109,14 +110,18 @@ class Calls:
             content = result.message["content"]
             result.data, result.edited = new_log.damaged.again(original.source).data, True
             result.message["content"] = content
-            new_log.note("result-rewrite", "made the pruned result differ from its original only in content", result)
+            new_log.note(
+                "result-rewrite", tr("made the shortened result differ from its original only in content"), result
+            )
         source = result.message["source"] | {"callId": original.call_id}
         changes = (
             result.set(turn=original.turn, step=original.step),
             result.set(result.message, id=original.id, toolCallId=original.call_id, source=source),
         )
         if any(changes) and not new_log.has_moved and new_log.turn == new_log.old_turn:
-            new_log.note("result-rewrite", "gave the pruned result the turn, step and ids of its original", result)
+            new_log.note(
+                "result-rewrite", tr("gave the shortened result the turn, step and ids of its original"), result
+            )
         self._identities[self._surface.replace(result, slice(position, position + 1))] = original
 
     def _remember(self, seq: int, result: MendedEvent, source: int) -> None:
@@ -138,7 +143,7 @@ class Calls:
                 if _plain(call_id) not in reused:
                     damaged.take(event).set(**new_log.place)
                     self.finish(event)
-                    new_log.note("unanswered-call", "moved a result into the step of its call", event)
+                    new_log.note("unanswered-call", tr("moved a result into the step of its call"), event)
                 if not self._open:
                     return
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, dumps, loads
 from dshslim.log.rows import Row, parse_row
 from dshslim.repair.report import Notes
@@ -67,23 +68,25 @@ def read_event(line: bytes, source: int, seq: int, time: int, notes: Notes) -> M
     except ValueError:
         fields = loads(line)
         if extra := sorted(fields.keys() - _ENVELOPE):
-            notes.change("bad-envelope", f"removed {', '.join(extra)[:200]}, which DSH allows on no event", seq)
+            notes.change(
+                "bad-envelope", tr("removed {keys}, which DSH allows on no event", keys=", ".join(extra)[:200]), seq
+            )
         own_time = fields.get("time")
         if type(own_time) is not int:
-            notes.change("bad-envelope", "gave the event the time of the one before it", seq)
+            notes.change("bad-envelope", tr("gave the event the time of the one before it"), seq)
         if "data" not in fields:
-            notes.change("bad-envelope", "gave the event an empty payload", seq)
+            notes.change("bad-envelope", tr("gave the event an empty data field"), seq)
         fields |= {"seq": seq, "time": own_time if type(own_time) is int else time, "data": fields.get("data", {})}
         row = parse_row(dumps({key: value for key, value in fields.items() if key in _ENVELOPE}))
     row.seq = seq
     if abs(row.time) >= 2**53:
         row.time = time
-        notes.change("bad-envelope", "gave the event the time of the one before it", seq)
+        notes.change("bad-envelope", tr("gave the event the time of the one before it"), seq)
     if row.ignorable is not UNSET and row.ignorable is not True:
         row.ignorable = UNSET
-        notes.change("bad-envelope", "removed an ignorable mark that is not true", seq)
+        notes.change("bad-envelope", tr("removed an ignorable mark that is not true"), seq)
     is_record = row.type in BY_NAME and not BY_NAME[row.type].role
     if is_record and (row.surface_op is not UNSET or row.source_event_seqs is not UNSET):
         row.surface_op = row.source_event_seqs = UNSET
-        notes.change("bad-envelope", "removed surfaceOp and sourceEventSeqs from an event that is no message", seq)
+        notes.change("bad-envelope", tr("removed surfaceOp and sourceEventSeqs from an event that is no message"), seq)
     return MendedEvent(row, source)

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr, translatable
 from dshslim.log.durable import staged
 from dshslim.log.jsontext import dumps, loads
 from dshslim.log.writer import wants_compression, write_log
@@ -14,7 +15,7 @@ from dshslim.repair.event import MADE
 from dshslim.repair.mender import Mender
 from dshslim.repair.naive_cut import restore_old_seqs
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.report import Loss, Notes, RepairReport
+from dshslim.repair.report import Loss, Notes, RepairReport, seq_range
 from dshslim.repair.survey import Survey
 from dshslim.session.catalog import KIND, Is, types_that
 from dshslim.session.faults import NEWER, Fault
@@ -36,11 +37,11 @@ _OWN_FAULTS = (
     *("bad-payload", "bad-message", "bad-stream", "result-rewrite", "tool-change", "tool-pairing"),
     *("image-offload", "title-citation", "subagent-catalog", "upload-marker", "goal-chain", "unknown-sandbox"),
 )
-_RESTORE = "Restore a backup; `dshslim backups` lists them."
-_LOST_STATE = (
-    "A change of permissions, plan mode, the goal or another setting may have been among what is lost, so an older "
-    "one may be in force: look at `dshslim stateevents` before you resume. If a compaction was among it, the model "
-    "may see the messages that it hid again."
+_RESTORE = translatable("Restore a backup; `dshslim backups` lists them.")
+_LOST_STATE = translatable(
+    "What is lost may include a change of permissions, plan mode, the goal or another setting, so an "
+    "older one may apply: look at `dshslim stateevents` before you resume. If it includes a "
+    "compaction, the model may again see the messages that it hid."
 )
 
 
@@ -78,7 +79,9 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
                 return _report(index, written, Notes()), SeqMap.unmoved(len(written))
     if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
         raise RefusedError(
-            unread.code, f"a repair might spoil what it cannot read: {unread}", f"Upgrade dshslim. {_RESTORE}"
+            unread.code,
+            tr("a repair might spoil what it cannot read: {fault}", fault=unread),
+            tr("Upgrade dshslim, or restore a backup."),
         )
     findings = RowFaults()
     for _ in range(_MOST_ROUNDS):
@@ -105,7 +108,9 @@ def _mended_header(index: Index, notes: Notes) -> bytes:
     surplus = surplus_header_keys(index, fields)
     for key in surplus:
         notes.change(
-            "surplus-header-key", f"removed {dumps({key: fields.pop(key)}).decode()[:200]} from the header", offset=0
+            "surplus-header-key",
+            tr("removed {field} from the header", field=dumps({key: fields.pop(key)}).decode()[:200]),
+            offset=0,
         )
     return dumps(fields) + b"\n" if surplus else index.log.header_line
 
@@ -151,8 +156,12 @@ def _require_every_message(new_log: NewLog, written: Index) -> None:
         present = {new_log.sources[seq] for seq in written.seqs_of(event_type)} | new_log.accounted
         for row in new_log.damaged.row_order.order:
             if survey.types[row] == event_type and row not in present:
-                what = f"the new log failed its check: it lacks the {event_type} at seq {survey.seqs[row]}"
-                raise RefusedError("check-failed", what, "Please report this.")
+                what = tr(
+                    "the new log failed its check: it lacks the {type} at seq {seq}",
+                    type=event_type,
+                    seq=survey.seqs[row],
+                )
+                raise RefusedError("check-failed", what, tr("Please report this."))
 
 
 def _report(index: Index, written: Index, notes: Notes) -> RepairReport:
@@ -161,9 +170,9 @@ def _report(index: Index, written: Index, notes: Notes) -> RepairReport:
         loss.first_session_turn = loss.first_turn and numbering.session_turn(loss.first_turn)
         loss.last_session_turn = loss.last_turn and numbering.session_turn(loss.last_turn)
     if notes.losses:
-        notes.warnings.insert(0, _LOST_STATE)
+        notes.warnings.insert(0, tr(_LOST_STATE))
     for found in written.faults:
-        notes.warn(f"{found.message}. {found.fix}")
+        notes.warn(tr("the new log still has this: {fault}. {advice}", fault=found.message, advice=found.fix))
     return RepairReport(
         events_before=index.log.rows,
         events_after=len(written),
@@ -179,33 +188,58 @@ def _report(index: Index, written: Index, notes: Notes) -> RepairReport:
 def _refuse_bad_header(index: Index) -> None:
     for found in index.faults:
         if found.code == "bad-header":
-            raise RefusedError(found.code, f"the header cannot be repaired: {found}", _RESTORE)
+            raise RefusedError(found.code, tr("the header cannot be repaired: {fault}", fault=found), tr(_RESTORE))
         if found.code == "damaged-frame" and not found.offset:
-            what = f"the frame that holds the header and all after it cannot be trusted: {found}"
-            raise RefusedError(found.code, what, _RESTORE)
+            what = tr("the frame that holds the header and all after it cannot be trusted: {fault}", fault=found)
+            raise RefusedError(found.code, what, tr(_RESTORE))
 
 
 def _refuse_losses(notes: Notes, salvage: bool) -> None:
     if (losses := notes.losses) and not salvage:
         first = min(losses, key=lambda loss: loss.first_seq)
-        more = f" (and {len(losses) - 1:,} more)" if losses[1:] else ""
-        advice = "Save the file as UTF-8, not ANSI or GBK." if first.code == "not-utf8" else "Restore a backup."
-        raise RefusedError(
-            first.code,
-            f"a repair would have to give something up: {_place(first)}: {first.what} [{first.code}]{more}",
-            f"{advice} Or give --salvage to keep all the rest; with --dry-run it only lists what is lost.",
+        advice = (
+            tr(
+                "Save the file as UTF-8, not ANSI or GBK. Or give --salvage to keep all the rest; with --dry-run "
+                "it only lists what is lost."
+            )
+            if first.code == "not-utf8"
+            else tr(
+                "Restore a backup. Or give --salvage to keep all the rest; with --dry-run it only lists what is lost."
+            )
         )
+        what = tr(
+            "a repair would have to give something up: {place}: {what} [{code}]",
+            place=_place(first),
+            what=first.what,
+            code=first.code,
+        )
+        if losses[1:]:
+            what = tr("{first} (and {count:,} more)", first=what, count=len(losses) - 1)
+        raise RefusedError(first.code, what, advice)
 
 
 def _place(loss: Loss) -> str:
-    seqs = f"seq {loss.first_seq}" + ("" if loss.last_seq in (None, loss.first_seq) else f" to {loss.last_seq}")
-    return seqs if loss.offset is None else f"byte {loss.offset:,}, {seqs}"
+    seqs = seq_range(loss.first_seq, loss.first_seq if loss.last_seq is None else loss.last_seq)
+    return seqs if loss.offset is None else tr("byte {offset:,}, {seqs}", offset=loss.offset, seqs=seqs)
 
 
 def _beyond_repair(left: Fault | None, new_log: NewLog) -> RefusedError:
-    hint = f"{_RESTORE} If the fault lies in an old turn, a `dshslim rewrite` that drops the turn may work."
+    hint = tr(
+        "Restore a backup; `dshslim backups` lists them. If the fault lies in an old turn, a `dshslim "
+        "rewrite` that drops the turn may work."
+    )
     if left is None or left.seq is None or not len(new_log):
-        return RefusedError("cannot-repair", f"the log cannot be repaired: {left or 'it stays unusable'}", hint)
+        what = tr("the log cannot be repaired: {fault}", fault=left) if left else tr("the log cannot be repaired")
+        return RefusedError("cannot-repair", what, hint)
     rows = (row for row in reversed(new_log.sources[: left.seq + 1]) if row != MADE)
     seq = next((new_log.damaged.survey.seqs[row] for row in rows), 0)
-    return RefusedError(left.code, f"this fault cannot be repaired: seq {seq}: {left.message} [{left.code}]", hint)
+    return RefusedError(
+        left.code,
+        tr(
+            "this fault cannot be repaired: seq {seq}: {message} [{code}]",
+            seq=seq,
+            message=left.message,
+            code=left.code,
+        ),
+        hint,
+    )

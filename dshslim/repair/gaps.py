@@ -7,15 +7,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from dshslim.language import tr, translatable, trn
 from dshslim.log.jsontext import loads
 from dshslim.repair.report import Loss, Notes
 from dshslim.repair.survey import Damage, Survey
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import is_count
 
-_CUT_STATE = (
-    "Another tool cut turns out of this log. Permissions, plan mode or a goal that were set in them are gone too, so "
-    "DSH's defaults may be in force: look at `dshslim stateevents` before you resume."
+_CUT_STATE = translatable(
+    "Another tool cut turns out of this log. Permissions, plan mode or a goal that were set in them "
+    "are gone too, so DSH's defaults may apply: look at `dshslim stateevents` before you resume."
 )
 
 
@@ -59,7 +60,9 @@ def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
         after = seqs[rows[following]] if following < len(rows) else None
         is_seamless = after == (seqs[rows[following - 1]] + 1 if following else 0)
         if is_seamless or (damage.code == "stray-bytes" and after not in missing):
-            action = f"dropped {damage.size:,} bytes, where no event is missing: {damage.message}"
+            action = tr(
+                "dropped {size:,} bytes, where no event is missing: {message}", size=damage.size, message=damage.message
+            )
             notes.change(damage.code, action, offset=damage.offset)
         else:
             damaged.setdefault(after, []).append(damage)
@@ -80,8 +83,8 @@ def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
         gap = gaps[position] = _surround(survey, order, position, loss)
         is_shift = notes.shift.by and loss.first_seq == notes.shift.start
         if after not in damaged and (is_shift or (not position and gap.after and gap.after.turn > 1)):
-            notes.change("seq-gap", "fitted seqs and references to what another tool's cut has left", after)
-            notes.warn(_CUT_STATE)
+            notes.change("seq-gap", tr("fitted seqs and references to what another tool's cut has left"), after)
+            notes.warn(tr(_CUT_STATE))
         else:
             notes.losses.append(loss)
     return gaps
@@ -89,11 +92,20 @@ def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
 
 def _loss(first: int, last: int | None, damage: list[Damage]) -> Loss:
     if not damage:
-        return Loss(code="seq-gap", what="the log lacks these events", first_seq=first, last_seq=last)
-    more = f", and {len(damage) - 1:,} more places cannot be read" if damage[1:] else ""
+        return Loss(code="seq-gap", what=tr("the log lacks these events"), first_seq=first, last_seq=last)
+    what = (
+        trn(
+            "{first}, and {count:,} more place cannot be read",
+            "{first}, and {count:,} more places cannot be read",
+            len(damage) - 1,
+            first=damage[0].message,
+        )
+        if damage[1:]
+        else damage[0].message
+    )
     return Loss(
         code=damage[0].code,
-        what=damage[0].message + more,
+        what=what,
         first_seq=first,
         last_seq=last,
         offset=damage[0].offset,

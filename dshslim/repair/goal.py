@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.log.models import Count, Name
 from dshslim.repair.event import MADE, MendedEvent
@@ -49,7 +50,7 @@ class Goal:
             if self._goal:
                 self._clear(event)
             else:
-                self._new_log.drop(event, "goal-chain", "dropped the clearing of a goal that does not exist")
+                self._new_log.drop(event, "goal-chain", tr("dropped the clearing of a goal that does not exist"))
             return
         try:
             snapshot = msgspec.convert(event.data, _UsableSnapshot)
@@ -73,10 +74,12 @@ class Goal:
             if self._goal["phase"] == "active":
                 self._rounds += 1
                 if event.set(source, goalId=self._goal["id"], revision=self._goal["revision"], round=self._rounds):
-                    new_log.note("goal-chain", "counted the goal's rounds and revisions afresh", event)
+                    new_log.note("goal-chain", tr("counted the goal's rounds and revisions afresh"), event)
                 return
         event.set(source, kind="plugin:goal")
-        new_log.note("goal-chain", "kept the message, but not as a round, since no goal is active here", event)
+        new_log.note(
+            "goal-chain", tr("kept the message, but not as a round of a goal, since no goal is active here"), event
+        )
 
     def _create(self, event: MendedEvent, wanted: Json, created_at: int) -> None:
         if self._goal and self._goal["phase"] != "complete":
@@ -125,9 +128,12 @@ class Goal:
                 whole[part] = whole[part] | {key: value for key, value in own.items() if key not in _KEYS[part]}
         if event.set(**dict.fromkeys(event.data.keys() & _KEYS, UNSET) | whole):
             if event.source == MADE:
-                self._new_log.note("goal-chain", f'added the goal change "{operation}", which later events show')
+                self._new_log.note(
+                    "goal-chain",
+                    tr('added the goal change "{operation}", which later events show', operation=operation),
+                )
             else:
-                self._new_log.note("goal-chain", "counted the goal's rounds and revisions afresh", event)
+                self._new_log.note("goal-chain", tr("counted the goal's rounds and revisions afresh"), event)
         self._new_log.emit(event)
 
 

@@ -2,6 +2,7 @@
 
 from msgspec import UNSET
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.gaps import Gap
@@ -26,7 +27,7 @@ class Inbox:
         new_log, data = self._new_log, event.data
         queue = self._queues.get(data["target"])
         if queue is None or not all(isinstance(message, dict) for message in data["inserted"]):
-            new_log.discard(event, "inbox-conflict", "it names no queue, or queues something that is no message")
+            new_log.discard(event, "inbox-conflict", tr("it names no queue, or queues something that is no message"))
             return
         start, count = data["start"], data.get("removedCount") or 0
         is_beyond = start + count > len(queue)
@@ -47,11 +48,15 @@ class Inbox:
         if (new_start, len(removed), len(inserted)) != (start, count, len(data["inserted"])):
             code = "orphan-splice" if is_beyond or len(removed) < count else "inbox-conflict"
             if not removed and not inserted:
-                what = "queues a message twice" if data["inserted"] else "removes a message which was never queued"
-                new_log.drop(event, code, f"dropped a splice that {what}")
+                what = (
+                    tr("dropped a change to the queue that adds a message twice")
+                    if data["inserted"]
+                    else tr("dropped a change to the queue that removes a message which was never queued")
+                )
+                new_log.drop(event, code, what)
                 return
             event.set(start=new_start, removedCount=len(removed) or UNSET, inserted=inserted)
-            new_log.note(code, "fitted the splice to what is queued", event)
+            new_log.note(code, tr("fitted the change to what is in the queue"), event)
         new_log.emit(event)
 
     def deliver(self, message: Json) -> None:
@@ -60,19 +65,19 @@ class Inbox:
         self._delivered.add(message["id"])
         if message["id"] in self._inserts:
             self._remove(message["id"])
-            self._new_log.note("inbox-conflict", "took a message off the queue that the model has been given")
+            self._new_log.note("inbox-conflict", tr("took a message off the queue that the model has been given"))
 
     def cross(self, gap: Gap) -> None:
         if gap.may_hide_a_step:
             for name, insert in list(self._inserts.items()):
                 self._withdrawn[name] = insert
                 self._remove(name)
-                self._new_log.note("inbox-conflict", "took input off the queue, since a lost step may have had it")
+                self._new_log.note("inbox-conflict", tr("took input off the queue, since a lost step may have had it"))
 
     def finish(self) -> None:
         for name, insert in self._withdrawn.items():
             text = next(text_of(item.get("content")) for item in insert.data["inserted"] if item["id"] == name)
-            what = f'the input "{text[:60]}" is no longer queued; send it again if it was never answered'
+            what = tr('the input "{text}" is no longer queued; send it again if it was never answered', text=text[:60])
             self._new_log.lose(insert, "inbox-conflict", what)
 
     def _remove(self, name: str) -> None:

@@ -1,5 +1,6 @@
 """Put each message on the surface, behind a system prompt."""
 
+from dshslim.language import tr
 from dshslim.repair.calls import Calls
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.goal import Goal
@@ -35,10 +36,10 @@ class Messages:
                 self._turns.put_in_step(event)
                 self._calls.finish(event)
             elif (new_log.notes.shift.by or "assistant/message" not in new_log.types) and not new_log.is_repeat(event):
-                new_log.note("tool-pairing", "turned a tool result whose call was cut away into a note", event)
+                new_log.note("tool-pairing", tr("turned a tool result whose call was cut away into a note"), event)
                 self.append(recast(new_log, event))
             else:
-                new_log.discard(event, "tool-pairing", "no reply asks for its call")
+                new_log.discard(event, "tool-pairing", tr("no reply asks for its call"))
         elif event.type == "assistant/message":
             self._reply(event)
         else:
@@ -55,12 +56,14 @@ class Messages:
         head = next(prompts, None)
         if head and not head.problem and head.row.surface_op == "append":
             damaged.take(head).set(**new_log.place)
-            new_log.note("no-system-head", "moved the system prompt ahead of the first message", head)
+            new_log.note("no-system-head", tr("moved the system prompt ahead of the first message"), head)
         else:
             message = {"role": "system", "content": [], "source": {"kind": "system-prompt"}}
             message["id"] = made_id(new_log.header.id, "head")
             head = new_log.make("system/message", new_log.place | {"message": message}, surface_op="append")
-            new_log.note("no-system-head", "put an empty system prompt ahead of the first message, for DSH to fill in")
+            new_log.note(
+                "no-system-head", tr("put an empty system prompt ahead of the first message, for DSH to fill in")
+            )
         self._surface.append(head)
         self._release()
         if not had_turn:
@@ -75,7 +78,7 @@ class Messages:
     def _release(self) -> None:
         early, self._early = self._early, []
         for event in early:
-            self._new_log.note("no-system-head", "moved the message behind the system prompt", event)
+            self._new_log.note("no-system-head", tr("moved the message behind the system prompt"), event)
             self._user(event)
 
     def _user(self, event: MendedEvent) -> None:
@@ -97,7 +100,7 @@ class Messages:
         blocks = (block for block in event.message["content"] if isinstance(block, dict))
         has_calls = any(block.get("type") == "tool-call" for block in blocks)
         if has_calls and self._new_log.is_repeat(event):
-            self._new_log.discard(event, "tool-pairing", "it is repeated")
+            self._new_log.discard(event, "tool-pairing", tr("it is repeated"))
             return
         self.require_head()
         self._calls.settle()
@@ -120,7 +123,9 @@ class Messages:
                 message = update.message | {"content": [], "id": made_id(source, "retracted")}
                 empty = new_log.make(update.type, new_log.place | {"message": message})
                 surface.replace(empty, slice(position, position + 1))
-                new_log.note("stranded-update", "emptied a change of prompt or tools that no input goes with", update)
+                new_log.note(
+                    "stranded-update", tr("emptied a change of prompt or tools that no input goes with"), update
+                )
 
     def _developer(self, event: MendedEvent) -> None:
         if self.place_developer(event):
@@ -132,7 +137,7 @@ class Messages:
         new_log = self._new_log
         is_malformed = type(event.data.get("headerSeq", 0)) is not int
         if is_malformed or not new_log.move(event, lambda seq: new_log.types[seq] == "request/header"):
-            new_log.discard(event, "tool-change", "the request header that it cites is not there")
+            new_log.discard(event, "tool-change", tr("the request header that it cites is not there"))
             return False
         self._turns.put_in_step(event)
         return True

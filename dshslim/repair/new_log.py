@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable
 from typing import Any
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, well_formed
 from dshslim.log.rows import make_row
 from dshslim.repair.damaged_events import DamagedEvents
@@ -103,13 +104,13 @@ class NewLog:
         """Leave out an event that cannot be kept. If it holds conversation or state, that is a loss."""
         row = ROWS.get(event.type)
         if event.type in _CONVERSATION and self.is_repeat(event):
-            self.drop(event, code, f"dropped the second copy of a {event.type}")
+            self.drop(event, code, tr("dropped the second copy of a {type}", type=event.type))
         elif row is None or event.type in _CONVERSATION or row.carry is not Carry.NONE:
             self.has_moved = True
             self.accounted.add(event.source)
-            self.lose(event, code, f"this {event.type[:80]} cannot be kept: {why}")
+            self.lose(event, code, tr("this {type} cannot be kept: {why}", type=event.type[:80], why=why))
         else:
-            self.drop(event, code, f"dropped a {event.type}: {why}")
+            self.drop(event, code, tr("dropped a {type}: {why}", type=event.type, why=why))
 
     def lose(self, event: MendedEvent, code: str, what: str) -> None:
         turn = self.old_turn if type(self.old_turn) is int and self.turn else None

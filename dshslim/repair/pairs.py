@@ -2,6 +2,7 @@
 
 from msgspec import UNSET, Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.new_log import NewLog
@@ -22,7 +23,7 @@ class Retries:
     def schedule(self, event: MendedEvent) -> None:
         new_log, data = self._new_log, event.data
         if new_log.turn is None or self.provider is None:
-            new_log.drop(event, "retry-order", "dropped a retry that belongs to no request")
+            new_log.drop(event, "retry-order", tr("dropped a retry that belongs to no request"))
             return
         place = {"turn": new_log.turn, "step": self._turns.last_step}
         chain = repr((place, self.provider, data.get("policyKey")))
@@ -36,7 +37,7 @@ class Retries:
     def start(self, event: MendedEvent) -> None:
         waiting = self._waiting.get(event.data["retryId"])
         if not waiting:
-            self._new_log.drop(event, "retry-order", "dropped the start of a retry that is not scheduled")
+            self._new_log.drop(event, "retry-order", tr("dropped the start of a retry that is not scheduled"))
             return
         numbers = [number for number, _ in waiting]
         self._write(event, waiting.pop(numbers.index(event.data["retry"]) if event.data["retry"] in numbers else -1)[1])
@@ -45,7 +46,7 @@ class Retries:
         if event.data.get("turn") == self._new_log.old_turn and fields["turn"] == self._new_log.turn:
             event.set(turn=fields["turn"])
         if event.set(**fields):
-            self._new_log.note("retry-order", "renumbered the retry", event)
+            self._new_log.note("retry-order", tr("renumbered the retry"), event)
         self._new_log.emit(event)
 
 
@@ -64,7 +65,7 @@ class Dispatches:
     def start(self, event: MendedEvent) -> None:
         old = _identity(event)
         if any(other.old == old and other.end is None for other in self._by_old_id.get(old["subCallId"], ())):
-            self._new_log.drop(event, "ptc-pairing", "dropped the second copy of a dispatch's start")
+            self._new_log.drop(event, "ptc-pairing", tr("dropped the second copy of a nested tool call's start"))
             return
         self._write(event, self._open(old).new)
 
@@ -73,7 +74,7 @@ class Dispatches:
         earlier = self._by_old_id.get(old["subCallId"], [])
         unsettled = [dispatch for dispatch in earlier if dispatch.end is None]
         if not unsettled and any(dispatch.end == digest for dispatch in earlier):
-            new_log.drop(event, "ptc-pairing", "dropped the second copy of a dispatch")
+            new_log.drop(event, "ptc-pairing", tr("dropped the second copy of a nested tool call"))
             return
         dispatch = min(unsettled, key=lambda dispatch: dispatch.old != old) if unsettled else self._open(old)
         if not unsettled:
@@ -81,7 +82,7 @@ class Dispatches:
             new_log.add(
                 "tool/ptc-dispatch-start", {key: item for key, item in dispatch.new.items() if item is not UNSET}
             )
-            new_log.note("ptc-pairing", "added the start of the dispatch", event)
+            new_log.note("ptc-pairing", tr("added the start of the nested tool call"), event)
         dispatch.end = digest
         self._write(event, dispatch.new)
 
@@ -99,7 +100,9 @@ class Dispatches:
     def _write(self, event: MendedEvent, fields: Json) -> None:
         self._turns.require_turn()
         if event.set(**fields):
-            self._new_log.note("ptc-pairing", "gave the dispatch ids of its own that match its start", event)
+            self._new_log.note(
+                "ptc-pairing", tr("gave the nested tool call ids of its own that match its start"), event
+            )
         self._new_log.emit(event)
 
 
@@ -116,20 +119,20 @@ class Commands:
         new_log, old_id = self._new_log, event.data["commandId"]
         self._new_ids[old_id] = f"{old_id}-{len(new_log)}" if old_id in self._new_ids else old_id
         if event.set(commandId=self._new_ids[old_id]):
-            new_log.note("command-pairing", "gave the command an id of its own", event)
+            new_log.note("command-pairing", tr("gave the command an id of its own"), event)
         new_log.emit(event)
 
     def done(self, event: MendedEvent) -> None:
         new_log, data = self._new_log, event.data
         if data["commandId"] not in self._new_ids:
-            new_log.drop(event, "command-pairing", "dropped the end of a command that never ran")
+            new_log.drop(event, "command-pairing", tr("dropped the end of a command that never ran"))
             return
         event.set(commandId=self._new_ids[data["commandId"]])
         if "sourceEventSeq" in data:
             source = new_log.lookup(event)(data["sourceEventSeq"])
             if source is None or data.get("kind") != "success" or new_log.types[source].startswith("command/"):
                 event.set(sourceEventSeq=UNSET)
-                new_log.note("command-pairing", "removed a sourceEventSeq that is not what the command did", event)
+                new_log.note("command-pairing", tr("removed a sourceEventSeq that is not what the command did"), event)
             else:
                 event.set(sourceEventSeq=source)
         new_log.emit(event)

@@ -3,6 +3,7 @@
 from msgspec import UNSET
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.repair.event import MendedEvent, unknown_of
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.surface import Surface
@@ -31,7 +32,7 @@ class Records:
         if self._is_own or self._markers_due or (event and event.row.time < new_log.header.created_at):
             return False
         new_log.add("session/end-seed", {"inherited": True})
-        new_log.note("fork-marker", "marked the events from before the fork was made as inherited")
+        new_log.note("fork-marker", tr("marked the events from before the fork was made as inherited"))
         self._is_own = True
         return True
 
@@ -43,7 +44,7 @@ class Records:
                 self._is_own = not self._markers_due
             elif new_log.header.parent_session is None:
                 event.set(inherited=UNSET)
-                new_log.note("fork-marker", "removed the fork mark from a session that has no parent", event)
+                new_log.note("fork-marker", tr("removed the fork mark from a session that has no parent"), event)
         new_log.emit(event)
 
     def upload_marker(self, event: MendedEvent) -> None:
@@ -51,7 +52,7 @@ class Records:
         if event.data.get("sessionFormatVersion") == COUNTED_FORMAT:
             through, is_ours = self._new_watermark(event), event.data.get("sessionId") == new_log.header.id
             if through is None or (self._is_own and not is_ours):
-                new_log.drop(event, "upload-marker", "dropped an upload marker that is not valid")
+                new_log.drop(event, "upload-marker", tr("dropped an upload marker that is not valid"))
                 return
             event.set(throughSeq=through)
             if is_ours:
@@ -80,29 +81,33 @@ class Records:
         is_valid = len(set(cited)) == len(cited) and all(map(self._is_users_message, cited))
         if event.type == "session/title-llm-request":
             if not is_valid or not cited:
-                new_log.drop(event, "title-citation", "dropped a title request that cites no message of the user")
+                new_log.drop(event, "title-citation", tr("dropped a title request that cites no message of the user"))
                 return
         elif not is_valid or bool(cited) == (data["source"].get("kind") == "user"):
             pin_title(data)
             cited, event.edited = [], True
-            new_log.note("title-citation", "made it a title that the user set", event)
+            new_log.note("title-citation", tr("made it a title that the user set"), event)
         event.set(messageSeqs=cited)
         new_log.emit(event)
 
     def offload(self, event: MendedEvent) -> None:
         new_log, targets = self._new_log, len(event.data["targets"])
         if not new_log.move(event, self._surface.nodes.__contains__):
-            new_log.drop(event, "image-offload", "dropped the offloading of images that are not there")
+            new_log.drop(
+                event,
+                "image-offload",
+                tr("dropped a record that takes images out of the context, since they are not there"),
+            )
             return
         if len(event.data["targets"]) < targets:
-            new_log.note("image-offload", "left out the images that are not there", event)
+            new_log.note("image-offload", tr("left out the images that are not there"), event)
         new_log.emit(event)
 
     def child(self, event: MendedEvent) -> None:
         name = event.data.get("childId") if isinstance(event.data, dict) else None
         if self._is_own and isinstance(name, str) and not newer_sign(event.type, event.data):
             if name in self._children:
-                self._new_log.drop(event, "subagent-catalog", "dropped the second entry for a subagent")
+                self._new_log.drop(event, "subagent-catalog", tr("dropped the second entry for a subagent"))
                 return
             self._children.add(name)
         self._new_log.emit(event)
@@ -114,10 +119,10 @@ class Records:
             if turn in self._turns.numbers:
                 event.set(turn=self._turns.numbers[turn])
             elif known and self._turns.numbers and self._turns.count != new_log.old_turn:
-                new_log.drop(event, "turn-order", "dropped a record of a turn that is not there")
+                new_log.drop(event, "turn-order", tr("dropped a record of a turn that is not there"))
                 return
         if new_log.has_moved and not new_log.move(event, unknown=self._unknown(event)):
-            new_log.discard(event, "seq-gap", "the event that it belongs to is gone")
+            new_log.discard(event, "seq-gap", tr("the event that it belongs to is gone"))
         else:
             new_log.emit(event)
 
@@ -125,8 +130,8 @@ class Records:
         row, unknown = event.row, unknown_of(event)
         if unknown and (what := unknown.unmappable(event.seq, self._new_log.lookup(event))):
             if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
-                raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
-            self._new_log.notes.warn(f"{what}; it was left as it is.")
+                raise RefusedError("unmappable-seq", what, tr("Upgrade dshslim, or restore a backup."))
+            self._new_log.notes.warn(tr("{what}; it was left as it is.", what=what))
         return unknown
 
     def _is_users_message(self, seq: int | None) -> bool:

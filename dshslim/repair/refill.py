@@ -9,6 +9,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.durable import synced
 from dshslim.log.reader import LogFile
 from dshslim.log.rows import parse_row
@@ -108,7 +109,7 @@ class Remains:
         event = read_event(self._log.line(row), row, self._survey.seqs[row], self._log.header.created_at, Notes())
         unknown = unknown_of(event)
         if unknown and unknown.required and (what := unknown.unmappable(event.seq, recut.new_seq)):
-            raise RefusedError("unmappable-seq", what, "Upgrade dshslim, or restore a backup.")
+            raise RefusedError("unmappable-seq", what, tr("Upgrade dshslim, or restore a backup."))
         with contextlib.suppress(ValueError, LookupError, TypeError):  # a malformed event is the repair's to mend
             move_event(event.row, recut.new_seq, unknown)
         event.row.seq += recut.shift

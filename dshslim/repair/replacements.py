@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.repair.bracket import OpenCompaction, is_checkpoint
 from dshslim.repair.calls import Calls
@@ -51,7 +52,7 @@ class Replacements:
             self._write_record(record, span)
             self._unused_summary = record if record.type == "compaction/summary" else None
         else:
-            self._new_log.discard(record, "compaction-span", "the messages that it names are not there")
+            self._new_log.discard(record, "compaction-span", tr("the messages that it names are not there"))
 
     def replace(self, event: MendedEvent, record: MendedEvent | None = None) -> None:
         self._messages.require_head()
@@ -73,7 +74,7 @@ class Replacements:
             if event_type == "compaction/prune" and not damaged.peek(row).problem:
                 record = damaged.peek(row)
             elif event_type == "tool/result" and self.is_replacement(result := damaged.peek(row)):
-                new_log.note("outside-turn", "moved the pruning of a result into the turn before it", result)
+                new_log.note("outside-turn", tr("moved the shortening of a result into the turn before it"), result)
                 self._turns.close_step()
                 self.replace(damaged.take(result), record and damaged.take(record))
                 record = None
@@ -90,7 +91,7 @@ class Replacements:
             start = self._surface.nodes.index(summary.data["shadowedSeqs"][0])
             span = slice(start, start + len(summary.data["shadowedSeqs"]))
             self._surface.replace(new_log.make("user/message", message), span, self._bracket.records)
-            new_log.note("compaction-span", "rebuilt the lost checkpoint from its summary", summary)
+            new_log.note("compaction-span", tr("rebuilt the lost checkpoint from its summary"), summary)
 
     def _is_fold(self, event: MendedEvent, record: MendedEvent | None) -> bool:
         """Whether it hides other kinds of message than its own, as a plugin's rewind or fold does."""
@@ -117,7 +118,11 @@ class Replacements:
             self._drop_record(record)
             self._messages.append(event)
         else:
-            new_log.note("bad-replacement", "wrote a rewind or fold as DSH allows it; what it hid stays hidden", event)
+            new_log.note(
+                "bad-replacement",
+                tr("rewrote a message that hides others in the form that DSH allows; what it hid stays hidden"),
+                event,
+            )
             self._other(recast(new_log, event), record)
 
     def _prune(self, result: MendedEvent, record: MendedEvent | None) -> None:
@@ -125,7 +130,7 @@ class Replacements:
         span = self._locate(result, record, is_compaction=False)
         if span is None or span.stop - span.start > 1 or self._surface.type_at(span.start) != "tool/result":
             self._drop_record(record)
-            new_log.drop(result, "bad-replacement", "dropped the pruned copy of a result that is not there")
+            new_log.drop(result, "bad-replacement", tr("dropped the shortened copy of a result that is not there"))
             return
         self._turns.require_turn()
         if record:
@@ -137,7 +142,7 @@ class Replacements:
         positions = [self._surface.position(event, old) for old in (*ends, *cited_seqs(event)[-1:])]
         found = next((at for at in positions if self._surface.type_at(at) == "system/message"), None)
         if found is None and not event.message["content"]:
-            self._new_log.drop(event, "bad-replacement", "dropped the emptying of a prompt that is not there")
+            self._new_log.drop(event, "bad-replacement", tr("dropped the emptying of a prompt that is not there"))
             return
         self._turns.put_in_step(event)
         self._surface.replace(event, slice(found or 0, (found or 0) + 1))
@@ -152,9 +157,11 @@ class Replacements:
             self._drop_record(record)
             if min(named_ends(event.row.surface_op, "startSeq", "endSeq") or [0]) >= event.seq:
                 new_log.lose(
-                    event, "bad-replacement", "nothing shows what this message hid, so the model may see it again"
+                    event, "bad-replacement", tr("nothing shows what this message hid, so the model may see it again")
                 )
-            new_log.note("bad-replacement", "appended the message, since those that it replaced are not there", event)
+            new_log.note(
+                "bad-replacement", tr("appended the message, since those that it replaced are not there"), event
+            )
             event.row.surface_op = "append"
             self._messages.append(event)
             return
@@ -165,7 +172,7 @@ class Replacements:
         if is_checkpoint(event):
             if not bracket.has_summary:
                 self._write_record(new_log.make("compaction/summary", _summary_of(event)), span)
-                new_log.note("compaction-bracket", "rebuilt the compaction's summary from its checkpoint", event)
+                new_log.note("compaction-bracket", tr("rebuilt the compaction's summary from its checkpoint"), event)
             bracket.enrol(event, event.message["source"])
         self._surface.replace(event, span, bracket.records if is_checkpoint(event) else ())
 
@@ -191,7 +198,7 @@ class Replacements:
         if not is_same or type(record.data.get("shadowedTokenCount")) is not int:
             is_same = not record.set(shadowedTokenCount=self._surface.price(nodes)) and is_same
         if record.source != MADE and not (is_same and ends == (nodes[0], nodes[-1])):
-            new_log.note("compaction-span", "fitted the span to the messages that are there", record)
+            new_log.note("compaction-span", tr("fitted the compacted range to the messages that are there"), record)
         if record.type == "compaction/prune":
             new_log.emit(record)
             return
@@ -203,7 +210,7 @@ class Replacements:
 
     def _drop_record(self, record: MendedEvent | None) -> None:
         if record:
-            self._new_log.discard(record, "compaction-span", "the messages that it names are not there")
+            self._new_log.discard(record, "compaction-span", tr("the messages that it names are not there"))
 
 
 def _summary_of(checkpoint: MendedEvent) -> Json:

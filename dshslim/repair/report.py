@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import well_formed
 
 
@@ -44,6 +45,12 @@ class RepairReport(Struct, frozen=True):
     @property
     def nothing_to_do(self) -> bool:
         return not self.changes and not self.losses
+
+
+def seq_range(first: int, last: int | None) -> str:
+    if last is None:
+        return tr("seq {first} onwards", first=first)
+    return tr("seq {seq}", seq=first) if last == first else tr("seq {first} to {last}", first=first, last=last)
 
 
 class Shift(Struct, frozen=True):

@@ -3,6 +3,7 @@
 import bisect
 from collections import Counter
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, loads
 from dshslim.repair.report import Notes
 from dshslim.repair.survey import Survey
@@ -56,7 +57,7 @@ class RowOrder:
             block = [] if first in self._dropped else self._recovery_from(first)
             if any(line(rival) != line(row) for row in block for rival in self._rivals.get(seqs[row], ())):
                 for row in block:
-                    self._drop(row, "dropped the crash recovery that a second writer added")
+                    self._drop(row, tr("dropped the crash recovery that a second process added"))
 
     def _recovery_from(self, first: int) -> list[int]:
         seqs, row = self._survey.seqs, first
@@ -89,17 +90,17 @@ class RowOrder:
             line = survey.log.line(row)
             first = seen.setdefault(hash(line), row)
             if first != row and survey.log.line(first) == line:
-                self._drop(row, "dropped the second copy of a line")
+                self._drop(row, tr("dropped the second copy of a line"))
         for row in self._contested():
             if survey.types[row] == UPLOAD_MARKER and len(self._rivals[survey.seqs[row]]) > 1:
-                self._drop(row, "dropped an upload marker whose seq another event has")
+                self._drop(row, tr("dropped an upload marker whose seq another event has"))
                 self.ousted_markers.append(row)
 
     def _by_seq(self, kept: list[int]) -> list[int]:
         seqs, highest = self._survey.seqs, -1
         for row in kept:
             if seqs[row] < highest:
-                self._notes.change("seq-repeat", "moved the event back to where its seq belongs", seqs[row])
+                self._notes.change("seq-repeat", tr("moved the event back to where its seq belongs"), seqs[row])
             highest = max(highest, seqs[row])
         return sorted(kept, key=seqs.__getitem__)
 
@@ -107,11 +108,14 @@ class RowOrder:
         """Each writer's turns stay whole, and follow each other in the order in which they began."""
         seqs, types = self._survey.seqs, self._survey.types
         for seq in sorted(self._rivals):
-            self._notes.change("seq-repeat", "kept both of the different events that have this seq", seq)
+            self._notes.change("seq-repeat", tr("kept both of the different events that have this seq"), seq)
         self._notes.warn(
-            f"Two writers went separate ways at seq {min(self._rivals)}. What both wrote is kept, in the order in "
-            "which the turns began, though neither had seen the other's. Where their settings differ the later one "
-            "holds: see `dshslim stateevents`."
+            tr(
+                "Two processes wrote to this log from seq {seq} on. What both wrote is kept, in the order in "
+                "which the turns began, though neither had seen the other's. Where their settings differ the "
+                "later one holds: see `dshslim stateevents`.",
+                seq=min(self._rivals),
+            )
         )
         turns: list[list[int]] = []
         open_turns: dict[int, list[int]] = {}

@@ -2,6 +2,7 @@
 
 import re
 
+from dshslim.language import tr
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.new_log import NewLog
 from dshslim.session.content import text_of
@@ -30,10 +31,18 @@ def settle_sandbox(new_log: NewLog) -> None:
     if shown in narrower:
         mode = shown
         new_log.add("sandbox/mode", {"mode": mode})
-        new_log.note("lost-sandbox", f"set the sandbox to {shown}, which the log shows to have been in force last")
+        new_log.note("lost-sandbox", tr("set the sandbox to {mode}, the last mode that the log shows", mode=shown))
     new_log.notes.warn(
-        f"The sandbox is now {mode if mode in SANDBOX_MODES else 'the default'}. A narrower one may have been among "
-        "what is lost: set it again with /permission before the next turn."
+        tr(
+            "The sandbox is now {mode}. A narrower one may have been among what is lost: set it again with "
+            "/permission before the next turn.",
+            mode=mode,
+        )
+        if mode in SANDBOX_MODES
+        else tr(
+            "The sandbox is now the default. A narrower one may have been among what is lost: set it again with "
+            "/permission before the next turn."
+        )
     )
 
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.log.models import Usage
 from dshslim.repair.blocks import as_note, with_types, without_surrogates
@@ -32,8 +33,8 @@ def made_id(*parts: object) -> str:
 
 
 def newer_refusal(event: MendedEvent, sign: str) -> RefusedError:
-    what = f"a repair would have to remove seq {event.seq}, which a newer DSH wrote ({sign})"
-    return RefusedError("newer-layout", what, "Upgrade dshslim, or restore a backup.")
+    what = tr("a repair would have to remove seq {seq}, which a newer DSH wrote ({sign})", seq=event.seq, sign=sign)
+    return RefusedError("newer-layout", what, tr("Upgrade dshslim, or restore a backup."))
 
 
 def _is_left_alone(event: MendedEvent) -> bool:
@@ -52,16 +53,18 @@ class SingleEvents:
         """`found` holds the codes of faults that only a check can see. Sets `event.problem` if it stays unreadable."""
         if event.type in RETIRED and event.row.ignorable is not True:
             event.type = event.row.type = RETIRED[event.type]
-            self._note(event, "bad-payload", "gave the retired event type its present name")
+            self._note(event, "bad-payload", tr("gave the retired event type its present name"))
         if event.type not in BY_NAME and "plugin-event" in found:
             event.row.ignorable = True
-            self._note(event, "plugin-event", f"marked the event {event.type[:80]} as one that DSH may ignore")
+            self._note(
+                event, "plugin-event", tr("marked the event {type} as one that DSH may ignore", type=event.type[:80])
+            )
         if event.type in types_that(Is.BOUNDARY) and not isinstance(event.data, dict):
             event.data, event.edited = {}, True
-            self._note(event, "bad-payload", "wrote the payload anew")
+            self._note(event, "bad-payload", tr("wrote the event's data anew"))
         if "lone-surrogate" in found and (clean := without_surrogates(event.data)) != event.data:
             event.data, event.edited = clean, True
-            self._note(event, "lone-surrogate", "replaced half of a surrogate pair with U+FFFD")
+            self._note(event, "lone-surrogate", tr("replaced half of a character (a lone surrogate) with U+FFFD"))
         sign = newer_sign(event.type, event.data)
         if event.type in BY_NAME and isinstance(event.data, dict) and not (sign and _is_left_alone(event)):
             self._payload(event, found)
@@ -87,14 +90,14 @@ class SingleEvents:
                 self._message(event, message, "user", found, position)
         elif event.type == "agent/inbox/spliced" and "inserted" not in data:
             event.set(inserted=[])
-            self._note(event, "bad-payload", "added inserted: []")
+            self._note(event, "bad-payload", tr("added inserted: []"))
         elif event.type == "request/header" and isinstance(data.get("header"), dict):
             self._header(event, data["header"])
         elif event.type == "session/title" and not (
             isinstance(data.get("messageSeqs"), list) and isinstance(data.get("source"), dict)
         ):
             event.set(messageSeqs=[], source={"kind": "user"})
-            self._note(event, "title-citation", "made it a title that the user set")
+            self._note(event, "title-citation", tr("made it a title that the user set"))
         if event.type in types_that(Is.STREAMED):
             self._reply(event, found)
 
@@ -102,16 +105,16 @@ class SingleEvents:
         if not isinstance(message, dict):
             return
         if event.set(message, role=role):
-            self._note(event, "bad-message", f"set the message's role to {role}")
+            self._note(event, "bad-message", tr("set the message's role to {role}", role=role))
         if not is_name(message.get("id")):
             event.set(message, id=GIVEN_ID + made_id(event.source, event.row.time, position))
-            self._note(event, "bad-message", "gave the message an id")
+            self._note(event, "bad-message", tr("gave the message an id"))
         if isinstance(message.get("content"), str):
             event.set(message, content=[text_block(message["content"])])
-            self._note(event, "bad-message", "put the message's text in a block")
+            self._note(event, "bad-message", tr("put the message's text in a block"))
         elif isinstance(message.get("content"), dict) and "type" in message["content"]:
             event.set(message, content=[message["content"]])
-            self._note(event, "bad-message", "put the message's one block in a list")
+            self._note(event, "bad-message", tr("put the message's one block in a list"))
         if isinstance(message.get("content"), list):
             self._blocks(event, message, found)
         source = message["source"] if isinstance(message.get("source"), dict) else {}
@@ -120,23 +123,27 @@ class SingleEvents:
             source = {key: value for key, value in source.items() if key != "plugin"}
             source["kind"] = migrated_kind(name)
             event.set(message, source=source | self._required_source(message, source, role))
-            self._note(event, "retired-source", f'renamed the source "plugin" to "{message["source"]["kind"][:80]}"')
+            self._note(
+                event,
+                "retired-source",
+                tr('renamed the source "plugin" to "{kind}"', kind=message["source"]["kind"][:80]),
+            )
         elif event.set(message, source=source | self._required_source(message, source, role)):
-            self._note(event, "bad-message", "completed the message's source")
+            self._note(event, "bad-message", tr("completed the message's source"))
         if role == "tool":
             is_error = message.get("isError", UNSET)
             is_error = True if "error" in event.data else is_error if is_error is UNSET else bool(is_error)
             if event.set(message, toolCallId=message["source"]["callId"], isError=is_error):
-                self._note(event, "bad-message", "corrected the result's toolCallId or isError")
+                self._note(event, "bad-message", tr("corrected the result's toolCallId or isError"))
 
     def _blocks(self, event: MendedEvent, message: Json, found: set[str]) -> None:
         if event.set(message, content=with_types(message["content"], event.data.get("stream"))):
-            self._note(event, "bad-block", "gave a block its type")
+            self._note(event, "bad-block", tr("gave a block its type"))
         for at, block in enumerate(message["content"]):
             code = "bad-message" if holds_block([block], ("tool-result",)) else block_fault(block, message["role"])
             if code and (code in found or code == "bad-message"):
                 message["content"][at], event.edited = as_note(block), True
-                self._note(event, code, "turned a block that DSH cannot send into a note, which still holds it")
+                self._note(event, code, tr("turned a block that DSH cannot send into a note, which still holds it"))
 
     def _required_source(self, message: Json, source: Json, role: str) -> Json:
         is_new = is_new_source(source.get("kind")) and message["source"]["kind"] != "plugin"
@@ -153,7 +160,11 @@ class SingleEvents:
 
     def _reply(self, event: MendedEvent, found: set[str]) -> None:
         if not isinstance(event.data.get("stream"), list) or "bad-stream" in found:
-            action = "replaced the unreadable replay stream with []" if "stream" in event.data else "added stream: []"
+            action = (
+                tr("replaced the unreadable replay stream with []")
+                if "stream" in event.data
+                else tr("added stream: []")
+            )
             event.set(stream=[])
             self._note(event, "bad-stream", action)
         if "usage" in event.data and not newer_sign(event.type, event.data):
@@ -161,7 +172,7 @@ class SingleEvents:
                 msgspec.convert(event.data["usage"], Usage)
             except msgspec.ValidationError:
                 event.set(usage=UNSET)
-                self._note(event, "bad-payload", "removed usage that holds no token counts")
+                self._note(event, "bad-payload", tr("removed usage that holds no token counts"))
 
     def _header(self, event: MendedEvent, header: Json) -> None:
         config, data = header.get("config"), event.data
@@ -177,4 +188,4 @@ class SingleEvents:
             data.get("reason") not in ("initial", "resume", "change", "series") and event.set(reason="change"),
         )
         if any(changes):
-            self._note(event, "bad-payload", "removed or reset the fields of the request header that DSH refuses")
+            self._note(event, "bad-payload", tr("removed or reset the fields of the request header that DSH refuses"))

@@ -1,5 +1,6 @@
 """User messages that stand for a message which DSH cannot take or send where it is."""
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.repair.event import MADE, MendedEvent
 from dshslim.repair.new_log import NewLog
@@ -64,10 +65,12 @@ def _replace(new_log: NewLog, surface: Surface, position: int, code: str) -> Non
     event = new_log.damaged.again(source)
     if code == "unpaired-call":
         surface.replace(stand_in(new_log, _quoted(event)), span)
-        new_log.note(code, "put a note that quotes it in place of a tool call or result whose partner is hidden", event)
+        new_log.note(
+            code, tr("put a note that quotes it in place of a tool call or result whose partner is hidden"), event
+        )
     else:
         surface.replace(stand_in(new_log, []), span)
-        new_log.note(code, "emptied a change of prompt or tools that no input goes with", event)
+        new_log.note(code, tr("emptied a change of prompt or tools that no input goes with"), event)
 
 
 def _quoted(event: MendedEvent) -> list[Json]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dshslim.language import tr
 from dshslim.log.limits import MAX_ROWS
 from dshslim.log.rows import expand_seqs
 from dshslim.repair.event import MADE, MendedEvent
@@ -23,11 +24,11 @@ class Surface:
         new_log, row = self._new_log, event.row
         if row.surface_op != "append":
             row.surface_op = "append"
-            new_log.note("bad-replacement", "appended the message, which has no valid surfaceOp", event)
+            new_log.note("bad-replacement", tr("appended the message, which has no valid surfaceOp"), event)
         if event.source != MADE and row.source_event_seqs is not UNSET:
             cited = [] if event.type == "assistant/message" else cited_seqs(event)
             if not cited:
-                new_log.note("bad-sources", "removed sourceEventSeqs, which is not valid", event)
+                new_log.note("bad-sources", tr("removed sourceEventSeqs, which is not valid"), event)
             if not cited or new_log.has_moved:
                 row.source_event_seqs = self._moved(event, cited) or UNSET
         self.nodes.append(seq := new_log.emit(event))
@@ -43,9 +44,9 @@ class Surface:
         is_whole = set(moved).issuperset(gone)
         if event.source != MADE:
             if {key: look(value) if key.endswith("Seq") else value for key, value in old.items()} != operation:
-                new_log.note("bad-replacement", "pointed the replacement at the messages that are there", event)
+                new_log.note("bad-replacement", tr("pointed the replacement at the messages that are there"), event)
             elif not is_whole:
-                new_log.note("bad-sources", "made sourceEventSeqs cite every message that is replaced", event)
+                new_log.note("bad-sources", tr("made sourceEventSeqs cite every message that is replaced"), event)
         if moved != cited or not is_whole:
             # A fork's result may cite nothing but the result that it replaces.
             row.source_event_seqs = gone if event.type == "tool/result" else list(dict.fromkeys([*also, *moved, *gone]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import loads
 from dshslim.log.reader import LogFile
 from dshslim.log.rows import parse_row
@@ -13,11 +14,11 @@ from dshslim.session.folds.base import is_count, is_name
 
 UNREADABLE = ("damaged-frame", "stray-bytes")
 _FORM_ACTIONS = {
-    "edited": "removed the byte-order mark and wrote the lines as DSH does",
-    "blank-line": "removed the blank lines",
-    "header-frame": "gave the header a frame of its own",
-    "torn-tail": "kept the complete lines of the end that was cut short",
-    "partial-line": "ended the log with its last complete line",
+    "edited": translatable("removed the byte-order mark and wrote the lines as DSH does"),
+    "blank-line": translatable("removed the blank lines"),
+    "header-frame": translatable("gave the header a frame of its own"),
+    "torn-tail": translatable("kept the complete lines of the end that was cut short"),
+    "partial-line": translatable("ended the log with its last complete line"),
 }
 
 
@@ -45,7 +46,9 @@ class Survey:
             if flaw.code in UNREADABLE:
                 self.damage.append(Damage(flaw.code, flaw.message, flaw.row, flaw.offset, self._extent(flaw.offset)))
             else:
-                notes.change(flaw.code, _FORM_ACTIONS.get(flaw.code, f"mended: {flaw.message}"), offset=flaw.offset)
+                known = _FORM_ACTIONS.get(flaw.code)
+                action = tr(known) if known else tr("mended: {message}", message=flaw.message)
+                notes.change(flaw.code, action, offset=flaw.offset)
         self.damage.sort(key=lambda damage: damage.row)
         self._correct_labels(notes)
 
@@ -62,8 +65,12 @@ class Survey:
                     self.rows.append(row)
                 except ValueError as error:
                     is_text = not isinstance(error, UnicodeDecodeError)
-                    code, what = ("bad-row", "holds no event") if is_text else ("not-utf8", "is not UTF-8 text")
-                    self.damage.append(Damage(code, f"line {row + 2:,} {what}", row, log.offset(row), len(line)))
+                    code, what = (
+                        ("bad-row", translatable("line {line:,} holds no event"))
+                        if is_text
+                        else ("not-utf8", translatable("line {line:,} is not UTF-8 text"))
+                    )
+                    self.damage.append(Damage(code, tr(what, line=row + 2), row, log.offset(row), len(line)))
             self.seqs.append(seq)
             self.types.append(sys.intern(event_type))
 
@@ -82,7 +89,7 @@ class Survey:
             if seqs[row] != due:
                 following = [seqs[later] for later in self.rows[position + 1 : position + 2]]
                 if seqs[row] < 0 or (following == [due + 1] and due not in claimed):
-                    notes.change("seq-gap", "corrected the event's seq", due)
+                    notes.change("seq-gap", tr("corrected the event's seq"), due)
                     seqs[row] = due
             due = seqs[row] + 1
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dshslim.language import tr
 from dshslim.repair.bracket import OpenCompaction
 from dshslim.repair.calls import Calls
 from dshslim.repair.event import MendedEvent
@@ -24,20 +25,20 @@ class Turns:
         new_log, number = self._new_log, event.data.get("turn")
         is_ours = self._made_turn and (new_log.old_turn is None or is_same(number, new_log.old_turn))
         if new_log.turn is not None and (is_ours or (is_same(number, new_log.old_turn) and not self.last_step)):
-            new_log.drop(event, "turn-order", "dropped the start of a turn that is already open")
+            new_log.drop(event, "turn-order", tr("dropped the start of a turn that is already open"))
             self._name_turn(number)
             self._made_turn = False
             return
         self.close_turn()
         self._open_turn(number)
         if event.set(turn=new_log.turn) and not is_count(number):
-            new_log.note("turn-order", "gave the turn its number", event)
+            new_log.note("turn-order", tr("gave the turn its number"), event)
         new_log.emit(event)
 
     def end_turn(self, event: MendedEvent) -> None:
         new_log = self._new_log
         if new_log.turn is None:
-            new_log.drop(event, "turn-order", "dropped the end of a turn that is not open")
+            new_log.drop(event, "turn-order", tr("dropped the end of a turn that is not open"))
             return
         self.close_step()
         self._bracket.before_turn_boundary()
@@ -45,7 +46,7 @@ class Turns:
         reason = event.data.get("reason")
         if not isinstance(reason, dict) or not isinstance(reason.get("kind"), str):
             event.set(reason={"kind": self._ending})
-            new_log.note("null-reason", f'gave the turn the reason "{self._ending}"', event)
+            new_log.note("null-reason", tr('gave the turn the reason "{ending}"', ending=self._ending), event)
         new_log.emit(event)
         new_log.turn = None
 
@@ -53,14 +54,14 @@ class Turns:
         new_log, data = self._new_log, event.data
         is_open = new_log.step is not None and is_same(data.get("turn"), new_log.old_turn)
         if is_open and is_same(data.get("step"), self._old_step) and (self._made_step or self._is_step_empty):
-            new_log.drop(event, "step-order", "dropped the start of a step that is already open")
+            new_log.drop(event, "step-order", tr("dropped the start of a step that is already open"))
             self._made_step = False
             return
         self.close_step()
         self.require_turn(data.get("turn"))
         self._open_step(data.get("step"))
         if not is_same(data.get("step"), new_log.step):
-            new_log.note("step-order", "numbered the step after the one before it", event)
+            new_log.note("step-order", tr("numbered the step after the one before it"), event)
         self._relabel(event, "step-order")
         event.set(step=new_log.step)
         new_log.emit(event)
@@ -68,7 +69,7 @@ class Turns:
     def end_step(self, event: MendedEvent) -> None:
         new_log = self._new_log
         if new_log.step is None:
-            new_log.drop(event, "outside-step", "dropped the end of a step that is not open")
+            new_log.drop(event, "outside-step", tr("dropped the end of a step that is not open"))
             return
         self._calls.settle()
         self.put_in_step(event)
@@ -81,7 +82,7 @@ class Turns:
             self._open_turn(old_number if is_count(old_number) else None)
             self._made_turn = True
             new_log.add("turn/start", {"turn": new_log.turn})
-            new_log.note("outside-turn", "started a turn for events that need one")
+            new_log.note("outside-turn", tr("started a turn for events that need one"))
         elif new_log.old_turn is None:
             self._name_turn(old_number)
 
@@ -92,13 +93,13 @@ class Turns:
             self._open_step(old_step)
             self._made_step = True
             new_log.add("step/start", new_log.place)
-            new_log.note("outside-step", "started a step for events that need one")
+            new_log.note("outside-step", tr("started a step for events that need one"))
 
     def put_in_step(self, event: MendedEvent) -> None:
         new_log, data = self._new_log, event.data
         self.require_step(data.get("turn"), data.get("step"))
         if not is_same(data.get("step"), self._old_step) and not is_same(data.get("step"), new_log.step):
-            new_log.note("outside-step", "made the event name the open step", event)
+            new_log.note("outside-step", tr("made the event name the open step"), event)
         self._relabel(event, "outside-step")
         event.set(step=new_log.step)
 
@@ -107,7 +108,7 @@ class Turns:
         if new_log.step is not None:
             self._calls.settle()
             new_log.add("step/end", new_log.place)
-            new_log.note("step-order", "ended a step that was left open")
+            new_log.note("step-order", tr("ended a step that was left open"))
             new_log.step = None
 
     def close_turn(self) -> None:
@@ -116,7 +117,7 @@ class Turns:
             self.close_step()
             self._bracket.before_turn_boundary()
             new_log.add("turn/end", {"turn": new_log.turn, "reason": {"kind": "interrupted"}})
-            new_log.note("turn-order", "ended a turn that was left open, as interrupted")
+            new_log.note("turn-order", tr("ended a turn that was left open, as interrupted"))
             new_log.turn = None
 
     def cross(self, gap: Gap) -> None:
@@ -143,7 +144,7 @@ class Turns:
     def _relabel(self, event: MendedEvent, code: str) -> None:
         new_log, number = self._new_log, event.data.get("turn")
         if not is_same(number, new_log.old_turn) and not is_same(number, new_log.turn):
-            new_log.note(code, "made the event name the open turn", event)
+            new_log.note(code, tr("made the event name the open turn"), event)
         event.set(turn=new_log.turn)
 
     def _open_turn(self, old_number: Any) -> None:
@@ -158,7 +159,9 @@ class Turns:
             self.numbers[old_number] = self.count
             if self.count - old_number != self._shift:
                 self._shift = self.count - old_number
-                self._new_log.note("turn-order", f"moved the number of this turn and later ones by {self._shift:+}")
+                self._new_log.note(
+                    "turn-order", tr("moved the number of this turn and later ones by {shift:+}", shift=self._shift)
+                )
 
     def _open_step(self, old_number: Any) -> None:
         self.last_step += 1

@@ -5,6 +5,7 @@ from typing import Any, Union
 import msgspec
 from msgspec import Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dumps, loads, mask_lone_surrogates
 from dshslim.log.models import Event, SafeInteger, SurfaceEvent
 from dshslim.session.catalog import BY_NAME, TABLE, EventType
@@ -58,30 +59,30 @@ def decode_carefully(line: bytes) -> tuple[Event[Any] | OddEvent | BadRow, bool]
     try:
         return _inspect(loads(masked)), masked != line
     except UnicodeDecodeError:
-        return BadRow("not-utf8", "a row is not UTF-8 text"), False
+        return BadRow("not-utf8", tr("a row is not UTF-8 text")), False
     except ValueError:
-        return BadRow("bad-row", "a row is not JSON", is_json=False), False
+        return BadRow("bad-row", tr("a row is not JSON"), is_json=False), False
 
 
 def _inspect(row: Any) -> Event[Any] | OddEvent | BadRow:
     try:
         odd = msgspec.convert({**row, "problem": None} if isinstance(row, dict) else row, OddEvent)
     except msgspec.ValidationError as error:
-        return BadRow("bad-row", f"a row is no event: {error}")
+        return BadRow("bad-row", tr("a row is no event: {error}", error=error))
     if odd.ignorable is True:
         del row["ignorable"]
     try:
         msgspec.convert(row, _Envelope)
     except msgspec.ValidationError as error:
         odd.time = odd.time if type(odd.time) is int and abs(odd.time) < 2**53 else 0
-        odd.problem = "bad-envelope", f"{odd.type}: {error}"
+        odd.problem = "bad-envelope", tr("{type} is not as DSH expects it: {error}", type=odd.type, error=error)
         return odd
     if odd.type in BY_NAME:
         row["data"] = as_dsh_coerces(odd.type, row["data"])
         try:
             event: Event[Any] = decode_event(dumps(row))
         except msgspec.DecodeError as error:
-            odd.problem = "bad-payload", f"{odd.type}: {error}"
+            odd.problem = "bad-payload", tr("{type} is not as DSH expects it: {error}", type=odd.type, error=error)
         else:
             return event
     return odd

@@ -9,12 +9,14 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.errors import LogError
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, loads, mask_lone_surrogates
 from dshslim.log.limits import MAX_FAULTS
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, TABLE, UNKNOWN
-from dshslim.session.faults import Fault, fault, follows_from_unread, newer_fault
+from dshslim.session.faults import Fault, fault, follows_from_unread
 from dshslim.session.later_releases import MAY_BE_NEWER, excuse
+from dshslim.session.mending import Mending
 from dshslim.session.tokens import Rates, Sample, Size, calibrate
 from dshslim.session.unknown import Unknown
 
@@ -216,8 +218,10 @@ class Index:
         try:
             event: Json = loads(line)
         except UnicodeDecodeError:
-            found = fault("not-utf8", "a row is not UTF-8 text", seq=seq)
-            raise LogError(found.code, f"{self.log.path} is damaged: {found}", found.fix) from None
+            found = self.fault("not-utf8", tr("a row is not UTF-8 text"), seq=seq)
+            raise LogError(
+                found.code, tr("{path} is damaged: {fault}", path=self.log.path, fault=found), found.fix
+            ) from None
         return event
 
     def readable_payload(self, seq: int) -> Any:
@@ -245,6 +249,18 @@ class Index:
         if self.first_rejected_row is None:
             self.first_rejected_row = row
 
+    @cached_property
+    def mending(self) -> Mending:
+        return Mending(self.log.path)
+
+    def fault(self, code: str, message: str, *, seq: int | None = None, offset: int | None = None) -> Fault:
+        return fault(code, message, self.mending, seq, offset)
+
+    def newer_fault(
+        self, sign: str, code: str = "newer-dsh", *, seq: int | None = None, offset: int | None = None
+    ) -> Fault:
+        return self.fault(code, tr("{sign} needs a newer DSH than 0.2.1rc2", sign=sign), seq=seq, offset=offset)
+
     def report(self, code: str, seq: int, message: str) -> None:
         """Record a fault, unless a newer DSH explains it."""
         is_readable = seq not in self.malformed
@@ -255,13 +271,13 @@ class Index:
             if not is_readable and self._unread_from is None:
                 self._unread_from = seq
         elif self._unread_from is None or seq < self._unread_from or not follows_from_unread(code):
-            self._record(fault(code, message, seq=seq))
+            self._record(self.fault(code, message, seq=seq))
 
     def report_newer(self, seq: int, sign: str, code: str = "newer-dsh") -> None:
         """Each sign is reported where it first occurs."""
         if code + sign not in self._newer_signs:
             self._newer_signs.add(code + sign)
-            self._record(newer_fault(sign, code, seq=seq))
+            self._record(self.newer_fault(sign, code, seq=seq))
 
     def _payload_if_any(self, seq: int) -> Any:
         try:

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
+from dshslim.language import tr
 from dshslim.session.catalog import BY_NAME, ROWS
 
 Keys = dict[str, "Keys"]
@@ -42,9 +43,9 @@ def has_higher_version(event_type: str, data: Any) -> bool:
 def newer_sign(event_type: str, data: Any) -> str | None:
     """What shows that a newer DSH wrote this payload of a known type, as words that start a sentence."""
     if has_higher_version(event_type, data):
-        return f"version {data['version']} of {event_type}"
+        return tr("version {version} of {type}", version=data["version"], type=event_type)
     key = _unknown_key(data, known_keys(event_type)) if event_type in BY_NAME and isinstance(data, dict) else None
-    return None if key is None else f"the key {key[:80]} in {event_type}"
+    return None if key is None else tr("the key {key} in {type}", key=key[:80], type=event_type)
 
 
 def excuse(code: str, event_type: str, data: Any, *, is_readable: bool) -> tuple[str, str] | None:

@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 
 from dshslim.errors import LogError
+from dshslim.language import tr
 from dshslim.log.limits import MAX_FAULTS, MAX_MISSING_EVENTS, too_damaged, too_deep
 from dshslim.log.models import Reply
 from dshslim.log.reader import LogFile
 from dshslim.session.catalog import KIND, MISSING, UNKNOWN
 from dshslim.session.decode import EVENT_CLASSES, BadRow, OddEvent, decode_carefully, decode_event
 from dshslim.session.emptied import cut_out
-from dshslim.session.faults import CODES, fault
 from dshslim.session.folds import Folds
 from dshslim.session.index import Index
 
@@ -110,11 +110,13 @@ class _Scan:
         index = self._index
         self._take_carefully(self._held, is_last=True)
         if self._ends_in_a_torn_line():
-            index.faults[-1] = fault("torn-tail", "the last line is not JSON, so DSH would drop it", seq=len(index))
+            index.faults[-1] = index.fault(
+                "torn-tail", tr("the last line is not JSON, so DSH would drop it"), seq=len(index)
+            )
             index.first_rejected_row = None
         self._folds.finish()
         index.faults.sort(key=lambda found: found.seq or 0)
-        index.faults[:0] = [fault(flaw.code, flaw.message, offset=flaw.offset) for flaw in index.log.flaws]
+        index.faults[:0] = [index.fault(flaw.code, flaw.message, offset=flaw.offset) for flaw in index.log.flaws]
         return index
 
     def _ends_in_a_torn_line(self) -> bool:
@@ -170,21 +172,36 @@ class _Scan:
             index.reject_row(self._rows)
         is_far = event.seq - expected > MAX_MISSING_EVENTS - self._missing
         if is_far and next_seq == event.seq + 1:
-            what = f"its seqs jump from {expected - 1} to {event.seq}"
-            raise too_damaged(f"{index.log.path} lacks more than {MAX_MISSING_EVENTS:,} events: {what}")
+            raise too_damaged(
+                tr(
+                    "{path} lacks more than {limit:,} events: its seqs jump from {last} to {next}",
+                    path=index.log.path,
+                    limit=MAX_MISSING_EVENTS,
+                    last=expected - 1,
+                    next=event.seq,
+                )
+            )
         if event.seq < 0 or is_far or (event.seq > expected and next_seq == expected + 1):
-            index.report("seq-gap", expected, f"the event here says that it is seq {event.seq}")
+            index.report("seq-gap", expected, tr("the event here says that it is seq {seq}", seq=event.seq))
             event.seq = expected
         elif event.seq < expected:
             if not was_repeating:
-                index.report("seq-repeat", event.seq, f"the seqs go back from {expected - 1} to {event.seq}")
+                index.report(
+                    "seq-repeat",
+                    event.seq,
+                    tr("the seqs go back from {last} to {next}", last=expected - 1, next=event.seq),
+                )
             self._repeating = True
             self._repeats += 1
             if self._repeats > MAX_MISSING_EVENTS:
-                raise too_damaged(f"{index.log.path} repeats more than {MAX_MISSING_EVENTS:,} events")
+                raise too_damaged(
+                    tr("{path} repeats more than {limit:,} events", path=index.log.path, limit=MAX_MISSING_EVENTS)
+                )
             return False
         elif missing := event.seq - expected:
-            index.report("seq-gap", expected, f"the seqs jump from {expected - 1} to {event.seq}")
+            index.report(
+                "seq-gap", expected, tr("the seqs jump from {last} to {next}", last=expected - 1, next=event.seq)
+            )
             self._missing += missing
             index.fingerprints = None
             self._grow(bytes([MISSING]) * missing, array("q", [event.time]) * missing, array("I", [0]) * missing)
@@ -192,15 +209,21 @@ class _Scan:
 
     def _skip_row(self, row: BadRow) -> None:
         index = self._index
-        index.report(row.code, len(index), f"{row.message} (line {self._rows + 2:,})")
+        index.report(row.code, len(index), tr("{problem} (line {line:,})", problem=row.message, line=self._rows + 2))
         if row.code == "not-utf8":
             self._garbled += 1
             if self._garbled > MAX_FAULTS:
-                raise LogError(row.code, f"{index.log.path} is not UTF-8 text", CODES[row.code][1])
+                raise LogError(
+                    row.code,
+                    tr("{path} is not UTF-8 text", path=index.log.path),
+                    index.fault(row.code, row.message).fix,
+                )
             return
         index.reject_row(self._rows)
         if not row.is_json:
             self._last_not_json = self._rows
         self._bad_rows += 1
         if self._bad_rows > MAX_FAULTS:
-            raise too_damaged(f"{index.log.path} has more than {MAX_FAULTS:,} unreadable rows")
+            raise too_damaged(
+                tr("{path} has more than {limit:,} unreadable rows", path=index.log.path, limit=MAX_FAULTS)
+            )

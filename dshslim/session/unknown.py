@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.session.catalog import ROWS, Carry
 from dshslim.session.decode import OddEvent
@@ -30,7 +31,12 @@ class Unknown(Struct, frozen=True):
         for found in self.suspects:
             new = new_seq(found.value)
             if found.when_gone is None and (new is None or (new != found.value and not found.is_sure)):
-                return f"{self.type} at seq {seq} seems to hold a seq in {found.name}, which cannot be mapped"
+                return tr(
+                    "{type} at seq {seq} seems to name another event in {name}, which dshslim cannot renumber",
+                    type=self.type,
+                    seq=seq,
+                    name=found.name,
+                )
         return None
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, Raw, UnsetType
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.log.models import Count, Event, MessageData, Name, Payload
 from dshslim.session.folds.base import Fold, Handler, is_same
@@ -83,7 +84,7 @@ class GoalFold(Fold):
         source, current = event.data.source, self._current
         if source.kind != "goal":
             return
-        problem: str | None = "the goal round is not the next one of an active goal"
+        problem: str | None = tr("the goal round is not the next one of an active goal")
         if current and current.goal.phase == "active" and current.rounds_started < current.goal.max_goal_rounds:
             current.rounds_started += 1
             named = source.goal_id, source.revision, source.round
@@ -103,18 +104,18 @@ class GoalFold(Fold):
                 self._current = change
                 self._seen.add(change.goal.id)
         except msgspec.ValidationError as error:
-            self._record(event.seq, "broken", f"the goal change is not valid: {error}")
+            self._record(event.seq, "broken", tr("the goal change is not valid: {error}", error=error))
 
     def _clear(self, change: _Clear) -> str | None:
         current, self._current = self._current, None
         if current is None or not _follows(current.goal, change.cleared) or change.cleared_at < current.updated_at:
-            return "the goal that is cleared is not the current one"
+            return tr("the goal that is cleared is not the current one")
         return None
 
     def _problem(self, change: _Snapshot) -> str | None:
         current, goal = self._current, change.goal
         if (goal.phase == "blocked") == (goal.blocked_reason is UNSET) or change.updated_at < change.created_at:
-            return "the goal change contradicts itself"
+            return tr("the goal change contradicts itself")
         if change.operation == "create":
             is_fresh = (goal.revision, goal.phase, change.rounds_started) == (
                 1,
@@ -122,15 +123,23 @@ class GoalFold(Fold):
                 0,
             ) and goal.id not in self._seen
             is_free = current is None or current.goal.phase == "complete"
-            return None if is_fresh and is_free else "a goal is created that is not fresh, or beside an unfinished one"
+            return (
+                None
+                if is_fresh and is_free
+                else tr("a new goal does not start from the beginning, or another is still unfinished")
+            )
         if current is None or not _follows(current.goal, goal):
-            return f"goal revision {goal.revision} does not follow the current one"
+            return tr("goal revision {revision} does not follow the current one", revision=goal.revision)
         if (change.created_at, change.rounds_started) != (
             current.created_at,
             current.rounds_started,
         ) or change.updated_at < current.updated_at:
-            return "the goal change does not keep the round count and the times"
-        return None if _may_become(current, change) else f"the goal cannot take the operation {change.operation} here"
+            return tr("the goal change does not keep the round count and the times")
+        return (
+            None
+            if _may_become(current, change)
+            else tr("the goal cannot take the operation {operation} here", operation=change.operation)
+        )
 
 
 def follows_newer_rules(change: Any) -> bool:

@@ -4,12 +4,13 @@ from typing import Any
 
 import msgspec
 
+from dshslim.language import tr
 from dshslim.log.header import Header
 from dshslim.log.jsontext import Json, loads
 from dshslim.log.models import Delivery, EndSeed, Event
 from dshslim.session.catalog import BY_NAME, RETIRED, ROWS
 from dshslim.session.decode import OddEvent
-from dshslim.session.faults import NEWER, fault, newer_fault
+from dshslim.session.faults import NEWER
 from dshslim.session.folds.base import Fold, Handler, is_count, is_name
 from dshslim.session.folds.settings import is_absolute
 from dshslim.session.index import OPENING_RECORD, OPENING_VERSION, Index, Opening
@@ -48,9 +49,11 @@ class IdentityFold(Fold):
         if event.ignorable is True:
             return
         if event.type in RETIRED or event.surface_op is not None or event.source_event_seqs is not msgspec.UNSET:
-            self.report("bad-payload", event.seq, f"{event.type} is retired, or is no message but acts as one")
+            self.report(
+                "bad-payload", event.seq, tr("{type} is retired, or is no message but acts as one", type=event.type)
+            )
         elif event.type in ROWS and not event.type.startswith("plugin:"):
-            index.report_newer(event.seq, f"the event type {event.type}")
+            index.report_newer(event.seq, tr("the event type {type}", type=event.type))
         else:
             self._unmarked.append(event.seq)
 
@@ -59,19 +62,19 @@ class IdentityFold(Fold):
         self._check_header()
         if index.header.is_seeded != bool(index.fork_markers):
             self.report(
-                "fork-marker", index.own_from, "the header's isSeeded and the inherited session/end-seed disagree"
+                "fork-marker", index.own_from, tr("the header's isSeeded and the inherited session/end-seed disagree")
             )
         for seq in self._foreign_uploads:
             if seq >= index.own_from:
-                self.report("upload-marker", seq, "the upload marker names another session")
+                self.report("upload-marker", seq, tr("the upload marker names another session"))
             elif index.header.parent_session is None:
-                index.report_newer(seq, "a fork whose header names no parent")
+                index.report_newer(seq, tr("a fork whose header names no parent"))
         seen = set()
         for seq, child in self._children:
             if seq < index.own_from or newer_sign("subagent/catalog", child):
                 continue
             if not _is_child(child) or child["childId"] in seen:
-                self.report("subagent-catalog", seq, "the subagent is listed twice or its entry is not valid")
+                self.report("subagent-catalog", seq, tr("the subagent is listed twice or its entry is not valid"))
             else:
                 seen.add(child["childId"])
         self._check_strangers()
@@ -82,16 +85,20 @@ class IdentityFold(Fold):
         is_newer, surplus = is_from_newer_dsh(index), surplus_header_keys(index, fields)
         for key in fields:
             if key in surplus:
-                index.faults.append(fault("surplus-header-key", f"DSH allows no key {key} in the header", offset=0))
+                index.faults.append(
+                    index.fault("surplus-header-key", tr("DSH allows no key {key} in the header", key=key), offset=0)
+                )
             elif key not in _HEADER_KEYS:
-                index.faults.append(newer_fault(f"the key {key} in the header", offset=0))
+                index.faults.append(index.newer_fault(tr("the key {key} in the header", key=key), offset=0))
         for seq in self._unmarked:
             event_type = index.type_of(seq)
             if is_newer and is_in_dsh_family(event_type):
-                index.report_newer(seq, f"the event type {event_type}")
+                index.report_newer(seq, tr("the event type {type}", type=event_type))
             else:
                 self.report(
-                    "plugin-event", seq, f"DSH knows no event type {event_type}, and it is not marked ignorable"
+                    "plugin-event",
+                    seq,
+                    tr("DSH knows no event type {type}, and it is not marked ignorable", type=event_type),
                 )
 
     def _opening(self, event: OddEvent) -> None:
@@ -111,7 +118,7 @@ class IdentityFold(Fold):
         if marker.session_format_version != COUNTED_FORMAT:
             return
         if not is_count(marker.through_seq) or marker.through_seq >= event.seq or not is_name(marker.session_id):
-            self.report("upload-marker", event.seq, "the upload marker does not name a session and an earlier seq")
+            self.report("upload-marker", event.seq, tr("the upload marker does not name a session and an earlier seq"))
         elif marker.session_id != self.index.header.id:
             self._foreign_uploads.append(event.seq)
         else:
@@ -120,14 +127,18 @@ class IdentityFold(Fold):
 
     def _check_header(self) -> None:
         header, fields = self.index.header, loads(self.index.log.header_line)
-        problems = [f"the header's {key} is null" for key in fields if key in _HEADER_KEYS and fields[key] is None]
+        problems = [
+            tr("the header's {key} is null", key=key) for key in fields if key in _HEADER_KEYS and fields[key] is None
+        ]
         if header.cwd is not None and not is_absolute(header.cwd):
-            problems.append("the header's cwd is not an absolute path")
+            problems.append(tr("the header's cwd is not an absolute path"))
         if header.origin == "":
-            problems.append("the header's origin is empty")
+            problems.append(tr("the header's origin is empty"))
         elif header.origin not in (None, "subagent"):
-            self.index.faults.append(newer_fault(f'the origin "{header.origin}"', offset=0))
-        self.index.faults += [fault("bad-header", problem, offset=0) for problem in problems]
+            self.index.faults.append(
+                self.index.newer_fault(tr('the origin "{origin}"', origin=header.origin), offset=0)
+            )
+        self.index.faults += [self.index.fault("bad-header", problem, offset=0) for problem in problems]
 
 
 def is_from_newer_dsh(index: Index) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dshslim.language import tr
 from dshslim.log.models import Event, Splice
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler
@@ -38,7 +39,7 @@ class InboxFold(Fold):
 
     def odd_event(self, event: OddEvent) -> None:
         if event.type == "agent/inbox/spliced":
-            self.report("inbox-conflict", event.seq, "what this splice does to the queued input cannot be told")
+            self.report("inbox-conflict", event.seq, tr("this change to the queued input cannot be read"))
 
     def queued(self) -> list[QueuedMessage]:
         return [message for queue in self._queues.values() for message in queue]
@@ -47,20 +48,29 @@ class InboxFold(Fold):
         seq, data = event.seq, event.data
         queue, end = self._queues.get(data.target), data.start + (data.removed_count or 0)
         if queue is None:
-            self.report("inbox-conflict", seq, f"there is no queue {data.target}")
+            self.report("inbox-conflict", seq, tr("there is no queue {target}", target=data.target))
             return
         if end > len(queue):
             # With nothing queued, there is no doubt about what the splice leaves behind.
             code = "inbox-conflict" if queue else "orphan-splice"
-            self.report(code, seq, f"the splice reaches item {end} of a {data.target} queue of {len(queue)}")
+            self.report(
+                code,
+                seq,
+                tr(
+                    "a change to the queue {target} reaches item {end}, but the queue holds {length}",
+                    target=data.target,
+                    end=end,
+                    length=len(queue),
+                ),
+            )
         self._pending.difference_update([gone.id for gone in queue[data.start : end]])
         for message in data.inserted:
             if message.id in self._pending:
-                self.report("inbox-conflict", seq, f"the message {message.id} is already queued")
+                self.report("inbox-conflict", seq, tr("the message {id} is already queued", id=message.id))
             if message.source.kind == "plugin":
-                self.report("retired-source", seq, RETIRED_SOURCE)
+                self.report("retired-source", seq, tr(RETIRED_SOURCE))
             if message.role == "developer" or any(block.type in FORBIDDEN_BLOCKS for block in message.content):
-                self.report("bad-message", seq, "queued input may not change tools or hold a tool result")
+                self.report("bad-message", seq, tr("queued input may not change tools or hold a tool result"))
             self._pending.add(message.id)
         inserted = tuple([QueuedMessage(seq, position, message.id) for position, message in enumerate(data.inserted)])
         queue[data.start : end] = inserted

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dshslim.language import tr
 from dshslim.log.models import Command, Event, Title, TitleRequest, Workflow
 from dshslim.session.catalog import TABLE, WhenGone
 from dshslim.session.folds.base import Fold, Handler, is_count
@@ -47,7 +48,11 @@ class LinkFold(Fold):
 
     def _title(self, event: Event[Title]) -> None:
         if (event.data.source.kind == "user") == bool(event.data.message_seqs):
-            self.report("title-citation", event.seq, "a title cites no message exactly when the user set it")
+            self.report(
+                "title-citation",
+                event.seq,
+                tr("a title must cite messages unless the user set it, and then it must cite none"),
+            )
         self._citations(event.seq, event.data.message_seqs)
 
     def _title_request(self, event: Event[TitleRequest]) -> None:
@@ -59,29 +64,39 @@ class LinkFold(Fold):
                 pass
             case _:
                 self.report(
-                    "title-citation", event.seq, "the title request does not hold one message for what it cites"
+                    "title-citation", event.seq, tr("the title request does not hold one message for what it cites")
                 )
 
     def _citations(self, seq: int, cited: list[Any]) -> None:
         wrong = [target for target in cited if not is_count(target) or self.index.sources.get(target) != "user"]
         if wrong:
             self.report(
-                "title-citation", seq, f"the title cites seq {wrong[0]}, which is no earlier message of the user"
+                "title-citation",
+                seq,
+                tr("the title cites seq {seq}, which is no earlier message of the user", seq=wrong[0]),
             )
         elif len(set(cited)) < len(cited):
-            self.report("title-citation", seq, "the title cites a message twice")
+            self.report("title-citation", seq, tr("the title cites a message twice"))
 
     def _run(self, event: Event[Command]) -> None:
         if event.data.command_id in self._commands:
-            self.report("command-pairing", event.seq, f"the command id {event.data.command_id} is repeated")
+            self.report(
+                "command-pairing",
+                event.seq,
+                tr("the command id {command_id} is repeated", command_id=event.data.command_id),
+            )
         if event.data.name == "plan" and not isinstance(event.data.args, str):
-            self.report("bad-payload", event.seq, "command/run: the args of /plan are not text")
+            self.report("bad-payload", event.seq, tr("command/run: the args of /plan are not text"))
         self._commands[event.data.command_id] = event.seq
 
     def _done(self, event: Event[Command]) -> None:
         run, source = self._commands.get(event.data.command_id), event.data.source_event_seq
         if run is None:
-            self.report("command-pairing", event.seq, f"the command {event.data.command_id} ends without having run")
+            self.report(
+                "command-pairing",
+                event.seq,
+                tr("the command {command_id} ends without having run", command_id=event.data.command_id),
+            )
         else:
             self.need(event.seq, run)
         if source is not UNSET and not (
@@ -90,7 +105,9 @@ class LinkFold(Fold):
             and event.data.kind == "success"
             and self.index.type_of(source) not in ("command/run", "command/done")
         ):
-            self.report("command-pairing", event.seq, f"sourceEventSeq {source} is not what the command did")
+            self.report(
+                "command-pairing", event.seq, tr("sourceEventSeq {source} is not what the command did", source=source)
+            )
 
     def _workflow(self, event: Event[Workflow]) -> None:
         run, member = repr(event.data.run_id), repr((event.data.run_id, event.data.seq))

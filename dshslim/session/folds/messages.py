@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import dig
 from dshslim.log.models import Count, Event, MessageData, Name, Payload, Reply, StepMessage, ToolResult
 from dshslim.session.decode import OddEvent
@@ -15,7 +16,7 @@ from dshslim.session.tokens import OVERHEAD, measure, price_message
 
 TOOL_CHANGES = ("tool-addition", "tool-removal")
 FORBIDDEN_BLOCKS = ("tool-result", *TOOL_CHANGES)
-RETIRED_SOURCE = 'the message has the retired source kind "plugin"'
+RETIRED_SOURCE = translatable('the message has the retired source kind "plugin"')
 _Side = Annotated[int, Meta(ge=1)]
 
 
@@ -65,7 +66,7 @@ class MessageFold(Fold):
         self.index.stream_bytes[event.seq] = len(event.data.stream)
         is_named = source.kind == "model" and is_name(source.provider) and is_name(source.model)
         if not is_named and source.kind != "plugin" and not self._has_new_source(event.seq, event.data.message):
-            self.report("bad-message", event.seq, "an assistant message needs a source with provider and model")
+            self.report("bad-message", event.seq, tr("an assistant message needs a source with provider and model"))
 
     def _result(self, event: Event[ToolResult]) -> None:
         message = event.data.message
@@ -73,36 +74,38 @@ class MessageFold(Fold):
         call_id = message.tool_call_id
         is_from_tool = message.source.kind == "tool" or self._has_new_source(event.seq, message)
         if not is_from_tool or message.source.call_id != call_id or not is_name(call_id):
-            self.report("bad-message", event.seq, "a tool result needs a tool source that names its call")
+            self.report("bad-message", event.seq, tr("a tool result needs a tool source that names its call"))
         if message.is_error is not True:
             if message.is_error is not False and message.is_error is not UNSET:
-                self.report("bad-message", event.seq, "a tool result's isError is neither true nor false")
+                self.report("bad-message", event.seq, tr("a tool result's isError is neither true nor false"))
             elif event.data.error is not UNSET:
-                self.report("bad-message", event.seq, "a tool result has an error but is not marked as one")
+                self.report("bad-message", event.seq, tr("a tool result has an error but is not marked as one"))
 
     def _system(self, event: Event[StepMessage]) -> None:
         message = event.data.message
         self._take(event.seq, message, "system")
         if message.source.kind not in ("system-prompt", "plugin") and not self._has_new_source(event.seq, message):
-            self.report("bad-message", event.seq, "a system message needs the source kind system-prompt")
+            self.report("bad-message", event.seq, tr("a system message needs the source kind system-prompt"))
         if not all(is_name(block.type) for block in message.content):
-            self.report("bad-message", event.seq, "a block of a system message has no type")
+            self.report("bad-message", event.seq, tr("a block of a system message has no type"))
         elif any(block.type != "text" or type(block.text) is not str for block in message.content):
             blocks = self.index.readable_payload(event.seq)["message"]["content"]
             if kind := next((block["type"] for block in blocks if not _fits_a_prompt(block)), None):
-                self.report("bad-message", event.seq, f"a {kind} block of a system message is incomplete")
+                self.report("bad-message", event.seq, tr("a {kind} block of a system message is incomplete", kind=kind))
 
     def _has_new_source(self, seq: int, message: MessageData) -> bool:
         """For the roles on which DSH 0.2.1rc2 allows only one kind of source."""
         if is_new := is_new_source(message.source.kind):
-            self.index.report_newer(seq, f"the source kind {message.source.kind} on a {self.index.type_of(seq)}")
+            self.index.report_newer(
+                seq, tr("the source kind {kind} on a {type}", kind=message.source.kind, type=self.index.type_of(seq))
+            )
         return is_new
 
     def _other(self, event: Event[Any]) -> None:
         match self.index.type_of(event.seq), self.index.payload(event.seq):
             case ("tool/ptc-dispatch", {"content": blocks}) | ("team/message/queued", {"message": {"content": blocks}}):
                 if holds_block(blocks, ("tool-result",)):
-                    self.report("bad-message", event.seq, "the content may not hold a tool-result block")
+                    self.report("bad-message", event.seq, tr("the content may not hold a tool-result block"))
 
     def _developer(self, event: Event[StepMessage]) -> None:
         seq, header = event.seq, event.data.header_seq
@@ -110,22 +113,30 @@ class MessageFold(Fold):
         changes = [block for block in self.index.message(seq)["content"] if block.get("type") in TOOL_CHANGES]
         added = [block for block in changes if block["type"] == "tool-addition"]
         if not all(is_name(block.get("toolName")) for block in changes) or any("tool" in block for block in added):
-            self.report("tool-change", seq, "a tool change must name its tool and not define it")
+            self.report("tool-change", seq, tr("a tool change must name its tool and not define it"))
         elif not added:
             if header is not UNSET:
-                self.report("tool-change", seq, "headerSeq stands on a message that adds no tool")
+                self.report("tool-change", seq, tr("headerSeq stands on a message that adds no tool"))
         elif not is_count(header) or header >= seq or self.index.type_of(header) != "request/header":
-            self.report("tool-change", seq, f"headerSeq {header} is no earlier request/header")
+            self.report("tool-change", seq, tr("headerSeq {header} is no earlier request/header", header=header))
         else:
             for block in added:
                 if not _defines_once(self.index.payload(header), block["toolName"]):
-                    self.report("tool-change", seq, f"the header at seq {header} does not define {block['toolName']}")
+                    self.report(
+                        "tool-change",
+                        seq,
+                        tr("the header at seq {header} does not define {tool}", header=header, tool=block["toolName"]),
+                    )
 
     def _take(self, seq: int, message: MessageData, role: str) -> None:
         if message.role != role:
-            self.report("bad-message", seq, f"the message has the role {message.role} instead of {role}")
+            self.report(
+                "bad-message",
+                seq,
+                tr("the message has the role {found} instead of {role}", found=message.role, role=role),
+            )
         if message.source.kind == "plugin":
-            self.report("retired-source", seq, RETIRED_SOURCE)
+            self.report("retired-source", seq, tr(RETIRED_SOURCE))
         index, tokens, wide = self.index, OVERHEAD, 0
         plain = role != "system" and bool(message.content)
         for block in message.content:
@@ -139,11 +150,13 @@ class MessageFold(Fold):
             elif kind != "text" and kind != "reasoning":
                 plain = False
                 if kind in FORBIDDEN_BLOCKS and not (role == "developer" and kind in TOOL_CHANGES):
-                    self.report("bad-message", seq, f"a {role} message may not hold a {kind} block")
+                    self.report(
+                        "bad-message", seq, tr("a {role} message may not hold a {kind} block", role=role, kind=kind)
+                    )
                 continue
             if type(text) is not str:
                 if type(text) is not list:  # DSH asks only for its length
-                    self.report("bad-message", seq, f"a {kind} block lacks its text")
+                    self.report("bad-message", seq, tr("a {kind} block lacks its text", kind=kind))
                 continue
             units, block_wide = (len(text), 0) if text.isascii() else measure(text)
             tokens += (units + 3) // 4 + OVERHEAD

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from dshslim.language import tr
 from dshslim.log.models import SurfaceEvent
 from dshslim.session.catalog import KIND
 from dshslim.session.folds.base import Fold, Handler
@@ -32,7 +33,11 @@ class PrunedFold(Fold):
             self._digest(seq)
         for seq, original in pairs.items():
             if digests[seq] != digests[original]:
-                self.report("result-rewrite", seq, f"the replacement of seq {original} changes more than its content")
+                self.report(
+                    "result-rewrite",
+                    seq,
+                    tr("the replacement of seq {original} changes more than its content", original=original),
+                )
 
     def _result(self, event: SurfaceEvent[Any]) -> None:
         if gone := self.index.replaced.get(event.seq):

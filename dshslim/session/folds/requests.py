@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dumps, loads
 from dshslim.log.models import Attempt, Event, Reply, Request, RequestHeader, Retry, Usage
 from dshslim.session.folds.base import Fold, Handler, is_same
@@ -40,7 +41,7 @@ class RequestFold(Fold):
     def finish(self) -> None:
         replies = (self.index.payload(sample.seq) for sample in self.index.samples)
         if self._odd_usage is not None and not totals_are_counts(replies):
-            self.report("bad-payload", self._odd_usage, "the reply's usage does not hold token counts")
+            self.report("bad-payload", self._odd_usage, tr("the reply's usage does not hold token counts"))
 
     def _header(self, event: Event[RequestHeader]) -> None:
         index, data = self.index, event.data
@@ -51,7 +52,7 @@ class RequestFold(Fold):
             self._surface.tools = _price_tools(tools)
         index.tokens[event.seq] = self._surface.tools
         if problem := _header_problem(data):
-            self.report("bad-payload", event.seq, f"request/header: {problem}")
+            self.report("bad-payload", event.seq, problem)
         if data.reason == "series" or data.starts_series is True:
             index.series.append(event.seq)
         if self._pending_choice == (config.provider, config.model, config.reasoning_effort):
@@ -103,13 +104,19 @@ class RequestFold(Fold):
         prior = self._chains.get(chain)
         due = prior.retry + 1 if prior else 1
         if turns.turn is None or not (is_same(retry.turn, turns.turn) and is_same(retry.step, turns.last_step)):
-            self.report("retry-order", event.seq, "the retry does not name the current turn and step")
+            self.report("retry-order", event.seq, tr("the retry does not name the current turn and step"))
         elif retry.provider != self._provider:
-            self.report("retry-order", event.seq, "the retry names another provider than the request header")
+            self.report("retry-order", event.seq, tr("the retry names another provider than the request header"))
         elif retry.retry != due:
-            self.report("retry-order", event.seq, f"retry {retry.retry} stands where retry {due} is due")
+            self.report(
+                "retry-order",
+                event.seq,
+                tr("retry {retry} stands where retry {due} is due", retry=retry.retry, due=due),
+            )
         elif retry.retry_id != prior.retry_id if prior else retry.retry_id in self._retry_ids:
-            self.report("retry-order", event.seq, "the retries of one request do not share one retryId of their own")
+            self.report(
+                "retry-order", event.seq, tr("the retries of one request do not share one retryId of their own")
+            )
         self._chains[chain] = self._scheduled[retry.retry_id, retry.retry] = retry
         self._retry_ids.add(retry.retry_id)
 
@@ -117,7 +124,9 @@ class RequestFold(Fold):
         started = event.data
         retry = self._scheduled.pop((started.retry_id, started.retry), None)
         if retry is None or not (is_same(retry.turn, started.turn) and is_same(retry.step, started.step)):
-            self.report("retry-order", event.seq, f"retry {started.retry} starts without being scheduled")
+            self.report(
+                "retry-order", event.seq, tr("retry {retry} starts without being scheduled", retry=started.retry)
+            )
 
 
 def _parse_tools(tools: bytes) -> Any:
@@ -132,22 +141,22 @@ def _price_tools(tools: bytes) -> int:
 def _header_problem(data: RequestHeader) -> str | None:
     header = data.header
     if header.system is not UNSET:
-        return "header.system is retired"
+        return tr("request/header: header.system is retired")
     if data.reason not in ("initial", "resume", "change", "series"):
-        return "the reason is not valid"
+        return tr("request/header: the reason is not valid")
     if data.starts_series is not UNSET and data.starts_series is not True:
-        return "startsSeries is not true"
+        return tr("request/header: startsSeries is not true")
     if not _defaults_are_valid(header):
-        return "adapterDefaults is empty or marks a setting that the config lacks"
+        return tr("request/header: adapterDefaults is empty or marks a setting that the config lacks")
     tools = bytes(header.tools)
     if tools == b"null" or (tools[:1] == b"[" and not tools[1:-1].strip()):
-        return "an empty tool list must be left out"
+        return tr("request/header: an empty tool list must be left out")
     if (
         b'"deferLoading"' in tools
         and tools[:1] == b"["
         and any(isinstance(t, dict) and t.get("deferLoading", True) is not True for t in _parse_tools(tools))
     ):
-        return "deferLoading is not true"
+        return tr("request/header: deferLoading is not true")
     return None
 
 

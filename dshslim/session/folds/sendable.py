@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import dig, mask_lone_surrogates
 from dshslim.log.models import Event, MessageData
 from dshslim.session.catalog import KIND, TABLE
@@ -26,10 +27,10 @@ _SENDABLE = {
 }
 _WITH_ATTACHMENT = ("image", "file")
 _MESSAGES = {
-    "lone-surrogate": "holds half of a surrogate pair",
-    "bad-block": "holds a block without a type, or an image or file without its attachment",
-    "foreign-block": "holds a block of a type that DSH cannot send",
-    "nameless-call": "calls a tool without naming it",
+    "lone-surrogate": translatable("this message holds half of a character (a lone surrogate)"),
+    "bad-block": translatable("this message holds a block without a type, or an image or file without its attachment"),
+    "foreign-block": translatable("this message holds a block of a type that DSH cannot send"),
+    "nameless-call": translatable("this message calls a tool without naming it"),
 }
 _REPLY, _RESULT = KIND["assistant/message"], KIND["tool/result"]
 
@@ -63,10 +64,10 @@ class SendableFold(Fold):
         for code, seqs in self._suspects.items():
             for seq in seqs.intersection(index.surface) if seqs else ():
                 if code != "foreign-block" or self._is_refused(seq, index.message(seq)["content"]):
-                    self.report(code, seq, f"a message that the model sees {_MESSAGES[code]}")
+                    self.report(code, seq, tr("in the context: {problem}", problem=tr(_MESSAGES[code])))
             for seq in seqs.intersection(item.seq for item in queued):
                 if code != "foreign-block" or self._is_refused(seq, self._queued_blocks(seq)):
-                    self.report(code, seq, f"queued input {_MESSAGES[code]}")
+                    self.report(code, seq, tr("in the queued input: {problem}", problem=tr(_MESSAGES[code])))
 
     def _step_message(self, event: Event[Any]) -> None:
         message = event.data.message
@@ -108,7 +109,7 @@ class SendableFold(Fold):
         if not was_sent and not is_from_newer_dsh(index):
             return True
         for kind in kinds:
-            index.report_newer(seq, f"the block type {kind[:80]}")
+            index.report_newer(seq, tr("the block type {kind}", kind=kind[:80]))
         return False
 
     def _last_ending(self) -> Any:
@@ -140,9 +141,9 @@ class SendableFold(Fold):
                 parted.update([seq], (shown[result] for result in results if result in shown))
         for seq in sorted(parted) if parted and not self._works_with_another_provider(folds[-1]) else ():
             what = (
-                "the model sees a tool call whose result is hidden"
+                tr("the model sees a tool call whose result is hidden")
                 if kinds[seq] == _REPLY
-                else "the model sees a tool result whose call, or another result of the same reply, is hidden"
+                else tr("the model sees a tool result whose call, or another result of the same reply, is hidden")
             )
             self.report("unpaired-call", seq, what)
 
@@ -155,7 +156,7 @@ class SendableFold(Fold):
         roles = "".join((TABLE[index.kinds[seq]].role or "?")[0] for seq in sent)
         for found in re.finditer("(?<=a)[sd]+a", roles):  # assistant, system or developer, assistant
             self.report(
-                "stranded-update", sent[found.start()], "a change of prompt or tools stands between two replies"
+                "stranded-update", sent[found.start()], tr("a change of prompt or tools stands between two replies")
             )
 
     def _check_sandbox(self) -> None:
@@ -164,7 +165,7 @@ class SendableFold(Fold):
         if seq is not None and not is_from_newer_dsh(index):
             setting = index.payload(seq)
             if isinstance(setting, dict) and setting.get("mode") not in (None, *SANDBOX_MODES):
-                self.report("unknown-sandbox", seq, "DSH knows no such sandbox mode")
+                self.report("unknown-sandbox", seq, tr("DSH knows no such sandbox mode"))
 
 
 def block_fault(block: Any, role: str) -> str | None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from dshslim.language import tr
 from dshslim.log.models import Name, Payload
 from dshslim.session.folds.base import Fold, Handler
 
@@ -31,7 +32,7 @@ class _Directory(Payload):
 
     def __post_init__(self) -> None:
         if self.cwd is not None and not is_absolute(self.cwd):
-            raise ValueError("cwd is not an absolute path")
+            raise ValueError(tr("cwd is not an absolute path"))
 
 
 class _Todo(Payload):
@@ -57,7 +58,7 @@ class _Policy(Payload):
 
     def __post_init__(self) -> None:
         if len({(route.provider, route.model) for route in self.allowed_models}) < len(self.allowed_models):
-            raise ValueError("allowedModels names a model twice")
+            raise ValueError(tr("allowedModels names a model twice"))
 
 
 _LAST_WINS = {
@@ -88,7 +89,11 @@ class SettingsFold(Fold):
         try:
             msgspec.convert(self.index.readable_payload(seq), shape)
         except msgspec.ValidationError as error:
-            self.report("bad-payload", seq, f"{self.index.type_of(seq)}: {error}")
+            self.report(
+                "bad-payload",
+                seq,
+                tr("{type} is not as DSH expects it: {error}", type=self.index.type_of(seq), error=error),
+            )
 
 
 def is_absolute(path: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw
 
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, loads
 from dshslim.log.models import StreamRecord, Usage
 from dshslim.session.folds.messages import FORBIDDEN_BLOCKS
@@ -30,15 +31,15 @@ def read_stream(stream: Raw, *, timed: bool, metered: bool) -> tuple[Usage | Non
     try:
         records = loads(stream) if len(stream) else None
     except ValueError:
-        raise StreamError("the stream is not UTF-8 text") from None
+        raise StreamError(tr("the replay stream is not UTF-8 text")) from None
     if not isinstance(records, list):
-        raise StreamError("the reply has no stream")
+        raise StreamError(tr("the reply has no replay stream"))
     for chunk in (_field(record, "chunk") for record in records if _field(record, "type") == "chunk"):
         kind = _field(chunk, "type")
         block = _field(_field(chunk, "block"), "type") if kind == "block-end" else None
         block = _field(chunk, "blockType") if kind == "block-start" else block
         if block in FORBIDDEN_BLOCKS:
-            raise StreamError(f"the stream holds a {block} block")
+            raise StreamError(tr("the replay stream holds a {block} block", block=block))
     usage = _last_usage(records) if metered else UNSET
     return None if usage is UNSET else _as_usage(usage), timed and _has_first_token(records)
 
@@ -88,7 +89,7 @@ def _field(value: Any, key: str) -> Any:
 def _chunk_of(record: Any) -> Any:
     """UNSET for a record that is a run of fragments."""
     if record is None or (_field(record, "type") == "chunk" and record.get("chunk") is None):
-        raise StreamError("a record of the stream is null or lacks its chunk")
+        raise StreamError(tr("a record of the replay stream is null or lacks its chunk"))
     return record["chunk"] if _field(record, "type") == "chunk" else UNSET
 
 
@@ -111,7 +112,7 @@ def _has_first_token(records: list[Any]) -> bool:
         time = _run_time(record) if chunk is UNSET else _field(record, "time") if _is_token(chunk) else UNSET
         if time is not UNSET:
             if math.isnan(as_number(time)):
-                raise StreamError("the first token of the stream has no valid time")
+                raise StreamError(tr("the first token of the replay stream has no valid time"))
             return time is not None
     return False
 
@@ -128,9 +129,9 @@ def _run_time(run: Any) -> Any:
         return _field(run, "time0")
     fragments = _field(run, "args" if is_call else "texts")
     if fragments is UNSET or fragments is None:
-        raise StreamError("a record of the stream is neither a chunk nor a run of fragments")
+        raise StreamError(tr("a record of the replay stream is neither a chunk nor a run of fragments"))
     if not isinstance(fragments, list | str) or all(fragment == "" for fragment in fragments):
         return UNSET
     if fragments[0] == "" and (run.get("dt") is None or "time0" not in run):
-        raise StreamError("a run of fragments lacks its times")
+        raise StreamError(tr("a run of fragments in the replay stream lacks its times"))
     return _field(run, "time0")

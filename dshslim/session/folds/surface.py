@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dshslim.language import tr
 from dshslim.log.limits import MAX_CITED_SEQS, over_limit
 from dshslim.log.models import Event, Offload, SurfaceEvent
 from dshslim.log.rows import expand_seqs
@@ -39,7 +40,7 @@ class SurfaceFold(Fold):
 
     def finish(self) -> None:
         if self._nodes and not self.index.heads and not self._headless:
-            self.report("no-system-prompt", self._nodes[0], "the context does not begin with a system message")
+            self.report("no-system-prompt", self._nodes[0], tr("the context does not begin with a system message"))
 
     def size(self) -> Size:
         return Size(self.tools + self._fixed, self._talk, self._wide)
@@ -60,7 +61,9 @@ class SurfaceFold(Fold):
         kind = index.kinds[seq]
         if kind == _SYSTEM and self._nodes and not index.heads and not self._headless:
             self._headless = True
-            self.report("no-system-head", seq, "a system message follows a surface that does not begin with one")
+            self.report(
+                "no-system-head", seq, tr("a system message comes later in a context that does not begin with one")
+            )
         if event.surface_op == "append":
             # A tool result's one source is by far the commonest case.
             if listed is not UNSET and not (kind == _RESULT and listed == [seq - 1]):
@@ -81,17 +84,21 @@ class SurfaceFold(Fold):
         # Counted before they are written out, since a few bytes can name every earlier event.
         self._cited += sum(_range_length(entry, seq) for entry in listed) if type(listed) is list else 0
         if self._cited > MAX_CITED_SEQS:
-            what = f"up to seq {seq}, the ranges in sourceEventSeqs name more than {MAX_CITED_SEQS:,} events"
+            what = tr(
+                "up to seq {seq}, the ranges in sourceEventSeqs name more than {limit:,} events",
+                seq=seq,
+                limit=MAX_CITED_SEQS,
+            )
             raise over_limit("ranges-too-long", what)
         try:
             sources = expand_seqs(listed, seq)
         except ValueError as error:
-            self.report("bad-sources", seq, f"sourceEventSeqs {error}")
+            self.report("bad-sources", seq, str(error))
             if listed not in (UNSET, []):
                 index.reject_row(seq)
             return None
         if index.kinds[seq] == _REPLY:
-            self.report("bad-sources", seq, "sourceEventSeqs may not stand on an assistant message")
+            self.report("bad-sources", seq, tr("sourceEventSeqs may not stand on an assistant message"))
         return sources
 
     def _replace(self, seq: int, operation: Any, listed: Any) -> bool:
@@ -101,29 +108,33 @@ class SurfaceFold(Fold):
             or operation.keys() != {"op", "startSeq", "endSeq"}
             or operation["op"] != "replace"
         ):
-            self.report("bad-replacement", seq, "the message has no valid surfaceOp")
+            self.report("bad-replacement", seq, tr("the message has no valid surfaceOp"))
             if listed is not UNSET:
                 self._sources(seq, listed)
             return False
         span = self.span(operation["startSeq"], operation["endSeq"])
         if span is None:
-            what = f"the replaced range {operation['startSeq']} to {operation['endSeq']} is not on the surface"
+            what = tr(
+                "the replaced range {start} to {end} is not in the context",
+                start=operation["startSeq"],
+                end=operation["endSeq"],
+            )
             self.report("bad-replacement", seq, what)
             return False
         gone = index.replaced[seq] = self._nodes[span]
         sources = self._sources(seq, listed)
         if sources is not None and not set(sources).issuperset(gone):
-            self.report("bad-sources", seq, "sourceEventSeqs leaves out a message that is replaced")
+            self.report("bad-sources", seq, tr("sourceEventSeqs leaves out a message that is replaced"))
         if index.heads and gone[0] == index.heads[-1]:
             if index.kinds[seq] != _SYSTEM or len(gone) > 1:
                 self.report(
                     "bad-replacement",
                     seq,
-                    "only a system message may replace the system prompt, and nothing else with it",
+                    tr("only a system message may replace the system prompt, and nothing else with it"),
                 )
             index.heads.append(seq)
         if index.kinds[seq] == _RESULT and (len(gone) > 1 or index.kinds[gone[0]] != _RESULT):
-            self.report("bad-replacement", seq, "a tool result may replace only one other tool result")
+            self.report("bad-replacement", seq, tr("a tool result may replace only one other tool result"))
         self._places[seq] = self._places.get(gone[0], gone[0])
         self._nodes[span] = [seq]
         for node in gone:
@@ -140,7 +151,11 @@ class SurfaceFold(Fold):
         for target in event.data.targets:
             seq, wanted = target.seq, target.image_indexes
             if seq in seen or self._position(seq) is None or index.type_of(seq) not in ("user/message", "tool/result"):
-                self.report("image-offload", event.seq, f"seq {seq} is no user message or tool result on the surface")
+                self.report(
+                    "image-offload",
+                    event.seq,
+                    tr("seq {seq} is no user message or tool result in the context", seq=seq),
+                )
                 continue
             seen.add(seq)
             images = [
@@ -151,7 +166,11 @@ class SurfaceFold(Fold):
             if wanted != sorted(set(wanted)) or any(
                 at >= len(images) or images[at].get("offloaded") is True for at in wanted
             ):
-                self.report("image-offload", event.seq, f"seq {seq} has no images {wanted} left to offload")
+                self.report(
+                    "image-offload",
+                    event.seq,
+                    tr("seq {seq} has no images {wanted} left to take out of the context", seq=seq, wanted=wanted),
+                )
             else:
                 index.offloaded.setdefault(seq, set()).update(wanted)
 

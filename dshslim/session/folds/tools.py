@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import loads
 from dshslim.log.models import ContentBlock, Dispatch, Event, MessageData, Reply, SurfaceEvent, ToolCall, ToolResult
 from dshslim.session.folds.base import Fold, Handler, is_name
@@ -50,7 +51,11 @@ class ToolFold(Fold):
     def _close(self, event: Event[Any]) -> None:
         if self._advertised:
             for call_id in self._advertised:
-                self.report("unanswered-call", event.seq, f"the step ends while the tool call {call_id} has no result")
+                self.report(
+                    "unanswered-call",
+                    event.seq,
+                    tr("the step ends while the tool call {call_id} has no result", call_id=call_id),
+                )
             self._advertised.clear()
             self._started.clear()
 
@@ -60,7 +65,9 @@ class ToolFold(Fold):
         for block in event.data.message.content:
             if block.type == "tool-call":
                 if not is_name(block.id) or block.id in self._advertised:
-                    self.report("tool-pairing", event.seq, f"the tool call id {block.id} is missing or repeated")
+                    self.report(
+                        "tool-pairing", event.seq, tr("the tool call id {id} is missing or repeated", id=block.id)
+                    )
                 else:
                     self._advertised[block.id] = block
 
@@ -74,14 +81,20 @@ class ToolFold(Fold):
             or block.name != call.name
             or block.arguments != call.arguments
         ):
-            self.report("tool-pairing", event.seq, f"the call {call.call_id} matches none that the model asked for")
+            self.report(
+                "tool-pairing",
+                event.seq,
+                tr("the call {call_id} matches none that the model asked for", call_id=call.call_id),
+            )
         self._started[call.call_id] = event.seq
 
     def _result(self, event: SurfaceEvent[ToolResult]) -> None:
         message, error = event.data.message, event.data.error
         code = error.get("code") if type(error) is dict else None
         if code == "TOOL_NOT_STARTED" and message.id.startswith(FORKED_RESULT) and not _is_fork_result(event):
-            self.report("tool-pairing", event.seq, f"{message.id} is not the result that a fork writes at this seq")
+            self.report(
+                "tool-pairing", event.seq, tr("{id} is not the result that a fork writes at this seq", id=message.id)
+            )
         if event.surface_op != "append":
             self._turns.require_turn(event)
             return
@@ -89,17 +102,27 @@ class ToolFold(Fold):
         call_id = str(message.tool_call_id)
         block, started = self._advertised.pop(call_id, None), self._started.pop(call_id, None)
         if block is None:
-            self.report("tool-pairing", event.seq, f"the result for {call_id} answers no open tool call")
+            self.report(
+                "tool-pairing", event.seq, tr("the result for {call_id} answers no open tool call", call_id=call_id)
+            )
         elif started is None:
             if not _is_not_started_result(event):
-                self.report("tool-pairing", event.seq, f"the result for {call_id} answers a call that never started")
+                self.report(
+                    "tool-pairing",
+                    event.seq,
+                    tr("the result for {call_id} answers a call that never started", call_id=call_id),
+                )
         elif block.name == _ASK and (code == "TOOL_OUTCOME_UNKNOWN" or self._is_pending(event.seq)):
             self._ask(call_id, [self._last_reply, started, event.seq])
 
     def _dispatch_start(self, event: Event[Dispatch]) -> None:
         self._check_parent(event)
         if event.data.sub_call_id in self._dispatches:
-            self.report("ptc-pairing", event.seq, f"the dispatch {event.data.sub_call_id} starts twice")
+            self.report(
+                "ptc-pairing",
+                event.seq,
+                tr("the nested tool call {call_id} starts twice", call_id=event.data.sub_call_id),
+            )
         self._dispatches[event.data.sub_call_id] = _Dispatched(event.seq, event.data.root_call_id, event.data)
 
     def _dispatch(self, event: Event[Dispatch]) -> None:
@@ -107,7 +130,11 @@ class ToolFold(Fold):
         call_id = event.data.sub_call_id
         dispatched = self._dispatches.get(call_id)
         if dispatched is None or _canonical(dispatched.start) != _canonical(event.data):
-            self.report("ptc-pairing", event.seq, f"the dispatch {call_id} has no open start that matches it")
+            self.report(
+                "ptc-pairing",
+                event.seq,
+                tr("the nested tool call {call_id} has no open start that matches it", call_id=call_id),
+            )
             return
         dispatched.start = None
         self.need(event.seq, dispatched.seq)
@@ -116,7 +143,7 @@ class ToolFold(Fold):
         payload = self.index.payload(event.seq)
         content, failed = payload.get("content"), payload.get("isError") not in (None, False, "")
         if not failed and (not isinstance(content, list) or content[:1] == [None]):
-            self.report("bad-payload", event.seq, "tool/ptc-dispatch: the answer to a question has no content")
+            self.report("bad-payload", event.seq, tr("tool/ptc-dispatch: the answer to a question has no content"))
         elif self._is_pending(event.seq):
             self._ask(call_id, [dispatched.seq, event.seq])
 
@@ -125,7 +152,11 @@ class ToolFold(Fold):
         if event.data.parent_call_id != event.data.root_call_id:
             parent = self._dispatches.get(event.data.parent_call_id)
             if parent is None or parent.root != event.data.root_call_id:
-                self.report("ptc-pairing", event.seq, "the dispatch's parent does not belong to its root call")
+                self.report(
+                    "ptc-pairing",
+                    event.seq,
+                    tr("the parent of a nested tool call does not belong to its outermost call"),
+                )
             else:
                 self.index.needs.setdefault(event.seq, []).append(parent.seq)
 

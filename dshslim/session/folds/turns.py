@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.log.models import Event, InStep, InTurn, TurnEnd
 from dshslim.session.catalog import TABLE
@@ -43,13 +44,20 @@ class TurnFold(Fold):
 
     def require_turn(self, event: Event[Any]) -> None:
         if self.turn is None:
-            self.report("outside-turn", event.seq, f"{self.index.type_of(event.seq)} is outside an open turn")
+            self.report(
+                "outside-turn", event.seq, tr("{type} is outside an open turn", type=self.index.type_of(event.seq))
+            )
 
     def require_step(self, event: Event[Any]) -> None:
         data = event.data
         turn, step = data.turn, data.step
         if self.step is None or turn != self.turn or step != self.step or turn is True or step is True:
-            what = f"{self.index.type_of(event.seq)} names {self._name(data.turn)}, step {data.step}, which is not open"
+            what = tr(
+                "{type} names turn {turn}, step {step}, which is not open",
+                type=self.index.type_of(event.seq),
+                turn=self._shown(data.turn),
+                step=data.step,
+            )
             self.report("outside-step", event.seq, what)
 
     def _descriptor(self, _: Event[Any]) -> None:
@@ -59,8 +67,8 @@ class TurnFold(Fold):
         if is_count(event.data.turn, 1) and event.data.turn < self._next_turn() - 1:
             self.index.late[event.seq] = event.data.turn
 
-    def _name(self, number: Any) -> str:
-        return f"turn {self.index.session_turn(number) if is_count(number) else number}"
+    def _shown(self, number: Any) -> str:
+        return str(self.index.session_turn(number) if is_count(number) else number)
 
     def _next_turn(self) -> int:
         return self.index.all_turns[-1].number + 1 if self.index.all_turns else 1
@@ -72,25 +80,49 @@ class TurnFold(Fold):
     def _turn_start(self, event: Event[InTurn]) -> None:
         number, expected = event.data.turn, self._next_turn()
         if self.turn is not None:
-            self.report("turn-order", event.seq, f"{self._name(number)} starts while {self._name(self.turn)} is open")
+            self.report(
+                "turn-order",
+                event.seq,
+                tr(
+                    "turn {turn} starts while turn {open} is open",
+                    turn=self._shown(number),
+                    open=self._shown(self.turn),
+                ),
+            )
         elif not is_same(number, expected):
-            self.report("turn-order", event.seq, f"{self._name(number)} starts where {self._name(expected)} is due")
+            self.report(
+                "turn-order",
+                event.seq,
+                tr("turn {turn} starts where turn {due} is due", turn=self._shown(number), due=self._shown(expected)),
+            )
         self._open(event.seq, number if is_count(number) else expected)
 
     def _turn_end(self, event: Event[TurnEnd]) -> None:
         number, reason = event.data.turn, event.data.reason
         if self.turn is None:
-            self.report("turn-order", event.seq, f"{self._name(number)} ends, but no turn is open")
+            self.report("turn-order", event.seq, tr("turn {turn} ends, but no turn is open", turn=self._shown(number)))
             return
         if not is_same(number, self.turn):
-            self.report("turn-order", event.seq, f"{self._name(number)} ends, but {self._name(self.turn)} is open")
+            self.report(
+                "turn-order",
+                event.seq,
+                tr("turn {turn} ends, but turn {open} is open", turn=self._shown(number), open=self._shown(self.turn)),
+            )
         elif self.step is not None:
-            self.report("step-order", event.seq, f"{self._name(number)} ends while step {self.step} is open")
+            self.report(
+                "step-order",
+                event.seq,
+                tr("turn {turn} ends while step {step} is open", turn=self._shown(number), step=self.step),
+            )
         kind = dig(reason, "kind")
         if reason is None and self._is_subagent:  # DSH times a subagent's turns by their reasons
-            self.report("bad-payload", event.seq, f"{self._name(number)} of a subagent ends without a reason")
+            self.report(
+                "bad-payload",
+                event.seq,
+                tr("turn {turn} of a subagent ends without a reason", turn=self._shown(number)),
+            )
         if not isinstance(kind, str):
-            self.report("null-reason", event.seq, f"{self._name(number)} ends without a reason")
+            self.report("null-reason", event.seq, tr("turn {turn} ends without a reason", turn=self._shown(number)))
         self._close(event.seq, kind if isinstance(kind, str) else "unknown")
 
     def _close(self, seq: int, ending: str) -> None:
@@ -102,7 +134,11 @@ class TurnFold(Fold):
         data = event.data
         is_next = is_same(data.turn, self.turn) and is_same(data.step, self.last_step + 1)
         if self.turn is None or self.step is not None or not is_next:
-            self.report("step-order", event.seq, f"step {data.step} of {self._name(data.turn)} is not the next step")
+            self.report(
+                "step-order",
+                event.seq,
+                tr("step {step} of turn {turn} is not the next step", step=data.step, turn=self._shown(data.turn)),
+            )
             if self.turn is None:
                 return
         self._open_step(data.step if type(data.step) is int else self.last_step + 1)

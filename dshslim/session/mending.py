@@ -1,0 +1,49 @@
+"""The command that mends a log, ready to be copied."""
+
+import os
+from enum import Enum, auto
+from pathlib import Path
+
+from dshslim import shell
+from dshslim.language import tr
+from dshslim.log import layout
+
+
+class Outlook(Enum):
+    SURE = auto()
+    LIKELY = auto()
+    LOSSY = auto()  # events are missing, unless a backup has them
+
+
+class Mending:
+    """A live log is mended in place, with a backup, and any other file into a copy."""
+
+    def __init__(self, log: Path) -> None:
+        log = Path(os.path.abspath(log))
+        self._is_live = layout.is_live_in_a_home(log)
+        self._path = shell.quote(str(log))
+        self._copy = shell.quote(f"repaired-{log.name.partition('.jsonl')[0]}.jsonl.zstd")
+
+    def advice(self, outlook: Outlook, *, still_works: bool) -> str:
+        command = self._command(still_works)
+        if self._is_live and outlook is Outlook.LOSSY:
+            return tr(
+                "Run `{command}`. It draws on the backups, and says if anything would stay lost.", command=command
+            )
+        if self._is_live:
+            return tr("Run `{command}` to mend it.", command=command)
+        if outlook is Outlook.SURE:
+            return tr("`{command}` writes a mended copy.", command=command)
+        if outlook is Outlook.LIKELY:
+            return tr("Try `{command}`. It writes a mended copy, or says what that would lose.", command=command)
+        return tr(
+            "Restore a backup if you have one. Otherwise `{command} --salvage` writes a copy with all that can still "
+            "be read, and lists what is lost.",
+            command=command,
+        )
+
+    def _command(self, still_works: bool) -> str:
+        if not self._is_live:
+            return f"dshslim repair {self._path} {self._copy}"
+        # `doctor --fix` leaves a session that works alone.
+        return f"dshslim slim {self._path} --repair" if still_works else f"dshslim doctor {self._path} --fix"
