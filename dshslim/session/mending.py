@@ -19,9 +19,9 @@ class Mending:
     """A live log is mended in place, with a backup, and any other file into a copy."""
 
     def __init__(self, log: Path) -> None:
-        log = Path(os.path.abspath(log))
-        self._is_live = layout.is_live_in_a_home(log)
-        self._path = shell.quote(str(log))
+        absolute = Path(os.path.abspath(log))
+        self._is_live = layout.is_live_in_a_home(absolute)
+        self._path = shell.quote(str(absolute if self._is_live or str(log).startswith("-") else log))
         self._copy = shell.quote(f"repaired-{log.name.partition('.jsonl')[0]}.jsonl.zstd")
 
     def advice(self, outlook: Outlook, *, still_works: bool) -> str:

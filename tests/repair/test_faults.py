@@ -208,5 +208,5 @@ def test_unknown_events_follow_the_seqs_or_stop_the_repair(mend: Mend) -> None:
     assert mended[mended[-1]["data"]["requestSeq"]]["data"] == cited["data"]
 
     events[-1] = made("newer/state", {"seq": 100}, cited) | {"seq": len(events) - 1}
-    with pytest.raises(RefusedError, match="cannot be mapped"):
+    with pytest.raises(RefusedError, match="which dshslim cannot renumber"):
         mend(header, events)

@@ -58,7 +58,7 @@ def test_the_conversation_of_both_writers_is_kept(
     assert [message for message in said(result.events) if message not in second] == said(events)
     assert [message for message in said(result.events) if message in second] == second != []
     assert not result.report.losses
-    assert any("Two writers" in warning for warning in result.report.warnings)
+    assert any("Two processes wrote to this log" in warning for warning in result.report.warnings)
     assert len(of_type(result.events, "turn/start")) == len(of_type(events + turn, "turn/start"))
     assert (
         result.view["state"]["inbox"]
