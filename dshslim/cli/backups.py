@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dshslim.cli.output import byte_size, confirm, emit_json, json_option, plural, say, warn
+from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, warn
 from dshslim.cli.running import yes_option
 from dshslim.cli.session_argument import announced, command_for, home_option, read_session, session_argument
 from dshslim.cli.values import zone_option
@@ -16,7 +16,9 @@ from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
 from dshslim.home.manifest import INTERRUPTED
+from dshslim.home.reasons import reason_in_words
 from dshslim.home.store import back_up
+from dshslim.language import tr, trn
 from dshslim.ops.prune import Pruning, plan_prune, prune, stored_bytes
 from dshslim.session.clock import format_time
 
@@ -30,12 +32,20 @@ def backup(name: str, home: str | None, as_json: bool) -> None:
     session = read_session(name, home)
     made = back_up(session)
     if in_use(session):
-        warn("the session is in use, so the backup ends where DSH had got to")
+        warn(tr("the session is in use, so the backup ends where DSH had got to"))
     if as_json:
         emit_json(_described(session, made))
         return
-    say(f"Backup {made.number} of {session.id}, {byte_size(stored_bytes(made))}: {made.folder}")
-    say(f"To restore it: {command_for(session, 'rollback', '--to', made.number)}")
+    say(
+        tr(
+            "Backup {number} of {session}, {size}: {folder}",
+            number=made.number,
+            session=session.id,
+            size=byte_size(stored_bytes(made)),
+            folder=made.folder,
+        )
+    )
+    say(tr("To restore it: {command}", command=command_for(session, "rollback", "--to", made.number)))
 
 
 @click.command()
@@ -65,10 +75,10 @@ def backups(
     is_prune = words[:1] == ("prune",)
     names = words[is_prune:]
     if len(names) > 1:
-        raise click.UsageError("Give at most one SESSION, after `prune` if you mean to prune.")
+        raise click.UsageError(tr("Give at most one SESSION, after `prune` if you mean to prune."))
     if is_prune != (keep is not None):
-        what = "prune needs --keep N" if is_prune else "--keep belongs to `backups prune`"
-        raise UsageError("bad-keep", what, "For example: dshslim backups prune --keep 3")
+        what = tr("prune needs --keep N") if is_prune else tr("--keep belongs to `backups prune`")
+        raise UsageError("bad-keep", what, tr("For example: dshslim backups prune --keep 3"))
     problems: list[DshslimError] = []
     root = resolve_home(home)
     if not names and not root.is_dir():
@@ -78,7 +88,7 @@ def backups(
     on_problem = problems.append if names else pass_over
     shelves = {session: judged_backups(session, on_problem, namesakes=True) for session in sessions}
     for problem in problems:
-        warn(f"{problem.message}. {problem.hint}")
+        warn(tr("{why}. {hint}", why=problem.message, hint=problem.hint))
     if keep is not None:
         _prune([plan for session in sessions if (plan := plan_prune(session, keep, zone))], dry_run, yes, as_json)
     elif as_json:
@@ -113,47 +123,82 @@ def _described(session: Session, backup: Backup, undo: int | None = None) -> dic
 def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None) -> None:
     for session, shelf in shelves.items():
         if shelf:
-            say(session.id + ("" if session.log.exists() else "  (no longer in the home)"))
+            say(session.id if session.log.exists() else tr("{session}  (no longer in the home)", session=session.id))
         own = judged_backups(session, pass_over)
         for one in shelf:
-            note = "  <- rollback restores this" if one.number == next_undo(own) else ""
+            note = tr("  <- rollback restores this") if one.number == next_undo(own) else ""
             if one not in own:
-                note = f"  (a deleted session with the same id; `search` and `export` take {one.log})"
-            mark = " (interrupted)" if one.manifest.interrupted else ""
+                note = tr("  (a deleted session with the same id; `search` and `export` take {log})", log=one.log)
+            reason = reason_in_words(one.manifest.reason)
+            if one.manifest.interrupted:
+                reason = tr("{reason} (interrupted)", reason=reason)
             when, size = format_time(one.manifest.created, zone), byte_size(stored_bytes(one))
-            say(f"{one.number:>5}  {when}  {size:>9}  {one.manifest.reason}{mark}{note}")
+            say(f"{one.number:>5}  {when}  {size:>9}  {reason}{note}")
     found = [one for shelf in shelves.values() for one in shelf]
-    say(f"{plural(len(found), 'backup')}, {byte_size(sum(map(stored_bytes, found)))}, in {backups_root(home)}")
+    say(
+        trn(
+            "{count:,} backup, {size}, in {folder}",
+            "{count:,} backups, {size}, in {folder}",
+            len(found),
+            size=byte_size(sum(map(stored_bytes, found))),
+            folder=backups_root(home),
+        )
+    )
 
 
 def _prune(plans: list[Pruning], dry_run: bool, yes: bool, as_json: bool) -> None:
     for plan in plans:
         for line in _prune_lines(plan):
             say(line, err=as_json)
-    count = plural(sum(len(plan.backups) for plan in plans), "backup")
+    count = sum(len(plan.backups) for plan in plans)
     if plans and not dry_run:
-        confirm(f"Delete {count}? This cannot be undone.", yes=yes)
+        confirm(
+            trn(
+                "Delete {count:,} backup? This cannot be undone.",
+                "Delete {count:,} backups? This cannot be undone.",
+                count,
+            ),
+            yes=yes,
+        )
         prune(plans)
     if as_json:
         emit_json({"deleted": bool(plans) and not dry_run, "sessions": plans})
     elif not plans:
-        say("No session has a backup from before that many sound ones. Nothing was deleted.")
+        say(tr("No session has a backup that is older than those to keep. Nothing was deleted."))
     else:
         freed = byte_size(sum(plan.bytes for plan in plans))
-        say("Dry run: nothing was deleted." if dry_run else f"Deleted {count}, {freed}.")
+        say(
+            tr("Dry run: nothing was deleted.")
+            if dry_run
+            else trn("Deleted {count:,} backup, {freed}.", "Deleted {count:,} backups, {freed}.", count, freed=freed)
+        )
 
 
 def _prune_lines(plan: Pruning) -> list[str]:
-    lines = [f"{plan.session}: delete backup {', '.join(map(str, plan.backups))} ({byte_size(plan.bytes)})"]
-    if plan.lost_days:
-        lines.append("  Gone for good, since neither the live log nor a sound backup has their whole text:")
-    elif not plan.unreadable:
-        lines.append("  Every turn in them is also in the live log or in a backup that stays.")
-    lines += [
-        f"    {day.date}: {plural(day.turns, 'turn')}, {plural(day.messages, 'message')}" for day in plan.lost_days
+    lines = [
+        tr(
+            "{session}: delete backup {numbers} ({size})",
+            session=plan.session,
+            numbers=", ".join(map(str, plan.backups)),
+            size=byte_size(plan.bytes),
+        )
     ]
-    lines += [f"  Backup {number} is damaged, so it may hold dates that cannot be told." for number in plan.unreadable]
-    lines += [f"  Backup {number} is damaged, so it stays without counting as one to keep." for number in plan.damaged]
+    if plan.lost_days:
+        lines.append(tr("  Gone for good, since neither the live log nor an undamaged backup has their whole text:"))
+    elif not plan.unreadable:
+        lines.append(tr("  Every turn in them is also in the live log or in a backup that stays."))
+    for day in plan.lost_days:
+        turns = trn("{count:,} turn", "{count:,} turns", day.turns)
+        messages = trn("{count:,} message", "{count:,} messages", day.messages)
+        lines.append("    " + tr("{date}: {turns}, {messages}", date=day.date, turns=turns, messages=messages))
+    lines += [
+        tr("  Backup {number} is damaged, so it may hold turns of dates that are not listed here.", number=number)
+        for number in plan.unreadable
+    ]
+    lines += [
+        tr("  Backup {number} is damaged, so it stays without counting as one to keep.", number=number)
+        for number in plan.damaged
+    ]
     if plan.ends_undo:
-        lines.append("  The latest swap can then no longer be rolled back.")
+        lines.append(tr("  The latest change to the session can then no longer be rolled back."))
     return lines

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from dshslim.cli.cut_options import Command
-from dshslim.cli.output import emit_json, json_option, plural, say, warn
+from dshslim.cli.output import emit_json, json_option, say, warn
 from dshslim.cli.search_output import print_hits, print_messages
 from dshslim.cli.session_argument import home_option, session_argument
 from dshslim.cli.values import PATH, moment_option, zone_option
@@ -20,6 +20,7 @@ from dshslim.history.destination import Export
 from dshslim.history.search import DEFAULT_LIMIT, Line, make_query, surroundings
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
+from dshslim.language import tr, trn
 from dshslim.session.messages import ROLES
 
 
@@ -32,7 +33,7 @@ def _read_turns(context: click.Context, option: click.Parameter, given: str | No
     if given is None:
         return None
     if not (match := re.fullmatch(r"\s*(\d{1,18})\s*(?:(?:[-~\u2013\uff0d\uff5e]|\.\.)\s*(\d{1,18})\s*)?", given)):
-        raise click.BadParameter("Give a turn such as 41, or a range such as 41-43.")
+        raise click.BadParameter(tr("Give a turn such as 41, or a range such as 41-43."))
     first, last = sorted((int(match[1]), int(match[2] or match[1])))
     return first, last
 
@@ -129,9 +130,13 @@ def _print_turns(history: History, selection: Selection, first: int, zone: tzinf
     _warn_of(history)
     if not messages:
         if first > history.last_turn:
-            what = f"there is no turn {first}"
-            raise RefusedError("no-turn", what, f"The history ends with turn {history.last_turn}.")
-        raise RefusedError("no-turn", f"no message of turn {first} was found", "Check the filters, if any.")
+            what = tr("there is no turn {turn}", turn=first)
+            raise RefusedError(
+                "no-turn", what, tr("The history ends with turn {last_turn}.", last_turn=history.last_turn)
+            )
+        raise RefusedError(
+            "no-turn", tr("no message of turn {turn} was found", turn=first), tr("Check the filters, if any.")
+        )
     if as_json:
         records = [formats.as_record(message, zone) for message in messages]
         emit_json({"session": history.session.id, "messages": records, "problems": history.problems})
@@ -175,7 +180,11 @@ def export(
     """
     target = None if target == Path("-") else target
     if as_json and form not in (None, "json") and target is None:
-        raise UsageError("two-formats", "--json and --format both claim standard output", "Add -o FILE, or give one.")
+        raise UsageError(
+            "two-formats",
+            tr("--json and --format cannot both write to standard output"),
+            tr("Add -o FILE, or give one."),
+        )
     selection, history = _selection(filters, zone), open_history(name, home)
     written = Export(history, selection, zone)
     if target is None:
@@ -185,11 +194,11 @@ def export(
     count = written.messages
     _warn_of(history)
     if not count:
-        warn("no message was found; check the filters, if any")
+        warn(tr("no message was found; check the filters, if any"))
     if target and as_json:
         emit_json({"session": history.session.id, "out": target, "messages": count, "problems": history.problems})
     elif target:
-        say(f"Wrote {plural(count, 'message')} to {target}")
+        say(trn("Wrote {count:,} message to {target}", "Wrote {count:,} messages to {target}", count, target=target))
 
 
 def _warn_of(history: History) -> None:

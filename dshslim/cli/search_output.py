@@ -5,9 +5,10 @@ from datetime import tzinfo
 
 import click
 
-from dshslim.cli.output import plural, say
+from dshslim.cli.output import say
 from dshslim.history.export import plain_text, speaker
 from dshslim.history.search import Hit, Line, SearchResult
+from dshslim.language import tr, trn
 from dshslim.session.clock import format_time
 from dshslim.session.messages import Message
 from dshslim.shell import printable
@@ -19,7 +20,7 @@ def print_hits(found: SearchResult, context: list[Line], turns: int | None, zone
     for hit in found.hits:
         if hit.partial and not is_ranked:
             is_ranked = True
-            say("Partial matches, best first:")
+            say(tr("Partial matches, best first:"))
         near = [line for line in context if abs(line.turn - hit.turn) <= (turns or 0)]
         context = [line for line in context if abs(line.turn - hit.turn) > (turns or 0)]
         near = [line for line in near if not any(_is_same(line, one) for one in found.hits)]
@@ -50,26 +51,39 @@ def _is_same(line: Line, hit: Hit) -> bool:
 
 
 def _heading(line: Line | Message, zone: tzinfo | None) -> str:
-    return f"turn {line.turn}  {format_time(line.time, zone)}  {speaker(line.role, line.name, line.undone)}"
+    return "  ".join(
+        [tr("turn {turn}", turn=line.turn), format_time(line.time, zone), speaker(line.role, line.name, line.undone)]
+    )
 
 
 def _repeats(hit: Hit) -> str:
-    return f" ({hit.count:,} times, last in turn {hit.last_turn})" if hit.count > 1 else ""
+    return (
+        tr(" ({count:,} times, last in turn {last_turn})", count=hit.count, last_turn=hit.last_turn)
+        if hit.count > 1
+        else ""
+    )
 
 
 def _closing(found: SearchResult) -> Iterator[str]:
     shown = sum(hit.count for hit in found.hits if not hit.partial)
     if not found.hits:
-        yield "No match. Try other or fewer words."
+        yield tr("No match. Try other or fewer words.")
     elif not found.total:
-        yield "No message holds all of the words as you typed them."
+        yield tr("No message holds all of the words as you typed them.")
     elif shown < found.total:
-        yield f"{shown:,} of {found.total:,} matching messages; add words or filters, or raise --limit."
+        yield tr(
+            "{shown:,} of {total:,} matching messages; add words or filters, or raise --limit.",
+            shown=shown,
+            total=found.total,
+        )
     elif found.hits[-1].partial:
-        yield f"Messages that hold all of the words: {found.total:,}."
+        yield tr("Messages that hold all of the words: {total:,}.", total=found.total)
     else:
-        yield f"{plural(found.total, 'matching message')}."
+        yield trn("{count:,} matching message.", "{count:,} matching messages.", found.total)
     if found.hits:
-        yield "`--turn N` or `--turn N-M` without words prints whole turns."
+        yield tr("`--turn N` or `--turn N-M` without words prints whole turns.")
     if found.own_searches:
-        yield f"Not counted: {found.own_searches:,} in the agent's own searches (--include-searches)."
+        yield tr(
+            "Not counted: {own_searches:,} in the agent's own searches (--include-searches).",
+            own_searches=found.own_searches,
+        )

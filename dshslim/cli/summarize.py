@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from dshslim.cli.cut_options import Command
-from dshslim.cli.output import confirm, plural, say, warn
+from dshslim.cli.output import confirm, say, warn
 from dshslim.cli.values import DURATION
 from dshslim.errors import UsageError
+from dshslim.language import tr, trn
 from dshslim.rewrite.plan import Plan
 from dshslim.session.index import Index
 
@@ -46,38 +47,53 @@ def summarized(index: Index, plan: Plan, given: dict[str, Any], *, yes: bool, dr
 
     job = plan_summary(index, plan, compress=compress)
     if job is None:
-        advice = "; give a number of turns to make the context smaller" if plan.exact else ""
-        warn(f"nothing that needs a summary leaves the model's context, so nothing is sent{advice}")
+        what = tr("nothing that needs a summary leaves the model's context, so nothing is sent")
+        warn(tr("{what}; give a number of turns to make the context smaller", what=what) if plan.exact else what)
         return plan
     endpoint = find_endpoint(index, given["summary_model"])
-    merging = ", and then the notes on them to be merged" if job.parts > 1 else ""
+    is_plain = endpoint.url.lower().startswith("http:")
     for line in (
-        f"--summarize sends the {plural(len(job.records), 'message')} leaving the context: requests, answers, tool "
-        "calls and tool output, with any secrets in them.",
-        f"  Size:  about {job.tokens:,} tokens in {plural(job.parts, 'part')}{merging}",
-        f"  To:    {endpoint.url}{' (not encrypted)' if endpoint.url.lower().startswith('http:') else ''}",
-        f"  Model: {endpoint.model}, with the key in {KEY_VARIABLE}",
+        trn(
+            "--summarize sends the {count:,} message leaving the context: requests, answers, tool calls "
+            "and tool output, with any secrets in them.",
+            "--summarize sends the {count:,} messages leaving the context: requests, answers, tool calls "
+            "and tool output, with any secrets in them.",
+            len(job.records),
+        ),
+        trn(
+            "  Size:  about {tokens:,} tokens in {count:,} part",
+            "  Size:  about {tokens:,} tokens in {count:,} parts, and then the notes on them to be merged",
+            job.parts,
+            tokens=job.tokens,
+        ),
+        tr("  To:    {url} (not encrypted)", url=endpoint.url) if is_plain else tr("  To:    {url}", url=endpoint.url),
+        tr("  Model: {model}, with the key in {key_variable}", model=endpoint.model, key_variable=KEY_VARIABLE),
     ):
         say(line, err=True)
     if dry_run:
-        say(f"Dry run: nothing was sent. The figures allow {job.budget:,} tokens for the summary.", err=True)
+        say(
+            tr("Dry run: nothing was sent. The figures allow {budget:,} tokens for the summary.", budget=job.budget),
+            err=True,
+        )
         return job.reserved
     with Client(endpoint, read_key(), given["summary_timeout"] or _TIMEOUT_SECONDS) as client:
-        confirm("Send them?", yes=yes)
-        return run_summary(index, job, client, lambda number: say(f"Sending request {number} ...", err=True))
+        confirm(tr("Send them?"), yes=yes)
+        return run_summary(
+            index, job, client, lambda number: say(tr("Sending request {number} ...", number=number), err=True)
+        )
 
 
 def check_summarize_options(given: dict[str, Any], *, dry_run: bool) -> None:
     """Call it first, so that a mistake costs neither a wait nor a question."""
     timeout = given["summary_timeout"]
     if given["summarize"] and (given["summary_file"] or given["no_summary"]):
-        what = "--summarize, --summary-file and --no-summary exclude each other"
-        raise UsageError("two-summaries", what, "Give one of them.")
+        what = tr("--summarize, --summary-file and --no-summary exclude each other")
+        raise UsageError("two-summaries", what, tr("Give one of them."))
     if not given["summarize"] and (given["summary_model"] or timeout is not None):
-        what = "--summary-model and --summary-timeout have no effect without --summarize"
-        raise UsageError("summary-unused", what, "Add --summarize, or leave them out.")
+        what = tr("--summary-model and --summary-timeout have no effect without --summarize")
+        raise UsageError("summary-unused", what, tr("Add --summarize, or leave them out."))
     if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
-        raise UsageError("bad-timeout", "--summary-timeout must be above 0 and at most a day", "Try 5m.")
+        raise UsageError("bad-timeout", tr("--summary-timeout must be above 0 and at most a day"), tr("Try 5m."))
     if given["summarize"] and not dry_run:
         from dshslim.summarize.endpoint import read_key
 

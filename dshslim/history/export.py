@@ -6,14 +6,24 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
 
 from dshslim.history.timeline import History
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import Json, dumps
 from dshslim.session.clock import format_time
 from dshslim.session.messages import QUEUED, Message, Role
-from dshslim.session.sources import Voice
 
 FORMAT, VERSION = "dshslim-history", 1
 
 Escape = Callable[[str], str]
+
+_ROLES: dict[Role, str] = {
+    "user": translatable("user"),
+    "assistant": translatable("assistant"),
+    "summary": translatable("summary"),
+    "notice": translatable("notice"),
+    "call": translatable("call"),
+    "tool": translatable("tool"),
+    "reasoning": translatable("reasoning"),
+}
 
 # JSON lets these stand, but a terminal acts on them and some readers take them for line ends.
 _ACTIVE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -25,11 +35,15 @@ def iso_time(milliseconds: int, zone: tzinfo | None) -> str:
 
 def role_label(role: Role, name: str) -> str:
     """Only the owner is called the user."""
-    return Voice.CHAT if role == "user" and name not in ("", QUEUED) else role
+    return tr("chat member") if role == "user" and name not in ("", QUEUED) else tr(_ROLES[role])
 
 
 def speaker(role: Role, name: str, undone: bool) -> str:
-    return f"{role_label(role, name)} {name}".strip() + (" (undone)" if undone else "")
+    return _marked(f"{role_label(role, name)} {name}".strip(), undone)
+
+
+def _marked(heading: str, undone: bool) -> str:
+    return tr("{heading} (undone)", heading=heading) if undone else heading
 
 
 def as_record(message: Message, zone: tzinfo | None) -> Json:
@@ -49,7 +63,7 @@ def json_lines(history: History, messages: Iterable[Message], zone: tzinfo | Non
     yield _json_line({"type": "header", **_heading(history)})
     for message in messages:
         yield _json_line({"type": "message", **as_record(message, zone)})
-    for problem in history.problems:
+    for problem in history.problems_in_english():
         yield _json_line({"type": "problem", "text": problem})
 
 
@@ -58,22 +72,25 @@ def json_document(history: History, messages: Iterable[Message], zone: tzinfo | 
     yield json.dumps(_heading(history)).removesuffix("}") + ', "messages": ['
     for position, message in enumerate(messages):
         yield f"{',' if position else ''}\n{json.dumps(as_record(message, zone))}"
-    yield f'\n], "problems": {json.dumps(history.problems)}}}\n'
+    yield f'\n], "problems": {json.dumps(history.problems_in_english())}}}\n'
 
 
 def markdown(history: History, messages: Iterable[Message], zone: tzinfo | None, escape: Escape) -> Iterator[str]:
     """Every text stands in a code block, so that no link, image or HTML in it is live."""
-    yield f"# Session {_name(history.session.id)}\n"
+    yield "# " + tr("Session {session}", session=_name(history.session.id)) + "\n"
     turn = None
     for message in messages:
         if message.turn != turn:
             turn = message.turn
-            yield f"\n## Turn {turn}\n" if turn else "\n## Before the first turn\n"
+            title = tr("Turn {turn}", turn=turn) if turn else tr("Before the first turn")
+            yield f"\n## {title}\n"
         who = role_label(message.role, message.name).capitalize() + (f" {_name(message.name)}" if message.name else "")
         when = format_time(message.time, zone, "%Y-%m-%d %H:%M:%S %z")
-        yield f"\n### {who}, {when}{' (undone)' if message.undone else ''}\n\n{_fenced(message.text, escape)}"
+        heading = _marked(tr("{who}, {when}", who=who, when=when), message.undone)
+        yield f"\n### {heading}\n\n{_fenced(message.text, escape)}"
     if history.problems:
-        yield "\n## This history is incomplete\n\n" + _fenced("\n".join(history.problems), escape)
+        title = tr("This history is incomplete")
+        yield f"\n## {title}\n\n" + _fenced("\n".join(history.problems), escape)
 
 
 def plain_text(text: str, escape: Escape) -> str:

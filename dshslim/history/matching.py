@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from dshslim.errors import UsageError
+from dshslim.language import tr
 
 if TYPE_CHECKING:
     import regex
@@ -31,7 +32,7 @@ def split_words(given: Sequence[str]) -> list[str]:
     # No shell splits at the full-width space that a Chinese input method types.
     if words := [word for one in given for word in map(str.strip, one.split("\u3000")) if word]:
         return words
-    raise UsageError("no-words", "there are no words to search for", "Give some, or --turn N.")
+    raise UsageError("no-words", tr("there are no words to search for"), tr("Give some, or --turn N."))
 
 
 class Words:
@@ -98,10 +99,12 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern, regex.IGNORECASE | regex.MULTILINE)
     except (regex.error, ValueError, LookupError, OverflowError, RecursionError) as error:
-        hint = "Correct it, or leave out --regex to search for the text as it is."
-        raise UsageError("bad-regex", f"`{pattern}` is not a regular expression: {error}", hint) from None
+        hint = tr("Correct it, or leave out --regex to search for the text as it is.")
+        raise UsageError(
+            "bad-regex", tr("`{pattern}` is not a regular expression: {error}", pattern=pattern, error=error), hint
+        ) from None
 
 
 def _runaway(pattern: str) -> UsageError:
-    hint = "Avoid a leading .*, huge counts, and repeats within repeats such as (a|aa)+."
-    return UsageError("runaway-regex", f"the regular expression `{pattern}` takes too long", hint)
+    hint = tr("Avoid a leading .*, huge counts, and repeats within repeats such as (a|aa)+.")
+    return UsageError("runaway-regex", tr("the regular expression `{pattern}` takes too long", pattern=pattern), hint)

@@ -17,7 +17,7 @@ from dshslim.session.messages import Message, Role
 SPOKEN: tuple[Role, ...] = ("user", "assistant")
 # Weights of a message. A very short one says little, and a long one holds words by chance.
 _UNSPOKEN, _UNDONE = 0.5, 0.8
-_SHORT_TEXT, _LONG_TEXT = 300, 1000
+_SHORT_TEXT, LONG_TEXT = 300, 1000
 # What a turn gains, as shares of a word's worth: from a word that it lacks and a turn nearby has, from all that the
 # next turns on either side hold, and from all that its day holds.
 _BORROWED = {-2: 0.15, -1: 0.3, 1: 0.2, 2: 0.1}
@@ -60,7 +60,7 @@ class Ranking:
         if not terms and not (is_spoken and self._closeness(self._days[message.turn]) == 1):
             return
         weight = (1 if is_spoken else _UNSPOKEN) * (_UNDONE if message.undone else 1)
-        weight *= min(1, len(folded) / _SHORT_TEXT) ** 0.1 / max(1, len(folded) / _LONG_TEXT) ** 0.3
+        weight *= min(1, len(folded) / _SHORT_TEXT) ** 0.1 / max(1, len(folded) / LONG_TEXT) ** 0.3
         candidate = Candidate(message.turn, message.time, terms, weight, sameness(message))
         self._candidates.append(candidate)
         if candidate.key not in self._kept:

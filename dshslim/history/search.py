@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from dshslim.history.matching import Matcher, Patterns, Words
 from dshslim.history.question import Question
-from dshslim.history.ranking import SPOKEN, Ranking, sameness
+from dshslim.history.ranking import LONG_TEXT, SPOKEN, Ranking, sameness
 from dshslim.history.snippets import best_snippet, snippet
 from dshslim.history.timeline import EVERYTHING, History, Selection
 from dshslim.session.messages import ROLES, Message, Role
 
 DEFAULT_LIMIT = 10
 _MOST_FAINT = 3
+_MOST_GIVING_WAY = 0.3  # of the limit
 
 Query = Question | Matcher
 
@@ -57,7 +58,8 @@ def search(
 ) -> SearchResult:
     """Of more whole matches than `limit`, what the user said comes first, and within a role the newest.
 
-    Only a `Question` with a limit gets partial matches, and one hit for identical messages.
+    Only a `Question` with a limit gets partial matches, and one hit for identical messages. Long tool output never
+    crowds out all the requests and answers that match in part.
     """
     if isinstance(query, Question) and limit is not None:
         return _ranked(history, query, selection, limit, include_searches)
@@ -95,6 +97,7 @@ def _ranked(
     ranking = Ranking(question)
     copies: dict[int, _Copies] = {}
     chosen: dict[int, Message] = {}
+    by_chance: set[int] = set()
     total = own_searches = 0
 
     def keep_best() -> dict[int, Message]:
@@ -107,23 +110,31 @@ def _ranked(
         if message.is_recall and not include_searches:
             own_searches += is_whole
             continue
-        if len(copies) < limit:  # else no partial match will be shown
+        if len(copies) - len(by_chance) < limit:  # else no partial match will be shown
             ranking.add(message, folded)
         if is_whole:
             total += 1
             same = copies.setdefault(key := sameness(message), _Copies(message.turn, message.time, total))
             same.latest, same.last_turn, same.count = total, max(same.last_turn, message.turn), same.count + 1
             chosen[key] = message
+            if len(question.terms) > 1 and message.role not in SPOKEN and len(message.text) > LONG_TEXT:
+                by_chance.add(key)
             if len(chosen) > 2 * limit:
                 chosen = keep_best()
+    chosen, partial = keep_best(), []
+    if len(copies) - len(by_chance) < limit:
+        room, weak = limit - len(chosen), [key for key in chosen if key in by_chance]
+        most = max(room, min(room + len(weak), int(limit * _MOST_GIVING_WAY)))
+        partial = _partial_hits(history, selection, ranking, set(copies), most) if most else []
+        partial[room:] = [hit for hit in partial[room:] if hit.role in SPOKEN]
+        for _ in partial[room:]:
+            del chosen[weak.pop()]
     hits, worths = [], ranking.worths()
-    for key in sorted(keep_best(), key=lambda key: (copies[key].turn, copies[key].order)):
+    for key in sorted(chosen, key=lambda key: (copies[key].turn, copies[key].order)):
         message, same = chosen[key], copies[key]
         shown = message.role, message.name, message.undone, best_snippet(message.text, question, worths)
         hits.append(Hit(same.turn, same.time, *shown, False, same.count, same.last_turn))
-    if len(hits) < limit:
-        hits += _partial_hits(history, selection, ranking, set(copies), limit - len(hits))
-    return SearchResult(hits, total, own_searches)
+    return SearchResult(hits + partial, total, own_searches)
 
 
 def _partial_hits(history: History, selection: Selection, ranking: Ranking, whole: set[int], most: int) -> list[Hit]:

@@ -13,6 +13,7 @@ from dshslim.home.files import has_hash, starts_with
 from dshslim.home.locate import Session, live_log
 from dshslim.home.manifest import Manifest, Swap, read_manifest
 from dshslim.home.room import is_same_file
+from dshslim.language import tr
 from dshslim.log.header import Header
 from dshslim.log.jsontext import dig
 from dshslim.log.reader import LogFile
@@ -56,14 +57,16 @@ class Source(Struct, eq=False):
         try:
             with LogFile(self.path, older=True) as log:
                 if opening_record(log) != self.opening:
-                    raise LogError("changed", "it was replaced while the history was being read; run this again")
+                    raise LogError("changed", tr("it was replaced while the history was being read; run this again"))
                 reader = MessageReader(log, self.dropped, has_opening=self.has_opening)
                 self.turns = reader.turns
                 yield from reader
                 if reader.bad_rows or any(flaw.code == "damaged-frame" for flaw in log.flaws):
-                    report(f"{self.label} is damaged, so messages may be missing: {self.path}")
+                    report(
+                        tr("{label} is damaged, so messages may be missing: {path}", label=self.label, path=self.path)
+                    )
         except LogError as error:
-            report(f"{self.label} cannot be read to its end: {error}")
+            report(tr("{label} cannot be read to its end: {error}", label=self.label, error=error))
 
 
 def find_sources(session: Session, report: Report, created: int | None = None) -> list[Source]:
@@ -78,19 +81,23 @@ def find_sources(session: Session, report: Report, created: int | None = None) -
     for number, folder in numbered_folders(shelf_of(session)) if session.home else ():
         if not is_same_file(folder / session.log.name, session.log):
             try:
-                sources += _backed_up(f"backup {number}", folder, created, report)
+                sources += _backed_up(tr("backup {number}", number=number), folder, created, report)
             except (DshslimError, OSError) as error:
-                report(f"backup {number} is left out: {error}")
+                report(tr("backup {number} is left out: {error}", number=number, error=error))
     try:
-        sources.append(_source("the live log" if session.home else "the log", session.log))
+        sources.append(_source(tr("the live log") if session.home else tr("the log"), session.log))
     except LogError as error:
         if not sources:
             raise
-        report(f"the live log is left out: {error}")
+        report(tr("the live log is left out: {error}", error=error))
     if sources:
         created = created or sources[-1].header.created_at
     if not (sources := [source for source in sources if source.header.created_at == created]):
-        raise LogError("unreadable", f"no log of that session {session.id} can be read", "Check its backups.")
+        raise LogError(
+            "unreadable",
+            tr("no log of the session {session} can be read", session=session.id),
+            tr("Check its backups."),
+        )
     for position, source in enumerate(sources):
         if source.dropped < 0:
             source.dropped = _dropped_by_neighbours(sources, position)
@@ -118,7 +125,7 @@ def _backed_up(label: str, folder: Path, created: int | None, report: Report) ->
     except DshslimError as error:
         if error.code == "newer-backup" or (log := live_log(folder)) is None:
             raise
-        report(f"{label} is read unchecked: {error}")
+        report(tr("{label} is read unchecked: {error}", label=label, error=error))
         return [_source(label, log)]
     if created and manifest.session_created not in (None, created):
         return []
@@ -127,7 +134,13 @@ def _backed_up(label: str, folder: Path, created: int | None, report: Report) ->
     if has_hash(source.path, manifest.files[manifest.log]):
         source.manifest = manifest
     else:
-        report(f"{label} has changed since it was made, so messages may be missing or altered: {source.path}")
+        report(
+            tr(
+                "{label} has changed since it was made, so messages may be missing or altered: {path}",
+                label=label,
+                path=source.path,
+            )
+        )
     return [source]
 
 

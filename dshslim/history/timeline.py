@@ -1,6 +1,7 @@
 """All logs of a session as one run of messages: turn by turn, each message once, in its oldest form."""
 
 import os
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from itertools import chain, filterfalse, pairwise, takewhile
@@ -17,6 +18,7 @@ from dshslim.history.sources import find_sources
 from dshslim.home.backups import all_backups, find_backed_up, pass_over, session_created, shelf_of, successor_of
 from dshslim.home.external import MovedTexts, external_folder
 from dshslim.home.locate import Session, list_logs
+from dshslim.language import in_english, language, tr, trn
 from dshslim.session.content import MOVED_MARK, moved_paths, restore_moved
 from dshslim.session.emptied import is_emptied
 from dshslim.session.messages import ROLES, Message
@@ -33,7 +35,7 @@ class Selection(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.since is not None and self.until is not None and self.since > self.until:
-            raise UsageError("bad-range", "--since is later than --until", "Swap them.")
+            raise UsageError("bad-range", tr("--since is later than --until"), tr("Swap them."))
 
     @property
     def end(self) -> int | None:
@@ -58,6 +60,7 @@ class History:
         self.session, self._lineage = session, (*descendants, session.id)
         self.problems: list[str] = []
         self.last_turn = 0
+        self._selection = EVERYTHING  # of the latest reading
         self._sources = find_sources(session, self._report, created)
         self.header, self.newest_log = self._sources[-1].header, self._sources[-1].path
 
@@ -66,6 +69,7 @@ class History:
 
         These and undone turns may then come last, out of their order.
         """
+        self._selection = selection
         moved, missing = MovedTexts(self.session), []
         messages = self._with_state(selection.end) if with_state else self._each_once(selection.end)
         with closing(Originals(self._copies_in_the_family)) as originals:
@@ -81,8 +85,24 @@ class History:
         if missing:
             self._report_missing_files(missing)
         if lost := originals.lost_turns:
-            what = f"a slim emptied tool output or reasoning in {_span(lost[0], lost[-1])} (messages: {len(lost):,})"
-            self._report(f"{what}, and no log that can be read has the originals; {self._where_to_look()}")
+            self._report(
+                tr(
+                    "a slim emptied tool output or reasoning in {turns} (messages: {messages:,}), and no log that "
+                    "can be read has the originals; {where}",
+                    turns=_span(lost[0], lost[-1]),
+                    messages=len(lost),
+                    where=self._where_to_look(),
+                )
+            )
+
+    def problems_in_english(self) -> list[str]:
+        """For a stored file. If there are any in another language, the messages are read once more."""
+        if not self.problems or language() == "en":
+            return self.problems
+        with in_english():
+            again = History(self.session, created=self.header.created_at)
+            deque(again.messages(self._selection), maxlen=0)
+        return again.problems
 
     def _with_state(self, last: int | None) -> Iterator[Message]:
         leftovers = Leftovers(self._sources[-1])
@@ -91,9 +111,24 @@ class History:
 
     def _report_missing_files(self, missing: list[tuple[int, str]]) -> None:
         turns, (_, example) = _span(missing[0][0], missing[-1][0]), missing[0]
-        what = f"text that --externalize moved out of {turns} is missing or damaged (files: {len(missing):,})"
-        place = f" into {external_folder(self.session)}" if self.session.home else ""
-        self._report(f"{what}; if you have the files, such as {example}, put them back{place}")
+        what = tr(
+            "text that --externalize moved out of {turns} is missing or damaged (files: {files:,})",
+            turns=turns,
+            files=len(missing),
+        )
+        if self.session.home:
+            self._report(
+                tr(
+                    "{what}; if you have the files, such as {example}, put them back into {folder}",
+                    what=what,
+                    example=example,
+                    folder=external_folder(self.session),
+                )
+            )
+        else:
+            self._report(
+                tr("{what}; if you have the files, such as {example}, put them back", what=what, example=example)
+            )
 
     def _copies_in_the_family(self) -> list[Copies]:
         """A log that was put back can hold what an older one lacks; for a fork, so can the backups of its parent."""
@@ -120,8 +155,15 @@ class History:
         end = self.last_turn if last is None else min(last, self.last_turn)
         for before, after in pairwise([0, *sorted(turn for turn in held if 0 < turn <= end), end + 1]):
             if after - before > 1:
-                turns = f"{_span(before + 1, after - 1)} {'is' if after - before == 2 else 'are'}"
-                self._report(f"{turns} in no log that can be read; {self._where_to_look()}")
+                self._report(
+                    trn(
+                        "{turns} is in no log that can be read; {where}",
+                        "{turns} are in no log that can be read; {where}",
+                        after - before - 1,
+                        turns=_span(before + 1, after - 1),
+                        where=self._where_to_look(),
+                    )
+                )
 
     def _copies(self, last: int | None, in_order: bool) -> Iterator[Message]:
         # DSH only appends, so most plain backups are the start of the next log, and a restored one of the live log.
@@ -152,7 +194,7 @@ class History:
                 turns.add(message.turn)
                 yield message
         for problem in parent.problems:
-            self._report(f"in the parent session {parent.session.id}, {problem}")
+            self._report(tr("in the parent session {session}, {problem}", session=parent.session.id, problem=problem))
 
     def _forebears(self) -> Iterator["History"]:
         """Those that the home still has, the surest first."""
@@ -166,10 +208,14 @@ class History:
 
     def _where_to_look(self) -> str:
         if self.session.home is None:
-            return "this file is not a session's live log, so no backups were read"
-        places = f"a backup in {shelf_of(self.session)} is missing, pruned or damaged"
+            return tr("this file is not a session's live log, so no backups were read")
+        places = tr("a backup in {folder} is missing, pruned or damaged", folder=shelf_of(self.session))
         parent = next(forebears(self._sources[0]), None)
-        return f"{places}, or they belong to the parent session {parent}" if parent else places
+        return (
+            tr("{places}, or they belong to the parent session {parent}", places=places, parent=parent)
+            if parent
+            else places
+        )
 
     def _report(self, problem: str) -> None:
         if problem not in self.problems:
@@ -177,7 +223,7 @@ class History:
 
 
 def _span(first: int, last: int) -> str:
-    return f"turn {first}" if first == last else f"turns {first} to {last}"
+    return tr("turn {turn}", turn=first) if first == last else tr("turns {first} to {last}", first=first, last=last)
 
 
 def open_history(name: str | os.PathLike[str], home: str | os.PathLike[str] | None = None) -> History:

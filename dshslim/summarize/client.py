@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec import Struct
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr, translatable
 from dshslim.summarize.endpoint import KEY_VARIABLE, URL_VARIABLE, Endpoint
 
 if TYPE_CHECKING:
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
 RETRIES = 5  # made by the library, which backs off and obeys Retry-After
 _STREAM_ATTEMPTS = 3
 _TOO_LONG = re.compile(r"context.{0,20}(length|window|limit)|too.(long|large|many.tokens)", re.IGNORECASE)
-_OR_DIGEST = "Try again later, or leave out --summarize to use the offline digest."
-_CHECK_MODEL = "Check the model's name, and give one that this address serves with --summary-model."
+_OR_DIGEST = translatable("Try again later, or leave out --summarize to use the offline digest.")
+_CHECK_MODEL = translatable("Check the model's name, and give one that this address serves with --summary-model.")
+_CHECK_KEY = translatable("Check {key_variable}.")
 _HINTS = {
     400: _CHECK_MODEL,
-    401: f"Check {KEY_VARIABLE}.",
-    402: "Check the account's balance.",
-    403: f"Check {KEY_VARIABLE}.",
-    404: f"{URL_VARIABLE} must name a Messages endpoint (DeepSeek's ends in /anthropic); check --summary-model too.",
+    401: _CHECK_KEY,
+    402: translatable("Check the account's balance."),
+    403: _CHECK_KEY,
+    404: translatable(
+        "{url_variable} must name a Messages endpoint (DeepSeek's ends in /anthropic); check --summary-model too."
+    ),
     422: _CHECK_MODEL,
 }
 
@@ -50,11 +54,13 @@ class Client:
                 # A redirect would take the key and the history to an address that the user has not seen.
                 http = anthropic.DefaultHttpxClient(follow_redirects=False)
             except (ImportError, ValueError) as error:  # either can also come from a proxy setting
-                hint = (
-                    'It comes with the `summarize` extra: run `pip install ".[summarize]"` in the dshslim checkout. '
-                    "If it is there, check the proxy variables."
+                hint = tr(
+                    'It comes with the `summarize` extra: run `pip install ".[summarize]"` in the dshslim '
+                    "checkout. If it is there, check the proxy variables."
                 )
-                raise RefusedError("no-client", f"cannot start the `anthropic` client: {error}", hint) from None
+                raise RefusedError(
+                    "no-client", tr("cannot start the `anthropic` client: {error}", error=error), hint
+                ) from None
             self._api = anthropic.Anthropic(
                 api_key=key,
                 base_url=endpoint.root,
@@ -88,11 +94,20 @@ class Client:
             except anthropic.APIStatusError as error:
                 raise self._refusal(error) from None
             except anthropic.APITimeoutError:
-                what = f"{url} did not answer within {self._timeout:g} s, in {RETRIES + 1} attempts"
-                raise RefusedError("model-timeout", what, f"Raise --summary-timeout. {_OR_DIGEST}") from None
+                what = tr(
+                    "{url} did not answer within {seconds:g} s, in {attempts} attempts",
+                    url=url,
+                    seconds=self._timeout,
+                    attempts=RETRIES + 1,
+                )
+                raise RefusedError(
+                    "model-timeout", what, tr("Raise --summary-timeout. {advice}", advice=tr(_OR_DIGEST))
+                ) from None
             except anthropic.APIConnectionError as error:
-                what = f"cannot reach {url}: {self._quoted(error.__cause__ or error)}"
-                raise RefusedError("model-unreachable", what, f"Check the network and {URL_VARIABLE}.") from None
+                what = tr("cannot reach {url}: {why}", url=url, why=self._quoted(error.__cause__ or error))
+                raise RefusedError(
+                    "model-unreachable", what, tr("Check the network and {url_variable}.", url_variable=URL_VARIABLE)
+                ) from None
             with stream:
                 try:
                     if reply := _collect(_paced(stream, self._timeout)):
@@ -100,10 +115,21 @@ class Client:
                 except queue.Empty:
                     stalls += 1
         if stalls == _STREAM_ATTEMPTS:
-            what = f"{url} kept the connection open but said nothing for {self._timeout:g} s, in {stalls} attempts"
-            raise RefusedError("model-timeout", what, f"Raise --summary-timeout. {_OR_DIGEST}")
-        what = f"the reply from {url} broke off, stalled or was no Messages stream, in {_STREAM_ATTEMPTS} attempts"
-        raise RefusedError("reply-broken", what, f"Check {URL_VARIABLE}. {_OR_DIGEST}")
+            what = tr(
+                "{url} kept the connection open but said nothing for {seconds:g} s, in {attempts} attempts",
+                url=url,
+                seconds=self._timeout,
+                attempts=stalls,
+            )
+            raise RefusedError("model-timeout", what, tr("Raise --summary-timeout. {advice}", advice=tr(_OR_DIGEST)))
+        what = tr(
+            "the reply from {url} broke off, stalled or was no Messages stream, in {attempts} attempts",
+            url=url,
+            attempts=_STREAM_ATTEMPTS,
+        )
+        raise RefusedError(
+            "reply-broken", what, tr("Check {url_variable}. {advice}", url_variable=URL_VARIABLE, advice=tr(_OR_DIGEST))
+        )
 
     def _refusal(self, error: "APIStatusError") -> RefusedError:
         status = error.status_code
@@ -112,13 +138,27 @@ class Client:
                 pass
             case _:
                 detail = error.response.reason_phrase
-        asked = f" for the model {self._endpoint.model}" if _HINTS.get(status) == _CHECK_MODEL else ""
-        what = f"{self._endpoint.url} answered {status}{asked}: {self._quoted(detail)}"
+        url, detail = self._endpoint.url, self._quoted(detail)
+        if _HINTS.get(status) == _CHECK_MODEL:
+            what = tr(
+                "{url} answered {status} for the model {model}: {detail}",
+                url=url,
+                status=status,
+                model=self._endpoint.model,
+                detail=detail,
+            )
+        else:
+            what = tr("{url} answered {status}: {detail}", url=url, status=status, detail=detail)
         if status == 413 or (status == 400 and _TOO_LONG.search(str(error.body))):
-            return RequestTooLongError("model-too-small", what, "Choose another model with --summary-model.")
+            return RequestTooLongError("model-too-small", what, tr("Choose another model with --summary-model."))
         if 300 <= status < 400:
-            return RefusedError("model-redirect", what, f"Redirects are not followed; correct {URL_VARIABLE}.")
-        return RefusedError("rate-limited" if status == 429 else "model-error", what, _HINTS.get(status, _OR_DIGEST))
+            return RefusedError(
+                "model-redirect",
+                what,
+                tr("Redirects are not followed; correct {url_variable}.", url_variable=URL_VARIABLE),
+            )
+        hint = tr(_HINTS.get(status, _OR_DIGEST), key_variable=KEY_VARIABLE, url_variable=URL_VARIABLE)
+        return RefusedError("rate-limited" if status == 429 else "model-error", what, hint)
 
     def _quoted(self, detail: object) -> str:
         """Servers repeat the key in their complaints."""

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from dshslim.errors import UsageError
+from dshslim.language import tr
 from dshslim.session.index import Index
 
 KEY_VARIABLE, URL_VARIABLE = "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL"
@@ -28,8 +29,13 @@ def find_endpoint(index: Index, model: str | None = None) -> Endpoint:
     url = os.environ.get(URL_VARIABLE, DEFAULT_URL).strip()
     if not _is_root(url):
         # The value is not shown, since it may hold a password.
-        what = f"{URL_VARIABLE} is not an http(s) address without user name, password, query or fragment"
-        raise UsageError("bad-base-url", what, f"Correct it, or unset it to use {DEFAULT_URL}.")
+        what = tr(
+            "{url_variable} is not an http(s) address without user name, password, query or fragment",
+            url_variable=URL_VARIABLE,
+        )
+        raise UsageError(
+            "bad-base-url", what, tr("Correct it, or unset it to use {default_url}.", default_url=DEFAULT_URL)
+        )
     return Endpoint(url.rstrip("/").removesuffix("/v1"), model or session_model(index) or DEFAULT_MODEL)
 
 
@@ -48,13 +54,13 @@ def read_key() -> str:
     """From the environment only: a key that DSH has stored may belong to an address set in one of its profiles."""
     key = os.environ.get(KEY_VARIABLE, "").strip()
     if not key:
-        hint = (
+        hint = tr(
             "Set it in this shell; dshslim does not read keys that DSH has stored. Without --summarize, none is needed."
         )
-        raise UsageError("no-api-key", f"{KEY_VARIABLE} is not set", hint)
+        raise UsageError("no-api-key", tr("{key_variable} is not set", key_variable=KEY_VARIABLE), hint)
     if not re.fullmatch(r"[!#-&(-~]+", key):
-        what = f"{KEY_VARIABLE} holds a space, a quote or a character that is not ASCII"
-        raise UsageError("bad-api-key", what, "Set it to the key alone.")
+        what = tr("{key_variable} holds a space, a quote or a character that is not ASCII", key_variable=KEY_VARIABLE)
+        raise UsageError("bad-api-key", what, tr("Set it to the key alone."))
     return key
 
 

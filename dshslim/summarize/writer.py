@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.session.tokens import Rates
 from dshslim.summarize.client import Client, RequestTooLongError
 from dshslim.summarize.records import Passage
@@ -54,8 +55,8 @@ class SummaryWriter:
             notes = self._round([Passage("notes", text) for text in notes], _MERGE, budget >> setbacks)
             setbacks += len(notes) >= len(before)
             if setbacks > _ATTEMPTS:
-                what = f"the model does not keep its summary within {budget:,} tokens"
-                raise RefusedError("summary-too-long", what, "Raise --digest-tokens, or choose another model.")
+                what = tr("the model does not keep its summary within {budget:,} tokens", budget=budget)
+                raise RefusedError("summary-too-long", what, tr("Raise --digest-tokens, or choose another model."))
         return notes[0]
 
     def _round(self, records: list[Passage], task: str, budget: int) -> list[str]:
@@ -85,6 +86,12 @@ class SummaryWriter:
             reply = self._client.ask(_SYSTEM, prompt, max_tokens=2 * max(tokens, 500))
             if reply.text and reply.stop_reason in _FINISHED:
                 return reply.text
-        problem = "empty" if reply.stop_reason in _FINISHED else f"cut off ({reply.stop_reason})"
-        what = f"the model's reply was {problem}, in {_ATTEMPTS} attempts"
-        raise RefusedError("reply-unusable", what, "Raise --digest-tokens, or choose another model.")
+        if reply.stop_reason in _FINISHED:
+            what = tr("the model's reply was empty, in {attempts} attempts", attempts=_ATTEMPTS)
+        else:
+            what = tr(
+                "the model's reply was cut off ({stop_reason}), in {attempts} attempts",
+                stop_reason=reply.stop_reason,
+                attempts=_ATTEMPTS,
+            )
+        raise RefusedError("reply-unusable", what, tr("Raise --digest-tokens, or choose another model."))

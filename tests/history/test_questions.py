@@ -162,3 +162,16 @@ def test_surroundings(talk):
     lines = talk.run("search", "answer4", "--exact", "-C", 1).stdout.splitlines()[:-1]
     assert [line.split()[-1] for line in lines] == ["ask3", "answer3", "ask4", "answer4", "ask5", "answer5"]
     assert [line.startswith("turn") for line in lines] == [False, False, False, True, False, False]
+
+
+@pytest.mark.parametrize("outputs", [9, 10, 25])
+def test_long_tool_output_leaves_room_for_the_sentence_that_answers(talk, outputs):
+    talk.turn("We deployed the billing service on port 8443.")
+    for number in range(outputs):
+        talk.turn("go on", command="cat notes", output=f"{number} which port does billing use " + "filler " * 500)
+    talk.turn("Which port does billing use? I forget.")
+    question = ["which", "port", "does", "billing", "use"]
+    found = hits(talk, *question)
+    assert found[-2:] == [(outputs + 2, False), (1, True)]
+    assert [partial for _, partial in found] == [False] * 9 + [True]
+    assert talk.json("search", *question)["total"] == len(hits(talk, "--all", *question)) == outputs + 1
