@@ -164,7 +164,7 @@ def _show_faults(faults: list[Fault], show_all: bool) -> None:
 
 
 def _show_context(report: derive.DeriveReport) -> None:
-    roles = ", ".join(f"{count:,} {_word(_ROLES, role)}" for role, count in report.by_role.items())
+    roles = tr(", ").join(f"{count:,} {_word(_ROLES, role)}" for role, count in report.by_role.items())
     messages = trn("{count:,} message", "{count:,} messages", report.count)
     values = {"messages": messages, "roles": roles or tr("none"), "tokens": report.tokens}
     if report.window:

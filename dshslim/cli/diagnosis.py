@@ -72,12 +72,10 @@ def _lines(found: Finding, session: Session | None) -> Iterator[tuple[str, bool]
         yield f"Remedy: {found.remedy.summary}", True
     elif found.hint:
         hint = found.hint
-        if session:
-            hint = hint.replace("repair IN OUT", shell.join(["repair", session.log, _MENDED_COPY]))
         if "SESSION" in found.hint and "\n" not in found.hint and session and session.home:
             hint = found.hint.replace("SESSION", shell.join(words_for(session)))
         advice, _, command = hint.partition("\n")
-        yield advice, hint == found.hint
+        yield advice, hint == found.hint and not (session and session.log.name in advice)  # a command stays whole
         if command:
             yield f"  {command}", False
 

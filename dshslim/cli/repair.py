@@ -62,7 +62,7 @@ def show_repair(report: RepairReport, zone: tzinfo | None = None) -> None:
     if report.losses:
         say(tr("Lost:"))
     for loss in report.losses:
-        say("  " + tr(_ITEM, place=", ".join(_extent(loss, zone)), what=loss.what, code=loss.code))
+        say("  " + tr(_ITEM, place=tr(", ").join(_extent(loss, zone)), what=loss.what, code=loss.code))
     turns = trn("{count:,} turn", "{count:,} turns", report.turns)
     events = trn("{count:,} event", "{count:,} events", report.events_after)
     say(tr("Result: {turns}, {events}, {size}.", turns=turns, events=events, size=byte_size(report.bytes_after)))

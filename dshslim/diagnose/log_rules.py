@@ -8,7 +8,7 @@ from dshslim.diagnose.findings import Remedy, Severity, Symptom, Treatment
 from dshslim.home.backups import pass_over
 from dshslim.home.ledger import judged_backups
 from dshslim.session.failures import Cause, classify, failed_turns
-from dshslim.session.faults import NEWER, Fault
+from dshslim.session.faults import BLEMISHES, NEWER, Fault
 
 _NOT_OPENED = ("plugin-event", "surplus-header-key")
 _MEND = Remedy(Treatment.MEND, "Mend the damaged rows, as `dshslim repair` does.")
@@ -57,9 +57,8 @@ def newer(case: Case) -> Symptom | None:
 def blemish(case: Case) -> Symptom | None:
     if any(found.remedy == _MEND for found in case.findings):
         return None
-    faults = _faults(case, lambda found: found.code in ("goal-chain", "null-reason", "lone-surrogate"))
-    seen = _symptom(case, faults, "The log has a fault that does not stop its turns, at {fault}.")
-    return seen and Symptom(seen.message, "`dshslim slim SESSION --repair` mends it.", seen.since)
+    faults = _faults(case, lambda found: found.code in BLEMISHES)
+    return _symptom(case, faults, "The log has a fault that does not stop its turns, at {fault}.")
 
 
 def mend(case: Case, _: Symptom) -> Remedy | None:

@@ -20,7 +20,6 @@ OnProblem = Callable[[DshslimError], None]
 
 _MOST_NAMED = 5
 # A folder named `sessions` can lie anywhere. Beside one of these, it lies in a home.
-_SIGNS_OF_A_HOME = ("profiles", "storages", "attachments", "cordis.patch.yml", "dshslim")
 _LIST_THEM = translatable("`dshslim ls` lists the sessions; --home or DSH_HOME names another home.")
 
 
@@ -211,7 +210,7 @@ def _session_at(path: Path, usual_home: Path) -> Session:
 def _home_of(log: Path, usual_home: Path) -> tuple[Path, Path] | None:
     """The home, and its own spelling of the log's sessions root."""
     root, homes = log.parent.parent.parent, [usual_home]
-    is_beside_signs = any(os.path.exists(root.parent / sign) for sign in _SIGNS_OF_A_HOME)
+    is_beside_signs = any(os.path.exists(root.parent / sign) for sign in layout.SIGNS_OF_A_HOME)
     if is_beside_signs and layout.is_project_folder(log.parent.parent.name):
         homes.append(root.parent)
     known = ((home, other) for home in homes for other in find_roots(home).sessions)

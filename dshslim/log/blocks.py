@@ -112,7 +112,7 @@ class ZstdBlocks:
                 end = self._frames.next_after(start)
                 yield Flaw(
                     "damaged-frame",
-                    tr("a frame cannot be decompressed ({error})", error=str(error).split(": ")[-1]),
+                    tr("a frame cannot be decompressed"),
                     start,
                 )
             self._count_frames(count, end)

@@ -177,7 +177,7 @@ class Planner:
                     state=state,
                     fault=found,
                 )
-                raise RefusedError(found.code, what, tr("Try `dshslim repair IN OUT` first."))
+                raise RefusedError(found.code, what, found.fix)
 
     def _by_state(self, carried: carry.Carried, surface: SurfaceCut) -> dict[str, list[int]]:
         labelled = defaultdict(list)
