@@ -1,6 +1,8 @@
 """The options that `rewrite` and `slim` share."""
 
-from collections.abc import Callable
+import contextlib
+import io
+from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,7 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from dshslim.cli.values import PATH, SIZE, TOKENS, TURNS, moment_option, zone_option
-from dshslim.errors import UsageError
+from dshslim.errors import RefusedError, UsageError
+from dshslim.language import tr
+from dshslim.log.saved_text import decode_saved
 from dshslim.rewrite.options import DIGEST_TOKENS, FEWEST_DIGEST_TOKENS, Keep, Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -30,7 +34,7 @@ _OPTIONS = (
     click.option(
         "--summary-file",
         type=PATH,
-        help="Use this UTF-8 text instead of the digest.",
+        help="Use the text in this file instead of the digest.",
     ),
     click.option("--no-summary", is_flag=True, help="Carry no text of the dropped turns, not even DSH's summary."),
     click.option(
@@ -57,15 +61,15 @@ def cut_options(command: Command) -> Command:
     return command
 
 
-def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) -> Options:
+def read_options(keep: Keep | float | None, zone: tzinfo | None, given: dict[str, Any]) -> Options:
     if given["external_dir"] and given["externalize"] is None:
-        what = "--external-dir has no effect without --externalize"
-        raise UsageError("external-dir-unused", what, "Add --externalize 16k.")
+        what = tr("--external-dir has no effect without --externalize")
+        raise UsageError("external-dir-unused", what, tr("Add --externalize 16k."))
     limit = given["max_tokens"]
     return Options(
-        keep=keep,
+        keep=None if isinstance(keep, float) else keep,
         max_tokens=limit if isinstance(limit, int) else None,
-        max_window_share=limit if isinstance(limit, float) else None,
+        max_window_share=min((share for share in (keep, limit) if isinstance(share, float)), default=None),
         max_bytes=given["max_size"],
         max_request=given["max_request"],
         drop_turns=frozenset().union(*given["drop_turn"]),
@@ -82,17 +86,44 @@ def read_options(keep: Keep | None, zone: tzinfo | None, given: dict[str, Any]) 
     )
 
 
-def _read_summary(path: Path) -> str:
-    not_utf8 = UsageError("not-utf8", f"{path} is not UTF-8 text (UTF-16, ANSI or GBK?)", "Save it as UTF-8.")
+@contextlib.contextmanager
+def suggesting_units(given: dict[str, Any]) -> Iterator[None]:
+    """A limit that nothing fits in has most likely lost its unit."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_SUMMARY_CHARS + 1)
+        yield
+    except RefusedError as error:
+        if error.code in ("over-budget", "last-turn-too-large") and (meant := " / ".join(_with_units(given))):
+            error.hint = tr("Did you mean {names}?", names=meant)
+        raise
+
+
+def _with_units(given: dict[str, Any]) -> Iterator[str]:
+    for name, units in (("max_tokens", ("%", "k")), ("max_size", ("MB", "kB")), ("max_request", ("MB", "kB"))):
+        if type(amount := given[name]) is int and amount < 1000:
+            yield from (
+                f"`--{name.replace('_', '-')} {amount}{unit}`" for unit in units if unit != "%" or amount <= 100
+            )
+
+
+def _read_summary(path: Path) -> str:
+    what = tr("{file} has more than {most:,} characters", file=path, most=MAX_SUMMARY_CHARS)
+    too_long = UsageError("summary-too-long", what, tr("Shorten it."))
+    not_text = UsageError(
+        "not-utf8", tr("{file} is not UTF-8 text", file=path), tr("Save it as UTF-8, not ANSI or GBK.")
+    )
+    with path.open("rb") as file:
+        raw = file.read(4 * (MAX_SUMMARY_CHARS + 1))  # no character takes more than 4 bytes
+        if file.read(1):
+            raise too_long
+    try:
+        text = io.StringIO(decode_saved(raw), newline=None).read()
     except UnicodeDecodeError:
-        raise not_utf8 from None
+        raise not_text from None
     if "\0" in text:
-        raise not_utf8
+        raise not_text
     if len(text) > MAX_SUMMARY_CHARS:
-        raise UsageError("summary-too-long", f"{path} has more than {MAX_SUMMARY_CHARS:,} characters", "Shorten it.")
+        raise too_long
     if not text.strip():
-        raise UsageError("summary-empty", f"{path} is empty", "Write the summary into it, or give --no-summary.")
+        hint = tr("Write the summary into it, or give --no-summary.")
+        raise UsageError("summary-empty", tr("{file} is empty", file=path), hint)
     return text.strip()

@@ -197,24 +197,36 @@ def _edits(facts: EditFacts) -> Iterator[str]:
 
 def _log(preview: Preview) -> Iterator[str]:
     yield from _dropped(preview)
-    if preview.events_externalized:
-        yield trn(
-            "Long text from {count:,} event moves to {folder}; keep that folder.",
-            "Long text from {count:,} events moves to {folder}; keep that folder.",
-            preview.events_externalized,
-            folder=preview.external_dir,
-        )
-    if preview.events_emptied:
+    yield from side_effects([preview])
+
+
+def side_effects(previews: list[Preview]) -> Iterator[str]:
+    """What else changes in these logs."""
+    for preview in previews:
+        if preview.events_externalized:
+            yield trn(
+                "Long text from {count:,} event moves to {folder}; keep that folder.",
+                "Long text from {count:,} events moves to {folder}; keep that folder.",
+                preview.events_externalized,
+                folder=preview.external_dir,
+            )
+    if emptied := sum(preview.events_emptied for preview in previews):
         yield trn(
             "Tool output or reasoning that the model no longer sees is emptied in {count:,} place.",
             "Tool output or reasoning that the model no longer sees is emptied in {count:,} places.",
-            preview.events_emptied,
+            emptied,
         )
         yield tr("The chat shows a note there, and so does a fork made from one of those turns.")
-    if preview.streams_stripped:
+    if any(preview.streams_stripped for preview in previews):
         yield tr("The chat no longer shows how fast older replies were written.")
-    if preview.title_pinned:
-        yield tr("The title stays as if you had set it, so DSH will not change it by itself.")
+    if pinned := sum(preview.title_pinned for preview in previews):
+        yield (
+            tr("The title stays as if you had set it, so DSH will not change it by itself.")
+            if len(previews) == 1
+            else tr(
+                "Titles that stay as if you had set them, so that DSH will not change them: {count:,}.", count=pinned
+            )
+        )
 
 
 def _dropped(preview: Preview) -> Iterator[str]:

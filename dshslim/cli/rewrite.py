@@ -5,12 +5,12 @@ from typing import Any
 import click
 import msgspec
 
-from dshslim.cli.cut_options import cut_options, read_options
+from dshslim.cli.cut_options import cut_options, read_options, suggesting_units
 from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.preview import show_preview, show_warnings
 from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
-from dshslim.cli.values import KEEP, PATH
+from dshslim.cli.values import KEEP_OR_SHARE, PATH, keep_argument
 from dshslim.cli.verbose import verbose_option
 from dshslim.language import tr
 from dshslim.log.writer import wants_compression
@@ -21,7 +21,7 @@ from dshslim.rewrite.options import Keep
 @click.command()
 @click.argument("source", metavar="IN", type=PATH)
 @click.argument("target", metavar="OUT", type=PATH)
-@click.argument("keep", type=KEEP, required=False)
+@keep_argument(kind=KEEP_OR_SHARE)
 @cut_options
 @summarize_options
 @click.option("--yes", "-y", is_flag=True, help="Let --summarize send without asking.")
@@ -33,7 +33,7 @@ from dshslim.rewrite.options import Keep
 def rewrite(
     source: Path,
     target: Path,
-    keep: Keep | None,
+    keep: Keep | float | None,
     zone: tzinfo | None,
     yes: bool,
     dry_run: bool,
@@ -42,15 +42,16 @@ def rewrite(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Cut the log IN into the new file OUT.
+    """Cut the log IN, which may be a session's id or title, into the new file OUT.
 
-    KEEP is a number of turns, `visible` (drop only turns that the model no longer sees) or `all` (drop nothing, and
-    only pack the file tighter). The default is 60, or as many as fit when a limit is given. OUT is compressed
-    unless its name ends in .jsonl.
+    KEEP is a number of turns, a share of the model's window (40%), `visible` (drop only turns that the model no longer
+    sees) or `all` (drop nothing, and only pack the file tighter). The default is 60, or as many as fit when a limit is
+    given. OUT is compressed unless its name ends in .jsonl.
     """
     check_summarize_options(given, dry_run=dry_run)
     source = read_log(source, home)
-    with prepare(source, target, read_options(keep, zone, given), force=force, progress=show_reading) as (log, plan):
+    options = read_options(keep, zone, given)
+    with suggesting_units(given), prepare(source, target, options, force=force, progress=show_reading) as (log, plan):
         plan = summarized(log.index, plan, given, yes=yes, dry_run=dry_run, compress=wants_compression(target))
         preview = finish(log, plan, target, dry_run=dry_run, zone=zone)
     show_warnings(preview)

@@ -44,6 +44,11 @@ def read_run(given: dict[str, Any]) -> Run:
     return Run(progress=show_reading, on_step=_show_step, **named)
 
 
+def shows_preview(given: dict[str, Any]) -> bool:
+    """With --json, only ahead of a question."""
+    return not (given["as_json"] and (given["yes"] or given["dry_run"]))
+
+
 def aside(show: Callable[[J], object], as_json: bool) -> Callable[[J], None]:
     """With --json a preview goes to stderr, since stdout is for the one document."""
 

@@ -1,15 +1,15 @@
 import click
 
-from dshslim.cli.output import byte_size, emit_json, json_option, plural, say, warn
+from dshslim.cli.output import byte_size, emit_json, json_option, say, warn
 from dshslim.cli.session_argument import home_option
 from dshslim.cli.table import clip, show_table
 from dshslim.home.listing import Listed, list_sessions
 from dshslim.home.locate import resolve_home
+from dshslim.language import tr, trn
 from dshslim.log.header import VERSION
 from dshslim.session.clock import format_time
 from dshslim.shell import printable
 
-_HEADINGS = (">size", ">context", "last activity", "in use", "id", "title", "workspace", "parent")
 _TITLE_CELLS, _WORKSPACE_CELLS = 30, 30
 
 
@@ -20,28 +20,38 @@ def ls(home: str | None, as_json: bool) -> None:
     """List the sessions, largest first. Title and context use come from DSH's cache; no log is read whole."""
     listing = list_sessions(resolve_home(home))
     for problem in listing.problems:
-        warn(f"{problem.message}. {problem.hint}".strip())
+        warn(tr("{why}. {hint}", why=problem.message, hint=problem.hint).strip())
     if as_json:
         emit_json(listing)
         return
     for id in listing.only_in_database:
-        say(f"{id} is only in DSH's SQLite database, which dshslim cannot read.")
+        say(tr("{session} is only in DSH's SQLite database, which dshslim cannot read.", session=id))
     if not listing.sessions:
-        say(f"No readable JSONL session is in {listing.home}. --home or DSH_HOME names another home.")
+        say(tr("No readable JSONL session is in {home}. --home or DSH_HOME names another home.", home=listing.home))
         return
-    show_table(_HEADINGS, [_row(listed) for listed in listing.sessions])
+    names = tr("last activity"), tr("in use"), tr("id"), tr("title"), tr("workspace"), tr("parent")
+    show_table((f">{tr('size')}", f">{tr('context')}", *names), [_row(listed) for listed in listing.sessions])
     total = byte_size(sum(listed.bytes for listed in listing.sessions))
-    say(f"{plural(len(listing.sessions), 'session')}, {total}, in {listing.home}")
+    count, place = len(listing.sessions), listing.home
+    say(
+        trn(
+            "{count:,} session, {size}, in {home}",
+            "{count:,} sessions, {size}, in {home}",
+            count,
+            size=total,
+            home=place,
+        )
+    )
     if any(listed.in_database for listed in listing.sessions):
-        say("[SQLite]: DSH has moved it into its database. Its log lacks the newer turns, and cannot be slimmed.")
+        say(tr("[SQLite]: DSH has moved it into its database. Its log lacks the newer turns, and cannot be slimmed."))
     if any(listed.format < VERSION for listed in listing.sessions):
-        say("[format N]: an earlier DSH wrote it. It can be searched and exported, but not slimmed or repaired.")
+        say(tr("[format N]: an earlier DSH wrote it. It can be searched and exported, but not slimmed or repaired."))
 
 
 def _mark(listed: Listed) -> str:
     if listed.in_database:
         return " [SQLite]"
-    return f" [format {listed.format}]" if listed.format < VERSION else ""
+    return " " + tr("[format {number}]", number=listed.format) if listed.format < VERSION else ""
 
 
 def _row(listed: Listed) -> tuple[str, ...]:
@@ -51,7 +61,7 @@ def _row(listed: Listed) -> tuple[str, ...]:
         byte_size(listed.bytes),
         context,
         format_time(listed.last_activity),
-        "yes" if listed.in_use else "no",
+        tr("yes") if listed.in_use else tr("no"),
         listed.id + _mark(listed),
         clip(printable(listed.title or "-"), _TITLE_CELLS),
         clip(printable(listed.workspace or "-")[::-1], _WORKSPACE_CELLS)[::-1],  # a path's end tells more

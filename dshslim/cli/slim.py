@@ -1,3 +1,4 @@
+import contextlib
 import sys
 from typing import Any
 
@@ -7,16 +8,16 @@ from msgspec.structs import asdict, replace
 from dshslim.analyze.advice import advise_after
 from dshslim.analyze.policy import why_no_gain
 from dshslim.cli.check import dsh_options, read_dsh
-from dshslim.cli.cut_options import cut_options, read_options
+from dshslim.cli.cut_options import cut_options, read_options, suggesting_units
 from dshslim.cli.output import confirm, say, warn
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.running import aside, conclude, read_run, run_options, show_applied
-from dshslim.cli.session_argument import command_for, read_session, session_argument, subject_of
+from dshslim.cli.running import aside, conclude, read_run, run_options, show_applied, shows_preview
+from dshslim.cli.session_argument import command_for, read_session, subject_of
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
-from dshslim.cli.values import KEEP
+from dshslim.cli.values import KEEP_OR_SHARE, keep_argument, parse_keep_or_share
 from dshslim.diagnose.shares import is_crowded
 from dshslim.errors import DshslimError, UsageError
-from dshslim.home.locate import Session
+from dshslim.home.locate import Session, resolve_home
 from dshslim.language import tr, translatable
 from dshslim.ops.pipeline import Applied, Run
 from dshslim.ops.slim import Slim
@@ -28,8 +29,11 @@ _UNDO_BOTH = translatable("To undo the cut, run this once; to undo the repair to
 
 
 @click.command()
-@session_argument
-@click.argument("keep", type=KEEP, required=False)
+@click.argument("name", metavar="[SESSION]", required=False)
+@keep_argument(kind=KEEP_OR_SHARE)
+@click.option(
+    "--all", "everyone", is_flag=True, help="Slim every session that would gain, after one preview and question."
+)
 @cut_options
 @summarize_options
 @click.option("--repair", is_flag=True, help="Mend a damaged log in place. It is cut only if you also say how.")
@@ -37,19 +41,33 @@ _UNDO_BOTH = translatable("To undo the cut, run this once; to undo the repair to
 @dsh_options
 @click.option("--dry-run", is_flag=True, help="Show the preview, but change and send nothing.")
 @run_options
-def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | None, **given: Any) -> None:
+def slim(
+    name: str | None,
+    keep: Keep | float | None,
+    everyone: bool,
+    repair: bool,
+    salvage: bool,
+    home: str | None,
+    **given: Any,
+) -> None:
     """Make SESSION small, in place: back up, analyze, rewrite, check, swap and verify. Shows a preview and asks first.
 
-    With no KEEP and no limit, it does everything that leaves the model's view alone: KEEP `visible` with
-    --strip-streams and --empty-hidden. KEEP is a number of turns, `visible` (drop only turns that the model no longer
-    sees) or `all` (drop nothing, and only pack the file tighter). A limit alone keeps as many turns as fit.
-    `dshslim rollback` undoes it.
+    With no KEEP and no limit, it does everything that leaves what the model sees alone: KEEP `visible` with
+    --strip-streams and --empty-hidden. KEEP is a number of turns, a share of the model's window (40%), `visible` (drop
+    only turns that the model no longer sees) or `all` (drop nothing, and only pack the file tighter). A limit alone
+    keeps as many turns as fit. `dshslim rollback` undoes it.
     """
     check_summarize_options(given, dry_run=given["dry_run"])
     if salvage and not repair:
         raise UsageError("salvage-unused", tr("--salvage has no effect without --repair"), tr("Add --repair."))
-    options, session = read_options(keep, given["zone"], given), read_session(name, home)
-    run = replace(read_run(given), dsh=read_dsh(given["with_dsh"], given["dsh"]))
+    if everyone:
+        from dshslim.cli.slim_all import slim_all
+
+        options = read_options(_keep_for_all(name, keep, given | {"repair": repair}), given["zone"], given)
+        sys.exit(slim_all(resolve_home(home), options, _read_run(given), given))
+    if name is None:
+        raise click.UsageError(tr("Name a SESSION from `dshslim ls`, or give --all for every session."))
+    options, session, run = read_options(keep, given["zone"], given), read_session(name, home), _read_run(given)
     cut, wants_cut = (
         Slim(session, options, run),
         not repair or options != Options(zone=options.zone) or given["summarize"],
@@ -64,7 +82,8 @@ def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | 
             wants_cut = False
     if wants_cut:
         try:
-            facts, slimmed = _cut(cut, given)
+            with suggesting_units(given):
+                facts, slimmed = _cut(cut, given)
         except DshslimError as error:
             if repaired:
                 error.changed, error.hint = True, tr("The repair is in place. {advice}", advice=error.hint).strip()
@@ -77,12 +96,31 @@ def slim(name: str, keep: Keep | None, repair: bool, salvage: bool, home: str | 
         sys.exit(1)
 
 
+def _read_run(given: dict[str, Any]) -> Run:
+    return replace(read_run(given), dsh=read_dsh(given["with_dsh"], given["dsh"]))
+
+
+def _keep_for_all(word: str | None, keep: Keep | float | None, given: dict[str, Any]) -> Keep | float | None:
+    """With no SESSION, KEEP stands in its place."""
+    for name in ("repair", "summarize", "summary_file", "drop_turn"):
+        if given[name]:
+            what = tr("{option} is for one session, not for --all", option=f"--{name.replace('_', '-')}")
+            raise UsageError("one-session-only", what, tr("Name the session, and leave out --all."))
+    if word is None:
+        return keep
+    if keep is None:
+        with contextlib.suppress(ValueError):
+            return parse_keep_or_share(word)
+    what = tr("--all takes one KEEP and no SESSION, so {word} does not fit", word=word)
+    raise UsageError("all-and-session", what, tr("Leave out one of the two."))
+
+
 def _repair(session: Session, run: Run, salvage: bool, given: dict[str, Any]) -> _Outcome:
     from dshslim.cli.repair import show_repair, show_repair_warnings
     from dshslim.ops.repair import Repair
 
     def show(job: Repair) -> None:
-        if _shows_preview(given):
+        if shows_preview(given):
             show_repair(job.preview, run.zone)
         else:
             show_repair_warnings(job.preview)
@@ -108,7 +146,7 @@ def _cut(job: Slim, given: dict[str, Any]) -> _Outcome:
             usual, job.plan = job.plan, stand_in
         else:
             job.plan = with_summary(job.plan)
-        facts.update(_show_cut(job, in_full=_shows_preview(given)))
+        facts.update(_show_cut(job, in_full=shows_preview(given)))
 
     def ask(job: Slim) -> None:
         confirm(tr("Back up and slim {session}?", session=job.session.log.parent.name), yes=given["yes"])
@@ -118,11 +156,6 @@ def _cut(job: Slim, given: dict[str, Any]) -> _Outcome:
 
     done = job.perform(aside(show, given["as_json"]), ask)
     return facts | {"preview": job.preview} | _told(done, given["as_json"]), done
-
-
-def _shows_preview(given: dict[str, Any]) -> bool:
-    """With --json, only ahead of a question."""
-    return not (given["as_json"] and (given["yes"] or given["dry_run"]))
 
 
 def _told(done: Applied[Any] | None, as_json: bool) -> dict[str, Any]:

@@ -5,11 +5,13 @@ import re
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import click
 
+from dshslim import shell
 from dshslim.amounts import parse_age, parse_duration, parse_keep, parse_size, parse_tokens, parse_turns, plain
 from dshslim.language import tr
 
@@ -26,13 +28,13 @@ def parse_zone(text: str) -> tzinfo:
     try:
         return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{text!r} is not a time zone such as Asia/Shanghai, UTC or +08:00") from None
+        raise ValueError(tr("{text!r} is not a time zone such as Asia/Shanghai, UTC or +08:00", text=text)) from None
 
 
 def parse_moment(text: str, zone: tzinfo | None, *, end_of_day: bool = False) -> int:
     """Milliseconds since the epoch, from an age such as `7d` or a year-first date with an optional time."""
     typed = plain(text)
-    example = "an age such as 7d or 12h, or a date such as 2026-03-01 or '2026-03-01 14:30'"
+    example = tr("an age such as 7d or 12h, or a date such as 2026-03-01 or '2026-03-01 14:30'")
     date = re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[ T](\d\d?)(:.+))?", typed)
     if not date:
         return round((time.time() - parse_age(text, example)) * 1000)
@@ -42,7 +44,35 @@ def parse_moment(text: str, zone: tzinfo | None, *, end_of_day: bool = False) ->
             moment += timedelta(days=1, milliseconds=-1)
         return round((moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp() * 1000)
     except (ValueError, OverflowError, OSError):
-        raise ValueError(f"{text!r} is not {example}") from None
+        raise ValueError(tr("{text!r} is not {example}", text=text, example=example)) from None
+
+
+def parse_keep_or_share(text: str) -> int | Literal["visible", "all"] | float:
+    """A float is a share of the model's window. Any other amount gets the name of the option that takes it."""
+    if plain(text).endswith("%"):
+        return parse_tokens(text)
+    try:
+        return parse_keep(text)
+    except ValueError:
+        readers: dict[str, Callable[[str], object]] = {
+            "--max-tokens": parse_tokens,
+            "--max-size": parse_size,
+            "--since": partial(parse_moment, zone=None),
+        }
+        if option := next((option for option, read in readers.items() if _can_read(read, text)), None):
+            meant = shell.join([option, text])
+            raise ValueError(
+                tr("{text!r} is not a number of turns. Did you mean `{option}`?", text=text, option=meant)
+            ) from None
+        raise
+
+
+def _can_read(read: Callable[[str], object], text: str) -> bool:
+    try:
+        read(text)
+    except ValueError:
+        return False
+    return True
 
 
 def moment_option(text: str | None, zone: tzinfo | None, option: str, *, end_of_day: bool = False) -> int | None:
@@ -73,6 +103,7 @@ class _TypedPath(click.Path):
 
 PATH = _TypedPath(path_type=Path)
 KEEP = _Parsed("keep", parse_keep)
+KEEP_OR_SHARE = _Parsed("keep", parse_keep_or_share)
 SIZE = _Parsed("size", parse_size)
 TOKENS = _Parsed("tokens", parse_tokens)
 TURNS = _Parsed("turns", parse_turns)

@@ -30,6 +30,7 @@ from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.store import PendingBackup, pending_backup
+from dshslim.language import tr
 from dshslim.log.durable import staged
 from dshslim.ops.verify import Verification, verify
 from dshslim.session.scan import Progress
@@ -174,8 +175,8 @@ class Job(ABC, Generic[P]):
         self.run.on_step("dsh")
         result = try_with_dsh(self.stage, dsh)
         if not result.ok:
-            hint = "See whether it resumes the present log (`dshslim check --with-dsh`); if so, please report this."
-            raise RefusedError("dsh-refused", f"DSH refuses the new log: {result.refusal}", hint)
+            hint = tr("See whether it resumes the present log (`dshslim check --with-dsh`); if so, please report this.")
+            raise RefusedError("dsh-refused", tr("DSH refuses the new log: {why}", why=result.refusal), hint)
         return result
 
     def _verify(self) -> Verification:
@@ -183,14 +184,15 @@ class Job(ABC, Generic[P]):
         try:
             return verify(self.session)
         except OSError as error:
-            what, hint = f"swapped, but not verified: {error.strerror}", "Run `dshslim verify`."
+            what = tr("the log was replaced, but not verified: {why}", why=error.strerror)
+            hint = tr("Run `dshslim verify`.")
             raise DshslimError("unverified", what, hint, changed=True) from error
 
     def _await_release(self) -> None:
         await_release(self.session, wait=self.run.wait, on_wait=lambda: self.run.on_step("wait"))
 
     def _explained(self) -> contextlib.AbstractContextManager[None]:
-        return explained(f"finish the {self.name} of {self.session.id}")
+        return explained(tr("finish changing the log of {session}", session=self.session.id))
 
     def _note_latest_swap(self) -> None:
         latest = latest_swap(judged_backups(self.session, pass_over))
@@ -203,6 +205,8 @@ class Job(ABC, Generic[P]):
                 await_other_swap(self.session)
             latest = latest_swap(judged_backups(self.session, pass_over))
             if latest and latest[0].number > self._swaps_up_to:
-                what = f"another run of dshslim replaced the log of {self.session.id} first"
-                hint = f"That run made backup {latest[0].number}. Run this again if it is still needed."
+                what = tr("another run of dshslim replaced the log of {session} first", session=self.session.id)
+                hint = tr(
+                    "That run made backup {number}. Run this again if it is still needed.", number=latest[0].number
+                )
                 raise RefusedError("log-changed", what, hint) from error

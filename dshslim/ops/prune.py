@@ -16,6 +16,7 @@ from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, read_manifest
 from dshslim.home.soundness import is_intact, is_whole
+from dshslim.language import tr
 from dshslim.log.jsontext import dig, loads
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.clock import day_of
@@ -113,15 +114,18 @@ def stored_bytes(backup: Backup) -> int:
 def prune(plans: list[Pruning]) -> None:
     """Oldest first. A swap since the plan was made loses nothing: it has made a backup that no plan names."""
     if gone := [log for plan in plans for log in plan.survivors if not _is_still_there(log)]:
-        what = f"{gone[0]} has gone or is damaged now, so more would be lost than was shown"
-        raise RefusedError("log-changed", what, "Run it again.")
+        what = tr("{file} has gone or is damaged now, so more would be lost than was shown", file=gone[0])
+        raise RefusedError("log-changed", what, tr("Run it again."))
     for done, folder in enumerate(folder for plan in plans for folder in plan.folders):
         try:
             discard_folder(folder)
         except OSError as error:
-            hint, changed = "`dshslim backups` lists what is left.", done > 0 or not folder.exists()
+            hint, changed = tr("`dshslim backups` lists what is left."), done > 0 or not folder.exists()
             raise DshslimError(
-                "file-error", f"cannot delete {folder}: {error.strerror}", hint, changed=changed
+                "file-error",
+                tr("cannot delete {folder}: {why}", folder=folder, why=error.strerror),
+                hint,
+                changed=changed,
             ) from error
 
 

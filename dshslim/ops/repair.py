@@ -11,6 +11,7 @@ from dshslim.home.backups import pass_over
 from dshslim.home.install import describe
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import Session
+from dshslim.language import tr
 from dshslim.log.durable import staged
 from dshslim.ops.pipeline import Job, Run
 from dshslim.repair.report import Change, RepairReport
@@ -55,6 +56,8 @@ class Repair(Job[RepairReport]):
                 headed = stack.enter_context(staged(self.stage))
                 if (number := recovery.write_headed(headed)) is None:
                     raise
-                changes.append(Change("from-backup", f"took the header from backup {number}", offset=0))
+                changes.append(
+                    Change("from-backup", tr("took the header from backup {number}", number=number), offset=0)
+                )
                 live = stack.enter_context(open_log(headed, thorough=True, progress=self.run.progress))
             yield live, changes

@@ -16,6 +16,7 @@ from dshslim.home.locate import Session, list_logs
 from dshslim.home.manifest import Swap, read_manifest
 from dshslim.home.room import can_link, is_same_file
 from dshslim.home.soundness import open_if_readable
+from dshslim.language import tr
 from dshslim.ops.pipeline import Job, Run
 from dshslim.restore.staging import Staging, choose_backup
 from dshslim.rewrite.preview import Figures, figures
@@ -77,7 +78,11 @@ def last_swapped(home: Path) -> Session:
         # Only version 1 manifests, which are older than all others, have no order but the clock's.
         swaps += [((one.manifest.order, one.manifest.created), session) for one in backups if one.number == number]
     if not swaps:
-        raise RefusedError("nothing-to-undo", f"no swap in {home} is left to undo", "`dshslim backups` lists backups.")
+        raise RefusedError(
+            "nothing-to-undo",
+            tr("no change in {home} is left to undo", home=home),
+            tr("`dshslim backups` lists backups."),
+        )
     return max(swaps, key=lambda swap: swap[0])[1]
 
 
@@ -93,9 +98,13 @@ def _telling_backups(session: Session) -> list[Backup]:
 
 def _nothing_to_undo(to: int, preview: RollbackPreview) -> RefusedError:
     if preview.exact:
-        return RefusedError("same-log", f"the live log is the same as backup {to}", "There is nothing to undo.")
-    hint = "To leave out what came after it, give --discard-newer; the displaced log is kept as a new backup."
-    return RefusedError("cannot-graft", f"the live log already is backup {to} with all that came after it", hint)
+        return RefusedError(
+            "same-log", tr("the live log is the same as backup {number}", number=to), tr("There is nothing to undo.")
+        )
+    hint = tr("To leave out what came after it, give --discard-newer; the present log is kept as a new backup.")
+    return RefusedError(
+        "cannot-graft", tr("the live log already is backup {number} with all that came after it", number=to), hint
+    )
 
 
 def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path) -> tuple[Swap, RollbackPreview]:
@@ -108,9 +117,14 @@ def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path)
         else:
             record, after = replace(describe(new, None), seq_runs=staging.to_live), figures(new)
         if new is None or blocking_errors(new):
-            warnings.append("the backup is of a damaged log, and is put back as it was")
+            warnings.append(tr("the backup is of a damaged log, and is put back as it was"))
     if is_same_file(stage, backup.log):
-        warnings.append(f"there is no room for a copy, so backup {backup.number} itself becomes the live log again")
+        warnings.append(
+            tr(
+                "there is no room for a copy, so backup {number} itself becomes the live log again",
+                number=backup.number,
+            )
+        )
     manifest = backup.manifest
     record = replace(
         record,

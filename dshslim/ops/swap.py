@@ -19,6 +19,7 @@ from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
 from dshslim.home.soundness import open_if_readable
 from dshslim.home.store import PendingBackup
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.durable import staged
 from dshslim.log.reader import LogFile
@@ -75,7 +76,9 @@ class SwapIn(Job[SwapPreview]):
             after = replace(figures(new), bytes=self.record.installed.bytes)
             self._preview = SwapPreview(session.id, None if live is None else figures(live), after, warnings)
         if has_hash(session.log, self.record.installed):
-            raise RefusedError("same-log", f"{file} is the same as the live log", "There is nothing to swap.")
+            raise RefusedError(
+                "same-log", tr("{file} is the same as the live log", file=file), tr("There is nothing to swap.")
+            )
 
     def _relink(self, new: Index) -> None:
         """A user deletes OUT.files along with OUT. A folder of their own choice is meant to stay."""
@@ -101,17 +104,28 @@ def _stage(file: Path, stage: Path, *, compress: bool) -> None:
 
 def _refuse_faults(file: Path, new: Index, live: Index | None) -> None:
     if errors := own_errors(new, live):
-        raise RefusedError("check-failed", f"{file} fails its check at {errors[0]}", errors[0].fix)
+        raise RefusedError(
+            "check-failed", tr("{file} fails its check at {fault}", file=file, fault=errors[0]), errors[0].fix
+        )
 
 
 def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Session) -> None:
-    header, hint = new.header, "Give a file that `dshslim rewrite` or `dshslim repair` made from this session's log."
+    header, hint = (
+        new.header,
+        tr("Give a file that `dshslim rewrite` or `dshslim repair` made from this session's log."),
+    )
     if header.id != session.id:
-        raise RefusedError("other-session", f"{file} is the session {header.id}, not {session.id}", hint)
+        raise RefusedError(
+            "other-session",
+            tr("{file} is the session {other}, not {session}", file=file, other=header.id, session=session.id),
+            hint,
+        )
     # A log that is not where its header says stops DSH from listing any session.
     is_misplaced = layout.project_folder(header.cwd) != session.log.parent.parent.name
     if is_misplaced if live is None else header != live.header:
-        raise RefusedError("other-session", f"{file} has this id, but another header than the live log", hint)
+        raise RefusedError(
+            "other-session", tr("{file} has this id, but another header than the live log", file=file), hint
+        )
 
 
 def _way_back(session: Session, new: Index, live: Index | None) -> SeqMap | None:
@@ -131,27 +145,36 @@ def _judge(
 ) -> tuple[list[str], Swap]:
     """What the live log has and the file has not, and the swap's record. Each kind is refused unless accepted."""
     if live is None:
-        return ["the live log cannot be read, so the file was not compared with it"], describe(new, None)
+        return [tr("the live log cannot be read, so the file was not compared with it")], describe(new, None)
     whole, live = live, before_late_markers(live, new)
     if newer := missing_from(new, live):
-        what = f"the live log has gained events that {file} lacks ({in_words(live, newer)})"
+        gained = {"file": file, "events": in_words(live, newer)}
         if not discard_newer:
-            hint = "Make the file again from the live log, or use `dshslim slim`. --discard-newer swaps all the same."
+            hint = tr(
+                "Make the file again from the live log, or use `dshslim slim`. --discard-newer swaps all the same."
+            )
+            what = tr("the live log has gained events that {file} lacks ({events})", **gained)
             raise RefusedError("stale-file", what, hint)
         known = [expectation_of(live, events).permissions for events in (newer[0], len(live))]
         changes = (
-            [] if expectation_of(new, len(new)).permissions in known else ["its permissions are not the live log's"]
+            [] if expectation_of(new, len(new)).permissions in known else [tr("its permissions are not the live log's")]
         )
-        remarks = [f"{what}; they stay in the backup"]
+        remarks = [tr("the live log has gained events that {file} lacks ({events}); they stay in the backup", **gained)]
     else:
         changes, remarks = _differences(new, live)
         if changes and needs_repair(whole) and (record := _as_repair(session, new, whole)):
             return changes + remarks, record
     if changes and not accept_changes:
-        hint = "`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes."
+        hint = tr("`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes.")
         if needs_repair(whole):
-            hint = f"`dshslim slim SESSION --repair` mends the live log, also from its backups. {hint}"
-        raise RefusedError("not-a-cut", f"{file} is not just a cut of the live log: {'; '.join(changes)}", hint)
+            hint = tr(
+                "`dshslim slim SESSION --repair` mends the live log, also from its backups. {advice}", advice=hint
+            )
+        raise RefusedError(
+            "not-a-cut",
+            tr("{file} is not just a cut of the live log: {changes}", file=file, changes=tr("; ").join(changes)),
+            hint,
+        )
     return changes + remarks, describe(new, live)
 
 
@@ -161,11 +184,11 @@ def _differences(new: Index, old: Index) -> tuple[list[str], list[str]]:
     kinds = [{unknown.type for unknown in index.unknown.values()} for index in (longer, shorter)]
     dropped = frozenset(kinds[0] - kinds[1])
     found = compare(longer, shorter, ignored_types=dropped, summary_may_go=True)
-    remarks = [f"the file has no {name} events" for name in sorted(dropped) if longer is old]
+    remarks = [tr("the file has no {type} events", type=name) for name in sorted(dropped) if longer is old]
     if found.messages_taken_out:
-        remarks.append(f"the file takes messages out of the context ({found.messages_taken_out:,})")
+        remarks.append(tr("the file takes messages out of the context ({count:,})", count=found.messages_taken_out))
     if found.upload_skipped:
-        remarks.append("the file tells DSH to skip what it has yet to upload")
+        remarks.append(tr("the file tells DSH to skip what it has yet to upload"))
     return [difference.message for difference in found.differences], remarks
 
 

@@ -62,7 +62,7 @@ def verify(session: Session, *, progress: Progress | None = None) -> Verificatio
 def evict(session: Session, *, wait: bool = False) -> list[Path]:
     """Reset the cache, and return the files that changed. A DSH that had the session open would write it again."""
     session.require_home()
-    with explained(f"evict the cache of {session.id}"), lease(session, wait=wait):
+    with explained(tr("reset the cache of {session}", session=session.id)), lease(session, wait=wait):
         return cache.evict(session)
 
 
@@ -71,7 +71,7 @@ def unretire(session: Session) -> Backup | None:
     if session.id not in retired_ids(session.require_home()):
         return None
     backup = back_up(session, "unretire")
-    with explained(f"unretire {session.id}"):
+    with explained(tr("take {session} off the retired list", session=session.id)):
         remove_from_retired(session)
     return backup
 

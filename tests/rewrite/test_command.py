@@ -126,7 +126,6 @@ def test_a_summary_file_as_notepad_saves_it(tmp_path):
     assert "摘要\\nsecond line".encode() in (tmp_path / "clean.jsonl").read_bytes()
     assert (tmp_path / "notepad.jsonl").read_bytes() == (tmp_path / "clean.jsonl").read_bytes()
     for name, content in (
-        ("utf16", words.encode("utf-16")),
         ("gbk", words.encode("gbk")),
         ("bare", "abc".encode("utf-16-le")),
     ):

@@ -1,0 +1,161 @@
+"""The terminal's side of `slim --all`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import asdict, replace
+
+from dshslim.cli.output import byte_size, confirm, emit_json, say, warn
+from dshslim.cli.preview import context_in_words, show_preview, side_effects, warnings_of
+from dshslim.cli.running import aside, say_unchanged, show_verification, shows_preview
+from dshslim.cli.session_argument import command_for
+from dshslim.cli.table import columns, show_table
+from dshslim.cli.tidy import home_command
+from dshslim.cli.verbose import is_verbose
+from dshslim.errors import InUseError
+from dshslim.language import tr, trn
+from dshslim.ops.pipeline import Applied, Run
+from dshslim.ops.slim_all import Candidate, Skipped, SlimAll
+from dshslim.rewrite.options import Options
+from dshslim.rewrite.preview import Preview
+
+
+def slim_all(home: Path, options: Options, run: Run, given: dict[str, Any]) -> int:
+    """Returns the exit code."""
+    as_json = given["as_json"]
+    quiet = replace(run, progress=None, on_step=lambda step: step == "wait" and run.on_step(step))
+    job = SlimAll(home, options, quiet)
+    job.survey(_show_progress)
+    if shows_preview(given):
+        aside(_show_survey, as_json)(job)
+    for candidate in job.candidates:
+        for warning in warnings_of(candidate.preview):
+            warn(f"{candidate.session.id}: {warning}")
+    _show_skipped(job.skipped, home)
+    results: list[Applied[Preview] | None] = [None] * len(job.candidates)
+    if job.candidates and not run.dry_run:
+        question = trn("Back up and slim {count:,} session?", "Back up and slim {count:,} sessions?", len(results))
+        confirm(question, yes=given["yes"])
+        results = [_apply(job, candidate, home, as_json) for candidate in job.candidates]
+    done = [result for result in results if result]
+    changed = bool(done) or any(one.changed for one in job.skipped)
+    if as_json:
+        sessions = [_as_document(*pair) for pair in zip(job.candidates, results, strict=True)]
+        emit_json({"sessions": sessions, "no_gain": job.no_gain, "failed": job.skipped, "changed": changed})
+    elif changed:
+        _conclude(done, len(job.skipped), home)
+    else:
+        say_unchanged(run)
+    if not all(map(_is_verified, done)) or not all(one.in_use for one in job.skipped):
+        return 1
+    return InUseError.exit_code if job.skipped else 0
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        line = tr("Read {done:,} of {total:,} sessions ...", done=done, total=total)
+        click.echo(f"\r{line}" if done < total else f"\r{'':{columns(line)}}\r", err=True, nl=False)
+
+
+def _show_survey(job: SlimAll) -> None:
+    previews = [candidate.preview for candidate in job.candidates]
+    if not previews:
+        say(tr("No session that can be slimmed now has anything to gain."))
+        return
+    say(
+        trn(
+            "{count:,} session goes from {was} to {size}.",
+            "{count:,} sessions go from {was} to {size} in all.",
+            len(previews),
+            **_sizes(previews),
+        )
+    )
+    changing = [preview for preview in previews if preview.context_changes]
+    leaving = sum(preview.user_messages_leaving for preview in changing)
+    say(context_in_words(replace(previews[0], context_changes=bool(changing), user_messages_leaving=leaving)))
+    say()
+    headings = [tr("session"), f">{tr('before')}", f">{tr('after')}", f">{tr('turns kept')}"]
+    if changing:
+        headings.append(f">{tr('user messages out of sight')}")
+    show_table(headings, [_row(preview)[: len(headings)] for preview in previews])
+    say()
+    for line in side_effects(previews):
+        say(line)
+    if job.no_gain:
+        others = len(job.no_gain)
+        say(
+            trn(
+                "{count:,} other session has too little to gain.",
+                "{count:,} other sessions have too little to gain.",
+                others,
+            )
+        )
+    for preview in previews if is_verbose() else ():
+        say()
+        say(f"== {preview.session}")
+        show_preview(preview)
+
+
+def _row(preview: Preview) -> tuple[object, ...]:
+    before, after = preview.before, preview.after
+    turns = f"{after.turns:,}/{before.turns:,}"
+    return preview.session, byte_size(before.bytes), byte_size(after.bytes), turns, preview.user_messages_leaving
+
+
+def _sizes(previews: list[Preview]) -> dict[str, str]:
+    was, size = sum(one.before.bytes for one in previews), sum(one.after.bytes for one in previews)
+    return {"was": byte_size(was), "size": byte_size(size)}
+
+
+def _show_skipped(skipped: list[Skipped], home: Path) -> None:
+    for one in skipped:
+        facts = {"session": one.session or home, "why": one.error.message, "advice": one.error.hint}
+        if one.session and one.unreadable:
+            facts["advice"] = tr("To see what helps, run: {command}", command=home_command(home, "doctor", one.session))
+        if one.changed:
+            warn(tr("{session} was changed, but: {why}. {advice}", **facts).strip())
+        else:
+            warn(tr("{session} is left as it is: {why}. {advice}", **facts).strip())
+
+
+def _apply(job: SlimAll, candidate: Candidate, home: Path, as_json: bool) -> Applied[Preview] | None:
+    """Says at once how it went, in case the run is interrupted."""
+    known = len(job.skipped)
+    done = job.apply(candidate)
+    _show_skipped(job.skipped[known:], home)
+    if done and done.verification and not as_json:
+        facts = {"session": candidate.session.id, "number": done.backup}
+        if done.verification.ok:
+            say(tr("{session}: done and verified. Backup {number} holds the old log.", **facts))
+        else:
+            say(tr("{session}: replaced, but FAILED its verification. Backup {number} holds the old log.", **facts))
+        show_verification(done.verification)
+    return done
+
+
+def _is_verified(done: Applied[Preview]) -> bool:
+    return bool(done.verification and done.verification.ok)
+
+
+def _as_document(candidate: Candidate, done: Applied[Preview] | None) -> dict[str, Any]:
+    session = candidate.session
+    outcome = {"changed": bool(done), "undo": command_for(session, "rollback") if done else None}
+    return {"session": session.id, "preview": candidate.preview} | (asdict(done) if done else {}) | outcome
+
+
+def _conclude(done: list[Applied[Preview]], skipped: int, home: Path) -> None:
+    say()
+    say(
+        trn(
+            "Slimmed {count:,} session from {was} to {size}.",
+            "Slimmed {count:,} sessions from {was} to {size} in all.",
+            len(done),
+            **_sizes([one.preview for one in done]),
+        )
+    )
+    if skipped:
+        say(trn("{count:,} session was skipped; see above.", "{count:,} sessions were skipped; see above.", skipped))
+    say(tr("If DSH is running, restart it before you open these sessions, and reload its browser tabs."))
+    say(tr("To undo one of them: {command}", command=home_command(home, "rollback", "SESSION")))
