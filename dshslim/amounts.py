@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Literal
 
+from dshslim.language import tr
+
 _AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}(?:\.\d+)?) ?(\D*)")
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -34,14 +36,14 @@ def plain(text: str) -> str:
 def _amount(text: str, units: dict[str, int] | dict[str, float], example: str) -> float:
     match = _AMOUNT.fullmatch(plain(text).lower())
     if not match or match[2] not in units:
-        raise ValueError(f"{text!r} is not {example}")
+        raise ValueError(tr("{text!r} is not {example}", text=text, example=example))
     return float(match[1].replace(",", "")) * units[match[2]]
 
 
 def _whole(text: str, units: dict[str, int], example: str) -> int:
     amount = round(_amount(text, units, example))
     if amount <= 0 or re.fullmatch(r"\d+\.\d+", plain(text)):
-        raise ValueError(f"{text!r} is not {example}")
+        raise ValueError(tr("{text!r} is not {example}", text=text, example=example))
     return amount
 
 
@@ -52,27 +54,27 @@ def parse_keep(text: str) -> int | Literal["visible", "all"]:
     if word == "all":
         return "all"
     if not re.fullmatch(r"\d{1,15}", word):
-        raise ValueError(f"{text!r} is not a number of turns, `visible` or `all`")
+        raise ValueError(tr("{text!r} is not a number of turns, `visible` or `all`", text=text))
     return int(word)
 
 
 def parse_size(text: str) -> int:
-    return _whole(text, _BYTES, "a size such as 16k, 5MB or 1GiB")
+    return _whole(text, _BYTES, tr("a size such as 16k, 5MB or 1GiB"))
 
 
 def parse_tokens(text: str) -> int | float:
     """A count of tokens, or a float for a share of the model's window."""
     if not plain(text).endswith("%"):
-        return _whole(text, _TOKENS, "a number of tokens such as 50k, or a share of the window such as 40%")
-    share = _amount(text, {"%": 0.01}, "a share of the window such as 40%")
+        return _whole(text, _TOKENS, tr("a number of tokens such as 50k, or a share of the window such as 40%"))
+    share = _amount(text, {"%": 0.01}, tr("a share of the window such as 40%"))
     if not 0 < share <= 1:
-        raise ValueError(f"{text!r} is not between 0% and 100%")
+        raise ValueError(tr("{text!r} is not between 0% and 100%", text=text))
     return share
 
 
 def parse_duration(text: str) -> float:
     """In seconds, which a bare number is too."""
-    return _amount(text, {"": 1, **_SECONDS}, "a duration such as 90s, 10m, 2h or 7d")
+    return _amount(text, {"": 1, **_SECONDS}, tr("a duration such as 90s, 10m, 2h or 7d"))
 
 
 def parse_age(text: str, example: str) -> float:
@@ -91,6 +93,6 @@ def parse_turns(text: str) -> frozenset[int]:
     for part in re.split("[,、]", plain(text)):
         match = re.fullmatch(r"(\d{1,6})(?: ?[-~] ?(\d{1,6}))?", part.strip())
         if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
-            raise ValueError(f"{text!r} is not a turn such as 7, or turns such as 7-9,12")
+            raise ValueError(tr("{text!r} is not a turn such as 7, or turns such as 7-9,12", text=text))
         turns.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return frozenset(turns)

@@ -4,6 +4,26 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from dshslim.language import tr, translatable
+
+# The system gives these in English, whatever the user reads.
+_COMMON_REASONS = (
+    translatable("No such file or directory"),
+    translatable("Permission denied"),
+    translatable("Operation not permitted"),
+    translatable("No space left on device"),
+    translatable("Read-only file system"),
+    translatable("Is a directory"),
+    translatable("Not a directory"),
+    translatable("File exists"),
+    translatable("File name too long"),
+    translatable("Input/output error"),
+)
+
+
+def os_reason(error: OSError) -> str:
+    return tr(error.strerror) if error.strerror in _COMMON_REASONS else error.strerror or str(error)
+
 
 class Problem(Struct, frozen=True):
     """An error or a remark as data. Only `code` may be compared or branched on; the rest is wording."""

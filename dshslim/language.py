@@ -3,11 +3,14 @@
 import contextlib
 import gettext
 import os
+import re
+import struct
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from string import Formatter
 
 CATALOGS = Path(__file__).with_name("locale")
 DOMAIN = "dshslim"
@@ -44,6 +47,11 @@ def in_english() -> Iterator[None]:
         _fixed.reset(token)
 
 
+def translate_stored(english: str) -> str:
+    """A message that was made `in_english` and stored, for a person. What no template fits stays English."""
+    return english if language() == "en" else _in_chinese(english)
+
+
 def language() -> str:
     """`zh` or `en`."""
     return _fixed.get() or _named(os.environ.get("DSHSLIM_LANG", "")) or _of_the_system()
@@ -78,3 +86,43 @@ def _windows_display_language() -> int:
 @cache
 def _catalog(name: str) -> gettext.NullTranslations:
     return gettext.translation(DOMAIN, CATALOGS, [CHINESE]) if name == "zh" else gettext.NullTranslations()
+
+
+@lru_cache(maxsize=1024)
+def _in_chinese(english: str) -> str:
+    if " " not in english:  # a name, not a message
+        return english
+    for message, form in _forms():
+        pieces = list(Formatter().parse(form))
+        if not all(text in english for text, *_ in pieces):
+            continue
+        pattern = "".join(re.escape(text) + (_place(spec) if name else "") for text, name, spec, _ in pieces)
+        if not (found := re.fullmatch(pattern, english, re.DOTALL)):
+            continue
+        values = tuple(map(_in_chinese, found.groups()))
+        if _is_glue(form) and values == found.groups():
+            continue
+        named = dict(zip([name for _, name, *_ in pieces if name], values, strict=True))
+        chinese = _catalog("zh").ngettext(message, "", 2) or tr(message)
+        return "".join(text + named.get(name or "", "") for text, name, *_ in Formatter().parse(chinese))
+    return english
+
+
+def _place(spec: str | None) -> str:
+    return r"(-?[\d,.]+%?)" if spec else "(.+?)"
+
+
+def _is_glue(form: str) -> bool:
+    """The likes of "{one} and {other}" also fit a path, or a provider's own words."""
+    return bool(re.fullmatch(r"\{\w+\}.*\}\W*", form)) and len(re.findall(r" [a-z]+", form)) < 3
+
+
+@cache
+def _forms() -> list[tuple[str, str]]:
+    """Each English form after its message's id, the wordiest first. gettext has no call that lists them."""
+    compiled = (CATALOGS / CHINESE / "LC_MESSAGES" / f"{DOMAIN}.mo").read_bytes()
+    count, table = struct.unpack_from("<2I", compiled, 8)
+    spans = struct.iter_unpack("<2I", compiled[table : table + 8 * count])
+    messages = [compiled[start : start + length].decode().split("\0") for length, start in spans]
+    found = [(forms[0], form) for forms in messages for form in forms]
+    return sorted(found, key=lambda pair: -len(re.sub(r"\{.*?\}", "", pair[1])))

@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import Formatter
 
+import click
 from babel.messages import Catalog, mofile, pofile
 
-from dshslim.language import CATALOGS, CHINESE, DOMAIN
+from dshslim.cli.help import localized
+from dshslim.cli.main import COMMANDS, cli
+from dshslim.language import CATALOGS, CHINESE, DOMAIN, in_english
 
 PACKAGE = CATALOGS.parent
 PO = CATALOGS / CHINESE / "LC_MESSAGES" / f"{DOMAIN}.po"
@@ -20,6 +23,38 @@ MO = PO.with_suffix(".mo")
 MARKERS = {"tr": 1, "translatable": 1, "trn": 2}  # how many of the first arguments are messages
 
 Id = str | tuple[str, str]
+
+# What click itself says to a user, as its releases word it. Its catalog is ours.
+CLICK: list[Id] = [
+    "Usage:",
+    "Options",
+    "Commands",
+    "Aborted!",
+    "required",
+    "default: {default}",
+    "Error: {message}",
+    "Try '{command} {option}' for help.",
+    "Missing command.",
+    "Missing argument",
+    "Missing option",
+    "Choose from:\n\t{choices}",
+    "Invalid value: {message}",
+    "Invalid value for {param_hint}: {message}",
+    "No such command {name!r}.",
+    "No such option {name!r}.",
+    "No such option: {name}",
+    "Option {name!r} does not take a value.",
+    "{value!r} is not a valid {number_type}.",
+    "{value} is not in the range {range}.",
+    "{name} {filename!r} does not exist.",
+    "{name} {filename!r} is a file.",
+    "{name} {filename!r} is a directory.",
+    "{name} {filename!r} is not readable.",
+    ("Did you mean {possibility}?", "(Did you mean one of: {possibilities}?)"),
+    ("Got unexpected extra argument ({args})", "Got unexpected extra arguments ({args})"),
+    ("Option {name!r} requires an argument.", "Option {name!r} requires {nargs} arguments."),
+    ("{value!r} is not {choice}.", "{value!r} is not one of {choices}."),
+]
 
 
 def marked(source: str) -> Iterator[Id]:
@@ -32,12 +67,28 @@ def marked(source: str) -> Iterator[Id]:
                 yield texts[0] if count == 1 else (texts[0], texts[1])
 
 
+def help_texts(command: click.Command) -> Iterator[str]:
+    options = [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
+    yield from filter(None, [command.help, *(option.help for option in options), command.epilog])
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            if (inner := command.get_command(context, name)) and not inner.hidden:
+                yield from help_texts(inner)
+
+
+@in_english()
 def template() -> Catalog:
     """Every message, with the files that use it."""
     found = Catalog()
     for file in sorted(PACKAGE.rglob("*.py"), key=Path.as_posix):
         for id in marked(file.read_text(encoding="utf-8")):
             found.add(id, locations=[(file.relative_to(PACKAGE.parent).as_posix(), 0)])
+    summaries = [summary for section in COMMANDS.values() for _, summary in section.values()]
+    for text in (*COMMANDS, *summaries, *help_texts(localized(cli))):
+        found.add(text, auto_comments=["--help"])
+    for id in CLICK:
+        found.add(id, auto_comments=["click"])
     for message in found:
         message.flags.discard("python-format")  # Babel's guess, from the likes of "40% of"
     return found

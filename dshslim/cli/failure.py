@@ -9,7 +9,8 @@ from contextlib import contextmanager
 import click
 
 from dshslim.cli.output import emit_json, say
-from dshslim.errors import DshslimError
+from dshslim.errors import DshslimError, os_reason
+from dshslim.language import tr
 from dshslim.log.limits import too_deep
 
 
@@ -24,22 +25,21 @@ def reported(*, as_json: bool) -> Iterator[None]:
     except DshslimError as error:
         _fail(error, as_json)
     except click.Abort:
-        _fail(DshslimError("declined", "not confirmed"), as_json)
+        _fail(DshslimError("declined", tr("not confirmed")), as_json)
     except KeyboardInterrupt:
-        hint = "Every log is whole, either as it was or as planned; `dshslim backups` shows whether a swap took place."
-        _fail(DshslimError("interrupted", "interrupted", hint, changed=True), as_json)
+        hint = tr("No log is left half written. `dshslim backups` shows whether one was replaced.")
+        _fail(DshslimError("interrupted", tr("interrupted"), hint, changed=True), as_json)
     except RecursionError:
         _fail(too_deep(), as_json)
     except MemoryError:
-        _fail(
-            DshslimError("out-of-memory", "there is not enough memory", "Close other programs and try again."), as_json
-        )
+        hint = tr("Close other programs and try again.")
+        _fail(DshslimError("out-of-memory", tr("there is not enough memory"), hint), as_json)
     except OSError as error:
         if _is_closed_pipe(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain
             sys.exit(1)
-        what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        _fail(DshslimError("file-error", what, "Check the path, its rights and the free space."), as_json)
+        what = f"{error.filename}: {os_reason(error)}" if error.filename else os_reason(error)
+        _fail(DshslimError("file-error", what, tr("Check the path, its permissions and the free disk space.")), as_json)
 
 
 def _is_closed_pipe(error: OSError) -> bool:
@@ -52,6 +52,6 @@ def _fail(error: DshslimError, as_json: bool) -> None:
         emit_json(
             {"error": {"code": error.code, "message": error.message, "hint": error.hint, "changed": error.changed}}
         )
-    say(f"error: {error.message}", err=True)
-    say(error.hint if error.changed else f"Nothing was changed. {error.hint}".strip(), err=True)
+    say(tr("error: {message}", message=error.message), err=True)
+    say(error.hint if error.changed else tr("Nothing was changed. {hint}", hint=error.hint).strip(), err=True)
     sys.exit(error.exit_code)

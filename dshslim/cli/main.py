@@ -10,58 +10,57 @@ from typing import Any
 import click
 
 from dshslim import __version__
+from dshslim.cli.help import click_translated, localized
 from dshslim.language import tr
 
 # Section -> command -> the module and function that hold it, and one line of help.
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
-    "All at once": {
-        "slim": ("slim:slim", "Back up, cut, check, swap and verify a session."),
+    "Start here": {
+        "slim": ("slim:slim", "Make a slow or large session small again."),
         "doctor": ("doctor:doctor", "Say why a session is stuck, and get it talking again."),
-        "demo": ("demo:demo", "Slim a bundled sample in a scratch home."),
+        "search": ("recall:search", "Find something old in a session, even after a slim."),
+        "rollback": ("surgery:rollback", "Undo a slim or a fix, keeping what was said since."),
+        "plugin": ("plugin:plugin", "Keep a bot running: let DSH slim and rescue its own sessions."),
         "ls": ("sessions:ls", "List the sessions, largest first."),
+        "demo": ("demo:demo", "Try it on a sample, without touching your sessions."),
     },
-    "Back up": {
+    "Look after your sessions": {
+        "watch": ("watch:watch", "Warn of sessions that grow too large, or slim them."),
+        "export": ("recall:export", "Save a session's whole history as Markdown or JSONL."),
         "backup": ("backups:backup", "Back up a session."),
-        "backups": ("backups:backups", "List backups, or prune them."),
+        "backups": ("backups:backups", "List the backups, or delete old ones."),
     },
-    "Analyze": {
+    "See what is in a session": {
+        "report": ("report:report", "Make a page of charts to open in a browser."),
         "analyze": ("analyzers:analyze", "Show what fills a log."),
         "overview": ("analyzers:overview", "Show title, model, context use and compactions."),
-        "turnstats": ("analyzers:turnstats", "Show each turn, and what several KEEP values give."),
-        "keptstats": ("analyzers:keptstats", "Show what a cut keeps, carries and drops."),
-        "stateevents": ("analyzers:stateevents", "Show permissions and all other state."),
-        "refcheck": ("analyzers:refcheck", "Show references that dangle or cross the cut."),
-        "samples": ("analyzers:samples", "Show one whole event of each type."),
+        "turnstats": ("analyzers:turnstats", "Show each turn, and the size after keeping more or fewer."),
+        "keptstats": ("analyzers:keptstats", "Show what a cut keeps and drops."),
         "byday": ("analyzers:byday", "Show activity per day, and what a cut does to each day."),
+        "stateevents": ("analyzers:stateevents", "Show permissions, goal and the other settings in a log."),
+        "refcheck": ("analyzers:refcheck", "Show events that point to a missing or dropped event."),
+        "samples": ("analyzers:samples", "Show one whole event of each type."),
         "tail": ("analyzers:tail", "Show the last events."),
-        "report": ("report:report", "Write a visual report as one offline page."),
     },
-    "Rewrite": {
+    "One step at a time": {
         "rewrite": ("rewrite:rewrite", "Cut a log into a new file."),
         "repair": ("repair:repair", "Mend a damaged log into a new file."),
-    },
-    "Check": {
-        "check": ("check:check", "Check that DSH would resume a log."),
-        "codec-check": ("check:codec_check", "Check frames, rows and the loader's rules."),
+        "check": ("check:check", "Check that DSH can open a log and go on talking."),
+        "codec-check": ("check:codec_check", "Check only that a log file is well formed."),
         "derive-check": ("check:derive_check", "Show the messages that the model will receive."),
-    },
-    "Swap, verify, undo": {
-        "swap": ("surgery:swap", "Install a file as a session's log."),
-        "evict": ("surgery:evict", "Reset a session's projection cache."),
-        "verify": ("surgery:verify", "Verify a session after a swap."),
-        "rollback": ("surgery:rollback", "Undo a swap, keeping what was said since."),
-    },
-    "Recall and guard": {
-        "search": ("recall:search", "Search a session's whole history, backups included."),
-        "export": ("recall:export", "Write a session's whole history as Markdown or JSONL."),
-        "watch": ("watch:watch", "Rate every session, and keep them in bounds."),
-        "plugin": ("plugin:plugin", "Run inside DSH: recall, rescue, and slim while held."),
+        "swap": ("surgery:swap", "Replace a session's log with a file."),
+        "evict": ("surgery:evict", "Clear what DSH has cached about a session."),
+        "verify": ("surgery:verify", "Verify a session after its log was replaced."),
     },
 }
 _PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with click_translated():
+            return click.Group.main(localized(self), *args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_PLACES)
 
@@ -70,7 +69,7 @@ class _Commands(click.Group):
             return None
         module, function = _PLACES[cmd_name].split(":")
         command: click.Command = getattr(importlib.import_module(f"dshslim.cli.{module}"), function)
-        return command
+        return localized(command)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] in _PLACES or ctx.resilient_parsing:
@@ -83,8 +82,8 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in COMMANDS.items():
-            with formatter.section(heading):
-                formatter.write_dl([(f"{name:<12}", summary) for name, (_, summary) in section.items()])
+            with formatter.section(tr(heading)):
+                formatter.write_dl([(f"{name:<12}", tr(summary)) for name, (_, summary) in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         from dshslim.cli.failure import reported
@@ -94,12 +93,15 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(__version__, prog_name="dshslim")
+@click.version_option(__version__, prog_name="dshslim", help="Show the version.")
 @click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
 def cli(home: str | None) -> None:
     """Make a DeepSeek Harness session small again, offline, with an undo.
 
-    Start with `dshslim ls`, then `dshslim slim SESSION`. If a session is stuck, `dshslim doctor SESSION`.
+    `dshslim ls` lists your sessions. Run `dshslim slim SESSION` on one that is slow, and `dshslim doctor SESSION` on
+    one that is stuck. Each backs up, and asks before it changes anything. `dshslim COMMAND --help` says more.
+
+    For Chinese, set the environment variable DSHSLIM_LANG=zh.
     """
 
 

@@ -8,10 +8,14 @@ from typing import Any
 import click
 import msgspec
 
+from dshslim.amounts import plain
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.shell import printable
 
 _SLOW_BYTES = 32 << 20
+_YES = ("y", "yes", "是", "好", "确认", "确定")
+_NO = ("", "n", "no", "否", "不", "取消")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
@@ -21,7 +25,7 @@ def say(line: str = "", *, err: bool = False) -> None:
 
 
 def warn(line: str) -> None:
-    say(f"warning: {line}", err=True)
+    say(tr("warning: {message}", message=line), err=True)
 
 
 def emit_json(result: Any, *, indent: int | None = 2) -> None:
@@ -33,9 +37,12 @@ def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
-        raise RefusedError("needs-confirmation", "there is no terminal to ask on", "Give --yes to go ahead.")
-    if not click.confirm(question, err=True):
-        raise RefusedError("declined", "not confirmed")
+        raise RefusedError("needs-confirmation", tr("there is no terminal to ask on"), tr("Give --yes to go ahead."))
+    prompt = tr("{question} [y/N]", question=question)
+    while (answer := plain(click.prompt(prompt, "", show_default=False, err=True)).lower()) not in _YES:
+        if answer in _NO:
+            raise RefusedError("declined", tr("not confirmed"))
+        say(tr("Type y for yes, or n for no."), err=True)
 
 
 def byte_size(count: float) -> str:
@@ -53,7 +60,8 @@ def plural(count: int, noun: str) -> str:
 def show_reading(done: int, total: int) -> None:
     """How far a large log has been read, on a terminal only."""
     if total > _SLOW_BYTES and sys.stderr.isatty():
-        click.echo(f"\rreading {done / total:4.0%}" if done < total else f"\r{'':12}\r", err=True, nl=False)
+        line = tr("reading {share:4.0%}", share=done / total) if done < total else f"{'':16}\r"
+        click.echo(f"\r{line}", err=True, nl=False)
 
 
 def _plain(value: Any) -> str:

@@ -1,19 +1,23 @@
 """Tables and paragraphs that fit the terminal. A Chinese character takes two columns."""
 
+import re
 import shutil
-import textwrap
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import TypeVar
 from unicodedata import category, east_asian_width
 
 from dshslim.cli.output import say
+from dshslim.language import trn
 from dshslim.shell import printable
 
 Item = TypeVar("Item")
 
 _GAP = "  "
 _NARROWEST = 10
+_WORD = re.compile(r" *(?:[^ ，。；：、？！]+[，。；：、？！]*[）”]*|[，。；：、？！]+)")
+# A Chinese character or a run of others, with the punctuation that may not end or start a line.
+_SYLLABLE = re.compile(r" *[（“「]*(?:[^\u3000-\u9fff\uff00-\uffef“]+|.)[，。；：、？！）”」]*")
 
 
 def terminal_width() -> int:
@@ -54,11 +58,20 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
 
 def show_paragraph(text: str, indent: int = 0) -> None:
     """`indent` is for the lines after the first."""
-    wrapper = textwrap.TextWrapper(
-        terminal_width(), subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
-    )
-    for line in wrapper.wrap(printable(text)):
+    for line in wrap(printable(text), terminal_width(), indent):
         say(line)
+
+
+def wrap(text: str, width: int, indent: int = 0) -> list[str]:
+    """Breaks at spaces and between Chinese characters, but not within a path or a quoted name."""
+    lines = [""]
+    for word in _WORD.findall(text):
+        for piece in [word] if re.search(r'[/\\`"]', word) else _SYLLABLE.findall(word):
+            if lines[-1].strip() and columns(lines[-1] + piece) > width:
+                lines.append(" " * indent + piece.lstrip(" "))
+            else:
+                lines[-1] += piece
+    return lines if lines[0] else []
 
 
 def first(items: list[Item], most: int, show_all: bool) -> list[Item]:
@@ -71,10 +84,32 @@ def last(items: list[Item], most: int, show_all: bool) -> list[Item]:
 
 def show_rest(count: int, what: str) -> None:
     """Say how much of a list was not shown."""
-    if count == 1:
-        say(f"... 1 {what.removesuffix('s')}; --all lists it.")
-    elif count:
-        say(f"... {count:,} {what}; --all lists them.")
+    lines = {
+        "more": trn("... {count:,} more; --all lists it.", "... {count:,} more; --all lists them.", count),
+        "more types": trn(
+            "... {count:,} more type; --all lists it.", "... {count:,} more types; --all lists them.", count
+        ),
+        "lighter types": trn(
+            "... {count:,} lighter type; --all lists it.", "... {count:,} lighter types; --all lists them.", count
+        ),
+        "earlier": trn("... {count:,} earlier; --all lists it.", "... {count:,} earlier; --all lists them.", count),
+        "earlier days": trn(
+            "... {count:,} earlier day; --all lists it.", "... {count:,} earlier days; --all lists them.", count
+        ),
+        "earlier turns": trn(
+            "... {count:,} earlier turn; --all lists it.", "... {count:,} earlier turns; --all lists them.", count
+        ),
+        "earlier events": trn(
+            "... {count:,} earlier event; --all lists it.", "... {count:,} earlier events; --all lists them.", count
+        ),
+        "earlier or routine events": trn(
+            "... {count:,} earlier or routine event; --all lists it.",
+            "... {count:,} earlier or routine events; --all lists them.",
+            count,
+        ),
+    }
+    if count:
+        say(lines[what])
 
 
 def _cell(value: object) -> str:

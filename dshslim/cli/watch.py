@@ -12,6 +12,7 @@ from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.watch_output import Journal, show_status
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.locate import require_sessions, resolve_home
+from dshslim.language import in_english, tr
 from dshslim.watch.config import read_settings
 from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import note_of
@@ -89,10 +90,17 @@ def _keep_watching(
         ratings, earlier = summary.ratings, settings
         stop.sleep(settings.interval)
         try:
-            settings, problems = current(), []
+            with in_english():  # the state keeps the problem
+                settings, problems = current(), []
         except (DshslimError, OSError) as error:  # the edit may have been meant to protect a session
-            note = note_of(error)
-            problems = [replace(note, hint=f"{note.hint} Nothing is slimmed until it is mended.".strip())]
+            with in_english():
+                note = note_of(error)
+                hint = (
+                    tr("{hint} Nothing is slimmed until it is mended.", hint=note.hint)
+                    if note.hint
+                    else tr("Nothing is slimmed until it is mended.")
+                )
+            problems = [replace(note, hint=hint)]
             settings = replace(settings, strategy=None)
         if settings != earlier:
             journal.settings(home, settings)

@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 
-from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.output import byte_size, emit_json, say
+from dshslim.cli.table import columns
 from dshslim.errors import Problem
+from dshslim.language import tr, translatable, translate_stored, trn
 from dshslim.session.clock import format_time
 from dshslim.watch.records import Action, Pass, Reading, WatchEvent
 from dshslim.watch.settings import Settings
@@ -15,6 +17,31 @@ from dshslim.watch.status import Status
 
 LINE_VERSION = 1
 _ACTIONS_SHOWN = 10
+# Ratings, events and settings. In English each is its id, which people filter the lines by.
+_LABELS = (
+    translatable("ok"),
+    translatable("warning"),
+    translatable("critical"),
+    translatable("stuck"),
+    translatable("damaged"),
+    translatable("excluded"),
+    translatable("watching"),
+    translatable("waiting"),
+    translatable("skipped"),
+    translatable("slimmed"),
+    translatable("would-slim"),
+    translatable("failed"),
+    translatable("problem"),
+    translatable("pass"),
+    translatable("stopped"),
+    translatable("strategy"),
+    translatable("interval"),
+    translatable("idle"),
+    translatable("warn"),
+    translatable("digest"),
+    translatable("include"),
+    translatable("exclude"),
+)
 
 
 class Journal:
@@ -24,7 +51,7 @@ class Journal:
         self._as_json, self._dry_run = as_json, dry_run
 
     def settings(self, home: Path, settings: Settings) -> None:
-        words = "; ".join(f"{name} {value}" for name, value in _settings_in_words(settings))
+        words = "; ".join(f"{_label(name)} {value}" for name, value in _settings_in_words(settings))
         self._write("watching", f"{home}: {words}", home=home, settings=settings, dry_run=self._dry_run)
 
     def event(self, event: WatchEvent) -> None:
@@ -39,45 +66,58 @@ class Journal:
         self._write(event.event, ": ".join(filter(None, parts)), label=event.rating, **fields)
 
     def summary(self, summary: Pass) -> None:
-        text = _pass_in_words(summary, "would be slimmed" if self._dry_run else "slimmed")
-        self._write("pass", text + (". Dry run: nothing was changed." if self._dry_run else ""), summary=summary)
+        text = _pass_in_words(summary, dry_run=self._dry_run)
+        if self._dry_run:
+            text = tr("{counts}. Dry run: nothing was changed.", counts=text)
+        self._write("pass", text, summary=summary)
 
     def stopped(self) -> None:
-        self._write("stopped", "on a signal")
+        self._write("stopped", tr("on a signal"))
 
     def _write(self, event: str, text: str, label: str | None = None, **fields: Any) -> None:
         time = datetime.now().astimezone().isoformat(timespec="seconds")
         if self._as_json:
             emit_json({"version": LINE_VERSION, "time": time, "event": event, **fields}, indent=None)
         else:
-            say(f"{time} {label or event:<10} {text}")
+            say(f"{time} {_padded(_label(label or event), 10)} {text}")
 
 
 def show_status(status: Status) -> None:
     last = status.last_pass
-    watcher = "not running" if not status.running else f"running, process {status.pid}" if status.pid else "running"
-    passed = last and f"{format_time(last.time)}, strategy {last.strategy or 'none'}: {_pass_in_words(last, 'slimmed')}"
-    say(f"Home       {status.home}")
-    say(f"Watcher    {watcher}")
-    say(f"Last pass  {passed or 'none yet'}")
-    say(f"Backups    {status.backups:,}, taking {byte_size(status.backup_bytes)}")
+    watcher = tr("running") if status.running else tr("not running")
+    passed = tr("none yet")
+    if last:
+        passed = tr(
+            "{time}, strategy {strategy}: {counts}",
+            time=format_time(last.time),
+            strategy=last.strategy or "none",
+            counts=_pass_in_words(last),
+        )
+    facts = {
+        tr("Home"): status.home,
+        tr("Watcher"): tr("running, process {pid}", pid=status.pid) if status.pid else watcher,
+        tr("Last pass"): passed,
+        tr("Backups"): tr("{count:,}, taking {size}", count=status.backups, size=byte_size(status.backup_bytes)),
+    }
+    for name, fact in facts.items():
+        say(f"{_padded(name, 10)} {fact}")
     lists = {
-        "Settings of the running watcher" if status.running else "Settings that a new watcher would have": [
-            f"{name:<9} {value}" for name, value in _settings_in_words(status.settings)
+        tr("Settings of the running watcher") if status.running else tr("Settings that a new watcher would have"): [
+            f"{_padded(_label(name), 9)} {value}" for name, value in _settings_in_words(status.settings)
         ],
-        "Sessions that are not ok": [
-            f"{rated.rating:<9} {rated.session}"
+        tr("Sessions that are not ok"): [
+            f"{_padded(_label(rated.rating), 9)} {rated.session}"
             + (f": {_reading_in_words(rated.reading)}" if rated.reading else "")
             + (f": {_note_in_words(rated.note)}" if rated.note else "")
-            + (f" Next try from {format_time(rated.retry_at)}." if rated.retry_at else "")
+            + (" " + tr("Next try from {time}.", time=format_time(rated.retry_at)) if rated.retry_at else "")
             for rated in status.sessions
             if rated.rating not in ("ok", "excluded")
         ],
-        "Recent actions": [
+        tr("Recent actions"): [
             f"{format_time(action.time)}  {action.session}: {_action_in_words(action)}"
             for action in status.actions[-_ACTIONS_SHOWN:]
         ],
-        "Problems": [_note_in_words(note) for note in status.problems],
+        tr("Problems"): [_note_in_words(note) for note in status.problems],
     }
     for heading, lines in lists.items():
         if lines:
@@ -89,16 +129,20 @@ def show_status(status: Status) -> None:
 
 def _settings_in_words(settings: Settings) -> list[tuple[str, str]]:
     pairs = [
-        ("strategy", settings.strategy or "none (reports only)"),
+        ("strategy", settings.strategy or tr("none (reports only)")),
         ("interval", _duration(settings.interval)),
         ("idle", _duration(settings.idle)),
-        ("warn", f"{byte_size(settings.warn)} or {settings.warn_context * 100:g}% of the window"),
-        ("critical", f"{byte_size(settings.critical)} or {settings.critical_context * 100:g}% of the window"),
-        ("digest", f"{settings.digest_tokens:,} tokens"),
+        ("warn", _limit(settings.warn, settings.warn_context)),
+        ("critical", _limit(settings.critical, settings.critical_context)),
+        ("digest", _context(settings.digest_tokens, None)),
         ("include", ", ".join(settings.include)),
         ("exclude", ", ".join(settings.exclude)),
     ]
     return [(name, value) for name, value in pairs if value]
+
+
+def _limit(size: int, share: float) -> str:
+    return tr("{size} or {percent:g}% of the window", size=byte_size(size), percent=share * 100)
 
 
 def _duration(seconds: float) -> str:
@@ -108,33 +152,54 @@ def _duration(seconds: float) -> str:
     return f"{seconds:g}s"
 
 
+def _label(id: str) -> str:
+    return tr(id) if id in _LABELS else id
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - columns(text))
+
+
 def _context(tokens: int, window: int | None) -> str:
-    return f"{tokens:,} tokens" + (f" ({tokens / window:.0%})" if window else "")
+    return tr("{tokens:,} tokens", tokens=tokens) + (f" ({tokens / window:.0%})" if window else "")
 
 
 def _reading_in_words(reading: Reading) -> str:
-    unknown = "" if reading.window else ", window unknown"
-    return f"{byte_size(reading.bytes)}, {_context(reading.tokens, reading.window)}{unknown}"
+    figures = f"{byte_size(reading.bytes)}, {_context(reading.tokens, reading.window)}"
+    return figures if reading.window else tr("{figures}, window unknown", figures=figures)
 
 
 def _action_in_words(action: Action) -> str:
     before, after, window = action.before, action.after, action.window
-    figures = (
-        f"{byte_size(before.bytes)} -> {byte_size(after.bytes)}, "
-        f"{_context(before.tokens, window)} -> {_context(after.tokens, window)}, "
-        f"{before.turns:,} -> {plural(after.turns, 'turn')}"
-    )
-    backup = [f"backup {action.backup}"] if action.backup else []
-    warnings = [f"warning: {warning}" for warning in action.warnings]
-    return "; ".join([figures, f"{action.strategy} keeps {action.cut}", *backup, *warnings])
+    figures = [
+        f"{byte_size(before.bytes)} -> {byte_size(after.bytes)}",
+        f"{_context(before.tokens, window)} -> {_context(after.tokens, window)}",
+        trn("{before:,} -> {count:,} turn", "{before:,} -> {count:,} turns", after.turns, before=before.turns),
+    ]
+    kept = action.rule.in_words() if action.rule else translate_stored(action.cut)
+    rule = tr("{strategy} keeps {kept}", strategy=action.strategy, kept=kept)
+    backup = [tr("backup {number}", number=action.backup)] if action.backup else []
+    warnings = [tr("warning: {message}", message=translate_stored(warning)) for warning in action.warnings]
+    return "; ".join([", ".join(figures), rule, *backup, *warnings])
 
 
 def _note_in_words(note: Problem) -> str:
-    return f"{note.message.rstrip('.')}. {note.hint}".rstrip()
+    message = translate_stored(note.message).rstrip(".。")
+    return tr("{message}. {hint}", message=message, hint=translate_stored(note.hint)).rstrip()
 
 
-def _pass_in_words(summary: Pass, slimmed: str) -> str:
-    ratings = ", ".join(f"{count:,} {rating}" for rating, count in summary.ratings.items() if count)
-    sessions = plural(sum(summary.ratings.values()), "session") + (f" ({ratings})" if ratings else "")
-    failed = f", {summary.failed:,} failed" if summary.failed else ""
-    return f"{sessions}, {summary.read:,} read, {summary.slimmed:,} {slimmed}{failed}"
+def _pass_in_words(summary: Pass, *, dry_run: bool = False) -> str:
+    ratings = ", ".join(
+        tr("{count:,} {rating}", count=count, rating=_label(rating))
+        for rating, count in summary.ratings.items()
+        if count
+    )
+    slimmed = translatable("{count:,} would be slimmed") if dry_run else translatable("{count:,} slimmed")
+    counts = [
+        trn("{count:,} session", "{count:,} sessions", sum(summary.ratings.values()))
+        + (f" ({ratings})" if ratings else ""),
+        tr("{count:,} read", count=summary.read),
+        tr(slimmed, count=summary.slimmed),
+        tr("{count:,} failed", count=summary.failed) if summary.failed else "",
+    ]
+    return ", ".join(filter(None, counts))

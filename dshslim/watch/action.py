@@ -7,6 +7,7 @@ from dshslim.home.later_events import substantial
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
+from dshslim.language import tr
 from dshslim.ops.pipeline import Run
 from dshslim.ops.slim import Slim
 from dshslim.ops.verify import Verification
@@ -38,7 +39,7 @@ def act(
     run = Run(probes_first=False, progress=stop.check, on_step=on_step)
     with Slim(session, Options(digest_tokens=settings.digest_tokens), run).prepared() as job:
         if stamp_of(session.log.name, session.log.stat()) != record.stamp:
-            raise RefusedError("log-changed", "it has just been written to")
+            raise RefusedError("log-changed", NOTES["active"].message)
         rule = plan_unattended(job, strategy, settings.critical)
         if isinstance(rule, Problem):
             return None, rule
@@ -65,7 +66,7 @@ def reason_for(strategy: Strategy) -> str:
 
 def _refuse_if_held(session: Session) -> None:
     if in_use(session):
-        raise InUseError("in-use", "it is in use")
+        raise InUseError("in-use", NOTES["in-use"].message)
 
 
 def _done_before(job: Slim, reason: str) -> Problem | None:
@@ -89,5 +90,6 @@ def _done_before(job: Slim, reason: str) -> Problem | None:
 def _complaint(verification: Verification) -> Problem | None:
     for found in verification.findings:
         if not found.ok:
-            return Problem("unverified", f"swapped, but `verify` fails on {found.check}: {found.message}", found.hint)
+            what = tr("swapped, but `verify` fails on {check}: {why}", check=found.check, why=found.message)
+            return Problem("unverified", what, found.hint)
     return None

@@ -10,12 +10,15 @@ from msgspec.structs import replace
 
 from dshslim.amounts import parse_duration, parse_size, parse_tokens
 from dshslim.errors import RefusedError, UsageError
+from dshslim.language import tr, translatable
 from dshslim.log.saved_text import decode_saved
 from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS
 from dshslim.watch.settings import STRATEGIES, Settings
 
 CONFIG_VERSION = 1
-_TOML_HINT = "Put text in straight quotes, as in warn = \"5MB\", and a Windows path in single ones: 'D:\\work'."
+_TOML_HINT = translatable(
+    "Put text in straight quotes, as in warn = \"5MB\", and a Windows path in single ones: 'D:\\work'."
+)
 
 
 def config_path(home: Path) -> Path:
@@ -25,7 +28,7 @@ def config_path(home: Path) -> Path:
 def read_settings(home: Path, flags: dict[str, Any]) -> Settings:
     """`flags` has the options as typed, with None, () or False for those not given."""
     path = config_path(home)
-    given = {key: (value, f"`{key}` in {path}") for key, value in _read_config(path).items()}
+    given = {key: (value, tr("`{key}` in {path}", key=key, path=path)) for key, value in _read_config(path).items()}
     values = {key: _parse(key, *typed) for key, typed in given.items()}
     for key, value in flags.items():
         if value not in (None, (), False):
@@ -36,8 +39,9 @@ def read_settings(home: Path, flags: dict[str, Any]) -> Settings:
         if getattr(settings, warn) <= getattr(settings, critical):
             continue
         if warn in given:
-            limit = given[critical][1] if critical in given else f"the default for {critical}"
-            raise UsageError("bad-setting", f"{given[warn][1]} is above {limit}", f"Lower it, or raise {critical}.")
+            limit = given[critical][1] if critical in given else tr("the default for {key}", key=critical)
+            what = tr("{setting} is above {limit}", setting=given[warn][1], limit=limit)
+            raise UsageError("bad-setting", what, tr("Lower it, or raise {key}.", key=critical))
         settings = replace(settings, **{warn: getattr(settings, critical)})
     return settings
 
@@ -47,71 +51,85 @@ def _read_config(path: Path) -> dict[str, Any]:
         raw = path.read_bytes()
     except FileNotFoundError:
         if (misnamed := path.with_name(f"{path.name}.txt")).exists():  # as Notepad saves it
-            raise UsageError("bad-config", f"{misnamed} ends in .txt", f"Rename it to {path.name}.") from None
+            what = tr("{path} ends in .txt", path=misnamed)
+            raise UsageError("bad-config", what, tr("Rename it to {name}.", name=path.name)) from None
         return {}
     try:
         config = tomllib.loads(decode_saved(raw))
     except UnicodeDecodeError:
-        raise UsageError("bad-config", f"{path} is not UTF-8 text", "Save it as UTF-8, not ANSI or GBK.") from None
+        what = tr("{path} is not UTF-8 text", path=path)
+        raise UsageError("bad-config", what, tr("Save it as UTF-8, not ANSI or GBK.")) from None
     except (ValueError, RecursionError) as error:
-        raise UsageError("bad-config", f"{path} is not valid TOML: {error}", _TOML_HINT) from None
+        what = tr("{path} is not valid TOML: {why}", path=path, why=error)
+        raise UsageError("bad-config", what, tr(_TOML_HINT)) from None
     version = config.pop("version", CONFIG_VERSION)
     if type(version) is not int or version < 1:
-        raise UsageError("bad-config", f"`version` in {path} is {version!r}", f"Write version = {CONFIG_VERSION}.")
+        what = tr("`version` in {path} is {version!r}", path=path, version=version)
+        raise UsageError("bad-config", what, tr("Write version = {known}.", known=CONFIG_VERSION))
     if version > CONFIG_VERSION:
-        what = f"{path} has version {version}; this dshslim reads version {CONFIG_VERSION}"
-        raise RefusedError("newer-config", what, "Upgrade dshslim.")
+        what = tr(
+            "{path} has version {version}; this dshslim reads version {known}",
+            path=path,
+            version=version,
+            known=CONFIG_VERSION,
+        )
+        raise RefusedError("newer-config", what, tr("Upgrade dshslim."))
     for key, value in config.items():
         if key.replace("-", "_") not in _PARSERS:
-            raise UsageError("unknown-setting", f"{path} has the unknown key `{key}`", _advice(key, value))
+            what = tr("{path} has the unknown key `{key}`", path=path, key=key)
+            raise UsageError("unknown-setting", what, _advice(key, value))
         if "-" in key and key.replace("-", "_") in config:
-            raise UsageError("bad-config", f"{path} has `{key}` twice, once with _", "Remove one of them.")
+            what = tr("{path} has `{key}` twice, once with _", path=path, key=key)
+            raise UsageError("bad-config", what, tr("Remove one of them."))
     return {key.replace("-", "_"): value for key, value in config.items()}
 
 
 def _advice(key: str, value: object) -> str:
     if isinstance(value, dict):
-        return f"The file has no sections: remove the line [{key}]."
-    near = difflib.get_close_matches(key.lower(), _PARSERS, 1)
-    return f"Did you mean `{near[0]}`?" if near else f"The keys are version, {', '.join(_PARSERS)}."
+        return tr("The file has no sections: remove the line [{key}].", key=key)
+    if near := difflib.get_close_matches(key.lower(), _PARSERS, 1):
+        return tr("Did you mean `{key}`?", key=near[0])
+    return tr("The keys are {keys}.", keys=", ".join(["version", *_PARSERS]))
 
 
 def _parse(key: str, value: Any, place: str) -> Any:
     try:
         return _PARSERS[key](value)
     except ValueError as error:
-        raise UsageError("bad-setting", f"{place}: {error}") from None
+        raise UsageError("bad-setting", tr("{place}: {why}", place=place, why=error)) from None
 
 
 def _strategy(value: Any) -> str | None:
     name = str(value).strip().lower()
     if name not in (*STRATEGIES, "none"):
-        raise ValueError(f"{value!r} is not one of {', '.join(STRATEGIES)} or none")
+        raise ValueError(tr("{value!r} is not one of {names} or none", value=value, names=", ".join(STRATEGIES)))
     return None if name == "none" else name
 
 
 def _interval(value: Any) -> float:
     if not (seconds := parse_duration(str(value))):
-        raise ValueError("it must be more than 0")
+        raise ValueError(tr("it must be more than 0"))
     return seconds
 
 
 def _share(value: Any) -> float:
     if not str(value).rstrip().endswith(("%", "％")):
-        raise ValueError(f"{value!r} is not a share of the window such as '70%'")
+        raise ValueError(tr("{value!r} is not a share of the window such as '70%'", value=value))
     return round(parse_tokens(value), 6)
 
 
 def _budget(value: Any) -> int:
     tokens = parse_tokens(str(value))
     if not isinstance(tokens, int) or tokens < FEWEST_DIGEST_TOKENS:
-        raise ValueError(f"{value!r} is not a number of tokens, {FEWEST_DIGEST_TOKENS} or more")
+        raise ValueError(
+            tr("{value!r} is not a number of tokens, {fewest} or more", value=value, fewest=FEWEST_DIGEST_TOKENS)
+        )
     return tokens
 
 
 def _switch(value: Any) -> bool:
     if not isinstance(value, bool):
-        raise ValueError(f"{value!r} is not true or false, without quotes")
+        raise ValueError(tr("{value!r} is not true or false, without quotes", value=value))
     return value
 
 
@@ -119,9 +137,11 @@ def _patterns(value: Any) -> tuple[str, ...]:
     patterns = tuple(value) if isinstance(value, list | tuple) else (value,)
     for pattern in patterns:
         if not isinstance(pattern, str) or not pattern.strip():
-            raise ValueError(f"{pattern!r} is not a pattern such as 'qq-*'")
+            raise ValueError(tr("{value!r} is not a pattern such as 'qq-*'", value=pattern))
         if min(pattern) < " ":  # "D:\temp" holds a tab
-            raise ValueError(f"{pattern!r} holds a control character; put a Windows path in single quotes")
+            raise ValueError(
+                tr("{value!r} holds a control character; put a Windows path in single quotes", value=pattern)
+            )
     return tuple(pattern.strip() for pattern in patterns)
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout, lock_descriptor
 from dshslim.errors import RefusedError
 from dshslim.home.files import clear_leftovers
 from dshslim.home.owner import make_shared_folder, usual_owner
+from dshslim.language import tr
 from dshslim.log.durable import hand_over
 from dshslim.watch.state import watch_folder
 
@@ -23,8 +24,8 @@ def sole_watcher(home: Path) -> Iterator[None]:
     try:
         held = FileLock(path, mode=0o600, preserve_lock_file=True).acquire(timeout=_PATIENCE)
     except Timeout:
-        hint = "`dshslim watch --status` shows it; `--dry-run` works beside it."
-        raise RefusedError("already-watching", f"another watcher is running on {home}", hint) from None
+        hint = tr("`dshslim watch --status` shows it; `--dry-run` works beside it.")
+        raise RefusedError("already-watching", tr("another watcher is running on {home}", home=home), hint) from None
     with held:
         hand_over(path, owner)
         clear_leftovers(path.parent)

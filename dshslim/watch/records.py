@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, Problem
+from dshslim.language import in_english, tr
 from dshslim.rewrite.preview import Figures
 from dshslim.watch.settings import Strategy
 from dshslim.watch.wording import NOTES, CutRule
@@ -55,7 +56,8 @@ class Action(Struct):
     cut: str = ""
 
     def __post_init__(self) -> None:
-        self.cut = self.rule.in_words() if self.rule else self.cut
+        with in_english():
+            self.cut = self.rule.in_words() if self.rule else self.cut
 
 
 class Pass(Struct, frozen=True):
@@ -85,7 +87,7 @@ def note_of(error: Exception) -> Problem:
         return error.problem
     if isinstance(error, OSError):
         what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return Problem("file-error", what, "Check the rights and the free space there.")
+        return Problem("file-error", what, tr("Check the permissions and the free disk space there."))
     if isinstance(error, MemoryError):
-        return Problem("out-of-memory", "there is not enough memory")
-    return Problem("internal-error", f"{type(error).__name__}: {error}", "Please report this.")
+        return Problem("out-of-memory", tr("there is not enough memory"))
+    return Problem("internal-error", f"{type(error).__name__}: {error}", tr("Please report this."))

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dshslim.errors import Problem, RefusedError
 from dshslim.home.install import replace_log
+from dshslim.language import in_english, tr
 from dshslim.log.durable import hand_over, staged
 from dshslim.log.jsontext import Json, dig, dumps, loads
 from dshslim.watch.records import Action, Pass, Record
@@ -56,10 +57,14 @@ def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
         return kind()
     except Exception as error:
         why = error.strerror if isinstance(error, OSError) else error
-        problems.append(Problem("bad-state", f"cannot read {path}: {why}", "The watcher writes it afresh."))
+        with in_english():
+            what = tr("cannot read {path}: {why}", path=path, why=why)
+            problems.append(Problem("bad-state", what, tr("The watcher writes it afresh.")))
         return kind()
-    what = f"{path} has version {version}; this dshslim reads version {VERSION}"
-    raise RefusedError("newer-state", what, "Upgrade dshslim, or delete that file.")
+    what = tr(
+        "{path} has version {version}; this dshslim reads version {known}", path=path, version=version, known=VERSION
+    )
+    raise RefusedError("newer-state", what, tr("Upgrade dshslim, or delete that file."))
 
 
 def save(home: Path, stored: State | LastRun) -> None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from dshslim.analyze.policy import is_worth_it_unattended
 from dshslim.diagnose.shares import ROOMY
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.ops.slim import Slim
 from dshslim.rewrite.choose import make_plan
 from dshslim.session.index import Index
@@ -32,7 +33,7 @@ def choose_cut(job: Slim, strategy: Strategy, critical_bytes: int) -> CutRule:
             if error.code not in _DOES_NOT_FIT:
                 raise
             if strategy != "aggressive":
-                hint = "`--strategy aggressive` would keep the checkpoint alone; `dshslim slim` has more choices."
+                hint = tr("`--strategy aggressive` would keep the checkpoint alone; `dshslim slim` has more choices.")
                 raise RefusedError(error.code, error.message, hint) from error
             _replan(job, keep=0, max_window_share=None)
             return CutRule("checkpoint", share)

@@ -10,6 +10,7 @@ from dshslim.diagnose.rules import why_stuck
 from dshslim.errors import LogError, Problem
 from dshslim.home.locate import Session
 from dshslim.home.roots import find_roots
+from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.reader import LogFile
 from dshslim.session.index import Index
@@ -79,17 +80,17 @@ def _stuck(session: Session, index: Index) -> Problem | None:
     if (found := why_stuck(session, index)) is None:
         return None
     command = Subject(session.log, session.compressed, words_for(session)).doctor_command(fix=found.remedy is not None)
-    return Problem(found.rule, found.message, f"Run `{command}`.")
+    return Problem(found.rule, found.message, tr("Run `{command}`.", command=command))
 
 
 def _refuse_damage(index: Index, session: Session) -> None:
     for found in index.faults:
         # DSH resumes a log with torn rows, but a rewrite would leave out what `repair` can still save.
         if found.is_error or found.code == "torn-rows":
-            raise LogError(found.code, f"{session.log} is damaged at {found}", found.fix)
+            raise LogError(found.code, tr("{log} is damaged at {fault}", log=session.log, fault=found), found.fix)
     if (index.header.id, index.log.compressed) != (session.id, session.compressed):
-        what = f"{session.log} does not have the id or the encoding that its path names"
-        raise LogError("stray-copy", what, "DSH may list no session at all until it is moved out of the home.")
+        what = tr("{log} does not have the id or the encoding that its path names", log=session.log)
+        raise LogError("stray-copy", what, tr("DSH may list no session at all until it is moved out of the home."))
 
 
 @lru_cache(maxsize=32)  # nearly all folders hold the same names
@@ -104,4 +105,5 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
 
 def _pass_over(folder: str, error: OSError, problems: list[Problem]) -> None:
     if not isinstance(error, FileNotFoundError):  # DSH has just deleted it
-        problems.append(Problem("unreadable", f"cannot read {folder}: {error.strerror}", "Check its rights."))
+        what = tr("cannot read {path}: {why}", path=folder, why=error.strerror)
+        problems.append(Problem("unreadable", what, tr("Check its permissions.")))

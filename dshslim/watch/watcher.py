@@ -7,6 +7,7 @@ with sole_watcher(home):
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextvars import copy_context
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,7 @@ from dshslim import __version__
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, require_changeable
+from dshslim.language import in_english, tr
 from dshslim.log import layout
 from dshslim.watch.action import act
 from dshslim.watch.records import RATINGS, Action, Pass, Rating, Reading, Record, Stamp, WatchEvent, note_of, now
@@ -30,7 +32,10 @@ _LONGEST_RETRY = 3_600_000
 
 
 class Watcher:
-    """A dry run writes nothing and remembers nothing of earlier runs, so it reports everything."""
+    """A dry run writes nothing and remembers nothing of earlier runs, so it reports everything.
+
+    Its state quotes errors, so it works in English; `translate_stored` words them for a person.
+    """
 
     def __init__(
         self,
@@ -40,7 +45,9 @@ class Watcher:
         *,
         dry_run: bool = False,
     ) -> None:
-        self._home, self._report, self._stop, self._dry_run = home, report, stop or StopSignal(), dry_run
+        self._home, self._stop, self._dry_run = home, stop or StopSignal(), dry_run
+        in_callers_language = copy_context().run
+        self._report: Callable[[WatchEvent], object] = lambda event: in_callers_language(report, event)
         self._load_problems: list[Problem] = []
         self._state = State() if dry_run else load(home, State, self._load_problems)
         self._run = LastRun() if dry_run else load(home, LastRun, self._load_problems)
@@ -51,6 +58,7 @@ class Watcher:
         self._is_dirty = bool(self._load_problems)
         self._unsaved: set[type] = set()
 
+    @in_english()
     def run_pass(self, settings: Settings, problems: Iterable[Problem] = ()) -> Pass:
         """`problems` are the caller's own, to be reported once like the rest. Raises Stopped."""
         self._settings, self._tally = settings, Counter()
@@ -213,9 +221,10 @@ class Watcher:
 
     def _unmatched_patterns(self) -> list[Problem]:
         """A mistyped pattern would silently protect nothing."""
-        records, hint = self._state.sessions.values(), "A pattern must fit a whole id or workspace; * is any text."
+        records = self._state.sessions.values()
+        hint = tr("A pattern must fit a whole id or workspace; * is any text.")
         return [
-            Problem("unmatched-pattern", f"no session fits the pattern {pattern}", hint)
+            Problem("unmatched-pattern", tr("no session fits the pattern {pattern}", pattern=pattern), hint)
             for pattern in dict.fromkeys((*self._settings.include, *self._settings.exclude))
             if not any(fits(pattern, record.id, record.workspace) for record in records)
         ]
@@ -237,7 +246,7 @@ class Watcher:
             self._unsaved.add(type(stored))
             if is_news:
                 note = note_of(error)
-                what = f"cannot save the watcher's state: {note.message}"
+                what = tr("cannot save the watcher's state: {why}", why=note.message)
                 self._report(WatchEvent("problem", note=Problem("unsaved-state", what, note.hint)))
             return False
         self._unsaved.discard(type(stored))

@@ -4,25 +4,29 @@ from msgspec import Struct
 
 from dshslim.analyze.policy import UNATTENDED_GAIN
 from dshslim.errors import Problem
+from dshslim.language import tr, translatable
 
+_LITTLE_GAIN = translatable("the strategy would gain less than {share:.0%} of its size or context")
+_LET_DSH_SLIM = translatable("After `dshslim plugin install`, DSH slims the sessions that it holds.")
+_EXCLUDE = translatable("Exclude it to keep it so.")
 NOTES = {
     note.code: note
     for note in (
-        Problem("active", "it was active a short while ago"),
-        Problem("in-use", "it is in use", "After `dshslim plugin install`, DSH slims the sessions that it holds."),
-        Problem("little-gain", f"the strategy would gain less than {UNATTENDED_GAIN:.0%} of its size or context"),
-        Problem("already-slimmed", "it has not changed since it was slimmed"),
-        Problem("rolled-back", "it was rolled back and has not changed since", "Exclude it to keep it so."),
+        Problem("active", translatable("it was active a short while ago")),
+        Problem("in-use", translatable("it is in use"), _LET_DSH_SLIM),
+        Problem("little-gain", _LITTLE_GAIN.format(share=UNATTENDED_GAIN)),
+        Problem("already-slimmed", translatable("it has not changed since it was slimmed")),
+        Problem("rolled-back", translatable("it was rolled back and has not changed since"), _EXCLUDE),
     )
 }
 KEPT = {
-    "visible": "what the model still sees",
-    "no-window": "what the model still sees (the log records no window)",
-    "checkpoint": "the checkpoint alone, as the last turn does not fit in {:.0%} of the window",
-    "window": "{:.0%} of the window",
-    "critical-size": "{:.0%} of the critical size",
-    "goal": "the turns after a finished goal",
-    "pause": "the turns after a pause of {:,.0f} minutes",
+    "visible": translatable("what the model still sees"),
+    "no-window": translatable("what the model still sees (the log records no window)"),
+    "checkpoint": translatable("the checkpoint alone, as the last turn does not fit in {figure:.0%} of the window"),
+    "window": translatable("{figure:.0%} of the window"),
+    "critical-size": translatable("{figure:.0%} of the critical size"),
+    "goal": translatable("the turns after a finished goal"),
+    "pause": translatable("the turns after a pause of {figure:,.0f} minutes"),
 }
 
 
@@ -34,5 +38,5 @@ class CutRule(Struct, frozen=True):
     no_break: bool = False
 
     def in_words(self) -> str:
-        kept = KEPT.get(self.id, "").format(self.figure) or self.id  # a later release may have more rules
-        return f"{kept}, with no natural break nearby" if self.no_break else kept
+        kept = tr(KEPT.get(self.id, ""), figure=self.figure) or self.id  # a later release may have more rules
+        return tr("{kept}, with no natural break nearby", kept=kept) if self.no_break else kept

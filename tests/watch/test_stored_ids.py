@@ -16,7 +16,7 @@ def test_a_cut_is_stored_as_its_rule(empty, monkeypatch):
     place(empty, full())
     assert action(empty, "moderate")["cut"] == "50% of the window"
     assert "of the window" not in (state.watch_folder(empty) / "state.json").read_text()
-    monkeypatch.setitem(wording.KEPT, "window", "窗口的 {:.0%}")
+    monkeypatch.setitem(wording.KEPT, "window", "窗口的 {figure:.0%}")
     (done,) = status(empty)["actions"]
     assert (done["cut"], done["rule"]["id"]) == ("窗口的 50%", "window")
 
