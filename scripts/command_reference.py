@@ -1,11 +1,14 @@
-"""Write docs/commands.md from the commands' own help."""
+"""Write docs/commands.md from the commands' own help. An option that several commands take is described once."""
 
+import inspect
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from dshslim.cli.main import cli
+from dshslim.language import in_english
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "commands.md"
 INTRODUCTION = """\
@@ -13,36 +16,63 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/command_reference.py; change the help texts instead. -->
 
-SESSION is a log file, its folder, a session id or a unique prefix of one. The home is `--home`, else `DSH_HOME`, else
-`~/.dsh`. Options follow the command's name.
+SESSION, like any log to read, is a session's id, a unique start of one, its title, a log file or its folder (in which
+the newest format counts, as for DSH). An existing file wins over a title. A path inside a home finds that home. A log
+outside any home can be read and rewritten, but not swapped. The [glossary](guide.md#glossary) explains the other
+words.
 
-Results go to stdout, and progress and warnings to stderr. With `--json`, stdout is one JSON document; for an error it
-is `{"error": {"code", "message", "hint", "changed"}}`. A command that replaces a log or deletes a backup shows what it
-will do and asks, unless given `--yes`; without a terminal it refuses.
+Every command takes `--help` and `--json`, and all but `demo` take `--home`. Results go to stdout, warnings to stderr.
+In JSON, times are milliseconds since the epoch, and an error is `{"error": {"code", "message", "hint", "changed"}}`.
+Exit codes: 0 done; 1 refused, or a check failed; 2 bad usage; 3 the session is in use.
 
-| Exit code | Meaning |
-|---|---|
-| 0 | Done |
-| 1 | Refused, or a check failed |
-| 2 | Bad usage |
-| 3 | The session is in use |
+A command that replaces or deletes asks first; without a terminal it needs `--yes`. Output files are owner-only and
+appear whole. Even `--force` never replaces the input, a live log or DSH's other files, and nothing is written where
+it would stop DSH from listing sessions. A new log is compressed unless its name ends in `.jsonl`.
 """
+EVERYWHERE = {"--help", "--json", "--home"}
+
+Option = tuple[str, str, str]  # its long name, how it is typed, and its help
 
 
-def sections(group: click.Group, parent: click.Context) -> Iterator[str]:
+def contexts(group: click.Group, parent: click.Context) -> Iterator[click.Context]:
     for name in group.list_commands(parent):
         command = group.get_command(parent, name)
         if command is None or command.hidden:
             continue
         context = click.Context(command, parent, name)
-        yield f"\n## {context.command_path.removeprefix('dshslim ')}\n\n```text\n{command.get_help(context)}\n```\n"
-        if isinstance(command, click.Group):
-            yield from sections(command, context)
+        yield from contexts(command, context) if isinstance(command, click.Group) else [context]
+
+
+def options(context: click.Context) -> list[Option]:
+    listed = (param for param in context.command.params if isinstance(param, click.Option))
+    return [(max(param.opts, key=len), *record) for param in listed if (record := param.get_help_record(context))]
+
+
+def described(listed: list[Option]) -> str:
+    return "\n".join(f"- `{typed}`: {' '.join(text.split())}" for _, typed, text in listed)
+
+
+def section(context: click.Context, shared: list[Option]) -> str:
+    command, listed = context.command, options(context)
+    arguments = [piece for piece in command.collect_usage_pieces(context) if piece != command.options_metavar]
+    names = [option[0] for option in listed if option in shared and option[0] not in EVERYWHERE]
+    parts = (
+        f"## {context.command_path.removeprefix('dshslim ')}",
+        f"`{' '.join([context.command_path, *arguments, *(f'[{name}]' for name in names)])}`",
+        inspect.cleandoc(command.help or ""),
+        described([option for option in listed if option not in shared]),
+    )
+    return "\n\n".join(filter(None, parts))
 
 
 def reference() -> str:
-    root = click.Context(cli, info_name="dshslim", terminal_width=100, **cli.context_settings)
-    return INTRODUCTION + "".join(sections(cli, root))
+    with in_english():
+        commands = list(contexts(cli, click.Context(cli, info_name="dshslim", **cli.context_settings)))
+        uses = Counter(option for context in commands for option in options(context))
+        shared = [option for option, count in uses.items() if count > 1]
+        shared.sort(key=lambda option: option[0])
+        sections = [section(context, shared) for context in commands]
+    return "\n".join([INTRODUCTION, "## Shared options\n", described(shared) + "\n", "\n\n".join(sections) + "\n"])
 
 
 if __name__ == "__main__":

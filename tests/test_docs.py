@@ -9,6 +9,9 @@ import click
 import pytest
 
 from dshslim.cli.main import cli
+from dshslim.log.reader import LogFile
+from dshslim.sample import install_sample
+from scripts.guide_output import GUIDES
 from tests.command import run
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,30 +35,61 @@ def test_the_api_examples_run(home, monkeypatch):
     assert names["slimmed"].preview.after.tokens <= 12_000
 
 
-@pytest.mark.parametrize("page", ["README.md", "README.zh-CN.md"])
-def test_the_readme_commands_run(page, home, monkeypatch):
-    monkeypatch.chdir(home.parent)
-    monkeypatch.setenv("DSH_HOME", str(home))
-    lines = re.findall(r"^dshslim ([^#\n]+)", read(page), re.MULTILINE)
+def commands(page):
+    """The commands of the page's `sh` blocks."""
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", read(page), re.DOTALL))
+    return [shlex.split(line) for line in re.findall(r"^dshslim ([^#\n]+)", blocks, re.MULTILINE)]
+
+
+def run_all(page, home, session):
+    lines = commands(page)
     assert len(lines) > 5
     for line in lines:
-        words = shlex.split(line.replace("SESSION", "chat-bot"))
-        run(*words, *["--yes"] * (words[0] in ("slim", "rollback")))
+        words = [session if word == "SESSION" else word for word in line]
+        run(home, *words, *["--yes"] * (words[0] in ("slim", "swap", "rollback")))
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh-CN.md", "docs/guide.md", "docs/guide.zh-CN.md"])
+def test_the_commands_run_on_the_sample(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    session = install_sample(tmp_path / "home")
+    with LogFile(session.log) as log:
+        Path(log.header.cwd).mkdir(exist_ok=True)
+    run_all(page, session.home, session.id)
+
+
+def test_the_steps_by_hand_run(home, monkeypatch):
+    monkeypatch.chdir(home.parent)
+    run_all("docs/backups.md", home, "chat-bot")
+
+
+def test_both_guides_give_the_same_commands():
+    english, chinese = ((commands(page), re.findall(r"^\$ .*", read(page), re.MULTILINE)) for page in GUIDES.values())
+    assert english == chinese
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", read(page), flags=re.DOTALL), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_options_exist(page):
     text = read(page)
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
     context = click.Context(cli)
-    for name, rest in re.findall(r"(?:^|`)dshslim ([a-z-]+) ([^`\n#|]*)", text, re.MULTILINE):
+    for name, rest in re.findall(r"(?:^|`|\$ )dshslim ([a-z-]+) ([^`\n#|]*)", text, re.MULTILINE):
         if command := cli.get_command(context, name):
             commands = [command, *getattr(command, "commands", {}).values()]
             known = {
                 option for each in commands for param in each.params for option in (*param.opts, *param.secondary_opts)
             }
-            assert set(re.findall(r"(?<!\S)--[a-z][a-z-]*[a-z]\b(?!-)", rest)) <= known | {"--help"}, f"{name} {rest}"
+            assert set(re.findall(r"(?<![^\s[])--[a-z][a-z-]*[a-z]\b(?!-)", rest)) <= known | {"--help"}, (
+                f"{name} {rest}"
+            )
 
 
 def test_the_readme_lists_every_page():

@@ -85,7 +85,7 @@ def test_the_deepest_promised_row_survives_a_rewrite(tmp_path: Path) -> None:
 
 
 def test_the_page_states_every_limit() -> None:
-    page = (FIXTURES.parent / "docs" / "limits.md").read_text(encoding="utf-8")
+    page = (FIXTURES.parent / "docs" / "checks.md").read_text(encoding="utf-8")
     for name, value in vars(limits).items():
         if name.startswith("MAX_"):
             assert (f"{value >> 20:,} MiB" if name.endswith("BYTES") else f"{value:,}") in page, name

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from scripts.measure_digest import measure
 
-DOCS = Path(__file__).resolve().parents[2] / "docs" / "summaries.md"
+DOCS = Path(__file__).resolve().parents[2] / "docs" / "REPORT.md"
 
 
 def test_the_docs_say_what_the_digest_holds() -> None:
