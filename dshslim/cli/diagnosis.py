@@ -12,15 +12,18 @@ from dshslim.cli.session_argument import command_for
 from dshslim.cli.table import show_paragraph
 from dshslim.diagnose.findings import Diagnosis, Finding, Severity, Treatment
 from dshslim.home.locate import Session
+from dshslim.language import tr, translatable
 
 _VERDICTS = {
-    None: "{} opens, and nothing stands in the way of its next turn.",
-    Severity.STOPS_DSH: "{} does not open: something in the home stops all of DSH.",
-    Severity.CLOSED: "{} does not open.",
-    Severity.STUCK: "{} opens, but its next turn cannot succeed.",
-    Severity.OUTSIDE: "{} opens, but its turns fail for a reason that no change of the session cures.",
-    Severity.UNKNOWN: "dshslim cannot tell whether {} works.",
-    Severity.NOTE: "{} opens, and nothing stands in the way of its next turn.",
+    None: translatable("{session} opens, and nothing stands in the way of its next turn."),
+    Severity.STOPS_DSH: translatable("{session} does not open: something in the home stops all of DSH."),
+    Severity.CLOSED: translatable("{session} does not open."),
+    Severity.STUCK: translatable("{session} opens, but its next turn cannot succeed."),
+    Severity.OUTSIDE: translatable(
+        "{session} opens, but its turns fail for a reason that no change of the session cures."
+    ),
+    Severity.UNKNOWN: translatable("dshslim cannot tell whether {session} works."),
+    Severity.NOTE: translatable("{session} opens, and nothing stands in the way of its next turn."),
 }
 _MOST_FILES = 5
 _MENDED_COPY = "repaired.jsonl.zstd"
@@ -38,7 +41,7 @@ def finding_document(found: Finding) -> dict[str, Any]:
 
 
 def verdict(diagnosis: Diagnosis) -> str:
-    return _VERDICTS[diagnosis.severity].format(diagnosis.session)
+    return tr(_VERDICTS[diagnosis.severity], session=diagnosis.session)
 
 
 def show_diagnosis(session: Session, diagnosis: Diagnosis) -> None:
@@ -61,15 +64,15 @@ def _lines(found: Finding, session: Session | None) -> Iterator[tuple[str, bool]
     """Each line, and whether it may be wrapped: paths and commands may not."""
     yield found.message, True
     if found.words and found.since:
-        yield f'Since turn {found.since:,}, DSH reports: "{found.words}"', True
+        yield tr('Since turn {since:,}, DSH reports: "{words}"', since=found.since, words=found.words), True
     elif found.words:
-        yield f'DSH reports: "{found.words}"', True
+        yield tr('DSH reports: "{words}"', words=found.words), True
     elif found.since:
-        yield f"It began in turn {found.since:,}.", True
+        yield tr("It began in turn {since:,}.", since=found.since), True
     for file in found.files[:_MOST_FILES]:
         yield f"  {file}", False
     if found.remedy:
-        yield f"Remedy: {found.remedy.summary}", True
+        yield tr("Remedy: {summary}", summary=found.remedy.summary), True
     elif found.hint:
         hint = found.hint
         if "SESSION" in found.hint and "\n" not in found.hint and session and session.home:
@@ -90,15 +93,17 @@ def helping_command(session: Session, diagnosis: Diagnosis) -> tuple[str | None,
 
         needs_salvage = repair_refusal(session, salvage=False) is not None
         if needs_salvage and (refusal := repair_refusal(session, salvage=True)):
-            return None, f"That would be refused: {refusal.message}. {refusal.hint}"
+            return None, tr("That would be refused: {message}. {hint}", message=refusal.message, hint=refusal.hint)
     if session.home:
         if needs_salvage:
-            lead = "Part of the log is lost. This lists what, asks, and keeps all the rest:"
+            lead = tr("Part of the log is lost. This lists what, asks, and keeps all the rest:")
             return command_for(session, "doctor", "--fix", "--salvage"), lead
-        return command_for(session, "doctor", "--fix"), "This shows a preview, asks, and can be undone:"
+        return command_for(session, "doctor", "--fix"), tr("This shows a preview, asks, and can be undone:")
     if not needs_mending:
-        return None, "This file is not the live log of a session. Run `dshslim doctor --fix` on that session."
+        return None, tr("This file is not the live log of a session. Run `dshslim doctor --fix` on that session.")
     command = shell.join(["dshslim", "repair", session.log, _MENDED_COPY])
     if needs_salvage:
-        return f"{command} --salvage", "Part of the log is lost. This lists what, and writes a copy of all the rest:"
-    return command, "This writes a mended copy:"
+        return f"{command} --salvage", tr(
+            "Part of the log is lost. This lists what, and writes a copy of all the rest:"
+        )
+    return command, tr("This writes a mended copy:")

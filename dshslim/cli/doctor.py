@@ -16,6 +16,7 @@ from dshslim.diagnose.rules import diagnose
 from dshslim.errors import UsageError
 from dshslim.home.locate import Session, resolve_home
 from dshslim.home.view import HomeView
+from dshslim.language import tr
 from dshslim.ops.tidy import find_patient
 
 
@@ -37,10 +38,10 @@ def doctor(name: str | None, fix: bool, aside_number: int | None, home: str | No
     Without SESSION it goes through the whole home, worst first, and shows what takes the disk. It deletes nothing.
     """
     if given["salvage"] and not fix:
-        raise UsageError("salvage-unused", "--salvage has no effect without --fix", "Add --fix.")
+        raise UsageError("salvage-unused", tr("--salvage has no effect without --fix"), tr("Add --fix."))
     if aside_number is not None:
         if name is not None or fix:
-            raise UsageError("put-back-alone", "--put-back takes neither SESSION nor --fix", "Leave them out.")
+            raise UsageError("put-back-alone", tr("--put-back takes neither SESSION nor --fix"), tr("Leave them out."))
         put_back(resolve_home(home), aside_number, given)
         return
     if name is None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dshslim.cli.diagnosis import as_document, finding_document, show_finding
 from dshslim.cli.output import byte_size, emit_json, say, warn
-from dshslim.cli.table import show_paragraph, show_table
+from dshslim.cli.table import columns, show_paragraph, show_table
 from dshslim.cli.tidy import home_command, tidy_home
 from dshslim.cli.treatment import fix_session
 from dshslim.diagnose.checkup import Checkup, examine_home
@@ -21,13 +21,14 @@ from dshslim.home.disk import Disk, measure_disk
 from dshslim.home.files import explained
 from dshslim.home.locate import Session, require_sessions
 from dshslim.home.view import HomeView
+from dshslim.language import tr, translatable
 
 _HEADINGS = {
-    Severity.CLOSED: "Sessions that do not open: {:,}",
-    Severity.STUCK: "Sessions whose next turn cannot succeed: {:,}",
-    Severity.OUTSIDE: "Sessions that fail for a reason outside their log: {:,}",
-    Severity.UNKNOWN: "Sessions that dshslim cannot judge: {:,}",
-    Severity.NOTE: "Sessions that work, with a remark: {:,}",
+    Severity.CLOSED: translatable("Sessions that do not open: {count:,}"),
+    Severity.STUCK: translatable("Sessions whose next turn cannot succeed: {count:,}"),
+    Severity.OUTSIDE: translatable("Sessions that fail for a reason outside their log: {count:,}"),
+    Severity.UNKNOWN: translatable("Sessions that dshslim cannot judge: {count:,}"),
+    Severity.NOTE: translatable("Sessions that work, with a remark: {count:,}"),
 }
 _MOST_ROWS = 5
 
@@ -66,7 +67,7 @@ def _fix_all(home: Path, given: dict[str, Any]) -> tuple[dict[str, Any], dict[st
         if error.code == "needs-confirmation":
             raise error
         failures[id] = error
-        warn(f"{id or home}: {error.message}. {error.hint}".strip())
+        warn(f"{id or home}: " + tr("{why}. {hint}", why=error.message, hint=error.hint).strip())
 
     try:
         tidied = tidy_home(home, given)
@@ -77,7 +78,7 @@ def _fix_all(home: Path, given: dict[str, Any]) -> tuple[dict[str, Any], dict[st
         if found.remedies:
             session = Session(found.session, found.log, home)
             try:
-                with explained(f"treat {session.id}"):
+                with explained(tr("treat {id}", id=session.id)):
                     # Earlier questions may have taken long, and the session may talk again by now.
                     view = HomeView(home, with_strays=False)
                     treated.append(fix_session(session, diagnose(session, home=view), given, view))
@@ -91,16 +92,16 @@ def _fix_all(home: Path, given: dict[str, Any]) -> tuple[dict[str, Any], dict[st
 
 def _show_progress(done: int, total: int) -> None:
     if sys.stderr.isatty():
-        line = f"Examined {done:,} of {total:,} sessions ..."
-        click.echo(f"\r{line}" if done < total else f"\r{'':{len(line)}}\r", err=True, nl=False)
+        line = tr("Examined {done:,} of {total:,} sessions ...", done=done, total=total)
+        click.echo(f"\r{line}" if done < total else f"\r{'':{columns(line)}}\r", err=True, nl=False)
 
 
 def _show_checkup(checkup: Checkup) -> None:
     for problem in checkup.problems:
-        warn(f"{problem.message}. {problem.hint}".strip())
+        warn(tr("{why}. {hint}", why=problem.message, hint=problem.hint).strip())
     unwell = sum(not each.is_well for each in checkup.sessions)
-    say(f"Sessions examined in {checkup.home}: {checkup.examined:,}")
-    say(f"Sessions with nothing wrong of their own: {checkup.examined - unwell:,}")
+    say(tr("Sessions examined in {home}: {examined:,}", home=checkup.home, examined=checkup.examined))
+    say(tr("Sessions with nothing wrong of their own: {count:,}", count=checkup.examined - unwell))
     for found in checkup.findings:
         say()
         show_finding(found)
@@ -108,39 +109,61 @@ def _show_checkup(checkup: Checkup) -> None:
         _show_group(severity, list(group))
     if checkup.only_in_database:
         say()
-        say(f"Sessions that only DSH's SQLite database holds: {len(checkup.only_in_database):,}")
+        say(tr("Sessions that only DSH's SQLite database holds: {count:,}", count=len(checkup.only_in_database)))
 
 
 def _show_group(severity: Severity, group: list[Diagnosis]) -> None:
     say()
-    say(_HEADINGS[severity].format(len(group)))
+    say(tr(_HEADINGS[severity], count=len(group)))
     for each in group[:_MOST_ROWS]:
         show_paragraph(f"  {each.session}: {each.findings[0].message}", indent=4)
     if group[_MOST_ROWS:]:
-        say(f"  ... and {len(group) - _MOST_ROWS:,} more; --json lists them.")
+        say("  " + tr("... and {count:,} more; --json lists them.", count=len(group) - _MOST_ROWS))
 
 
 def _show_disk(disk: Disk, home: Path) -> None:
     say()
-    rows = [*disk.largest.items(), ("all sessions", disk.sessions)]
+    rows = [*disk.largest.items(), (tr("all sessions"), disk.sessions)]
     cells = [
         (name, *map(byte_size, (use.logs, use.subagents, use.backups, use.moved_text, use.older_formats)))
         for name, use in rows
     ]
-    show_table(("~what takes the disk", ">log", ">subagents", ">backups", ">moved text", ">old formats"), cells)
+    show_table(
+        (
+            "~" + tr("what takes the disk"),
+            ">" + tr("log"),
+            ">" + tr("subagents"),
+            ">" + tr("backups"),
+            ">" + tr("moved text"),
+            ">" + tr("old formats"),
+        ),
+        cells,
+    )
     caches, attachments, set_aside = map(byte_size, (disk.caches, disk.attachments, disk.set_aside))
     show_paragraph(
-        f"DSH's caches take {caches}, attachments {attachments}, and files that were moved aside {set_aside}."
+        tr(
+            "DSH's caches take {caches}, attachments {attachments}, and files that were moved aside {set_aside}.",
+            caches=caches,
+            attachments=attachments,
+            set_aside=set_aside,
+        )
     )
     if disk.sessions.older_formats:
-        show_paragraph("The old formats are files that DSH left beside the logs it migrated. It no longer reads them.")
+        show_paragraph(
+            tr("The old formats are files that DSH left beside the logs it migrated. It no longer reads them.")
+        )
     if disk.sessions.backups:
-        say(f"To see and prune the backups: {home_command(home, 'backups')}")
+        say(tr("To see and prune the backups: {command}", command=home_command(home, "backups")))
 
 
 def _advise(checkup: Checkup) -> None:
     if checkup.sessions:
         say()
-        say(f"For the details of one session: {home_command(checkup.home, 'doctor', 'SESSION')}")
+        say(tr("For the details of one session: {command}", command=home_command(checkup.home, "doctor", "SESSION")))
     if any(found.remedy for found in checkup.findings) or any(each.remedies for each in checkup.sessions):
-        say(f"To apply the remedies, each with a preview and an undo: {home_command(checkup.home, 'doctor', '--fix')}")
+        say(
+            tr(
+                "To apply the remedies, each with a preview and an undo: {command}",
+                command=home_command(checkup.home, "doctor", "--fix"),
+            )
+        )

@@ -9,10 +9,11 @@ from dshslim.cli.running import aside
 from dshslim.home.aside import Move, aside_root
 from dshslim.home.locate import resolve_home
 from dshslim.home.view import HomeView
+from dshslim.language import tr, translatable
 from dshslim.ops.tidy import PutBack, Tidy
 
-QUESTION = "Go ahead?"
-RESTART_AFTER_TIDY = "If DSH is running, restart it: it keeps what it found at its start."
+QUESTION = translatable("Go ahead?")
+RESTART_AFTER_TIDY = translatable("If DSH is running, restart it: it keeps what it found at its start.")
 
 
 def home_command(home: Path, *words: object) -> str:
@@ -26,10 +27,10 @@ def tidy_home(home: Path, given: dict[str, Any]) -> dict[str, Any] | None:
         return None
     aside(show_tidy, as_json)(tidy)
     if not given["dry_run"]:
-        confirm(QUESTION, yes=given["yes"])
+        confirm(tr(QUESTION), yes=given["yes"])
         tidy.apply()
-        say(RESTART_AFTER_TIDY, err=as_json)
-        say(f"To undo: {put_back_command(home, tidy.number)}", err=as_json)
+        say(tr(RESTART_AFTER_TIDY), err=as_json)
+        say(tr("To undo: {command}", command=put_back_command(home, tidy.number)), err=as_json)
     say(err=as_json)
     return {"changed": tidy.number is not None, "preview": tidy.preview, "undo": put_back_command(home, tidy.number)}
 
@@ -39,12 +40,12 @@ def put_back_command(home: Path, number: int | None) -> str | None:
 
 
 def show_tidy(tidy: Tidy) -> None:
-    say("The plan, which deletes nothing:")
+    say(tr("The plan, which deletes nothing:"))
     _show_moves(tidy.preview.moves)
     for path in tidy.preview.converted:
-        say(f"  Write that session's log in the encoding that DSH expects, as {path}")
+        say("  " + tr("Write that session's log in the encoding that DSH expects, as {path}", path=path))
     for id in tidy.preview.unretired:
-        say(f"  Take {id} off the chat plugin's retired list.")
+        say("  " + tr("Take {id} off the chat plugin's retired list.", id=id))
 
 
 def put_back(home: Path, number: int, given: dict[str, Any]) -> None:
@@ -52,25 +53,25 @@ def put_back(home: Path, number: int, given: dict[str, Any]) -> None:
     changes = bool(job.moves or job.retired) and not given["dry_run"]
     aside(_show_put_back, as_json)(job)
     if changes:
-        confirm(QUESTION, yes=given["yes"])
+        confirm(tr(QUESTION), yes=given["yes"])
         job.apply()
     if as_json:
         emit_json({"changed": changes, "moves": job.moves, "retired": job.retired})
     else:
-        say("All is back where it was." if changes else "Nothing was changed.")
+        say(tr("All is back where it was.") if changes else tr("Nothing was changed."))
 
 
 def _show_put_back(job: PutBack) -> None:
     _show_moves(job.moves)
     for move in job.moves:
         if move.target.is_relative_to(aside_root(job.home)):
-            say(f"  Whatever the session has said since the fix is then only in {move.target}")
+            say("  " + tr("Whatever the session has said since the fix is then only in {target}", target=move.target))
     for id in job.retired:
-        say(f"  Put {id} back on the chat plugin's retired list.")
-    say("DSH will then fail as it did before." if job.moves or job.retired else "These files are back already.")
+        say("  " + tr("Put {id} back on the chat plugin's retired list.", id=id))
+    say(tr("DSH will then fail as it did before.") if job.moves or job.retired else tr("These files are back already."))
 
 
 def _show_moves(moves: list[Move]) -> None:
     for move in moves:
-        say(f"  Move {move.source}")
-        say(f"    to {move.target}")
+        say("  " + tr("Move {source}", source=move.source))
+        say("    " + tr("to {target}", target=move.target))

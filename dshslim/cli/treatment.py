@@ -12,6 +12,7 @@ from dshslim.diagnose.findings import Diagnosis, Remedy, Treatment
 from dshslim.home.lease import in_use
 from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
+from dshslim.language import tr
 from dshslim.ops.doctor import treat
 
 
@@ -28,7 +29,10 @@ def fix_session(session: Session, diagnosis: Diagnosis, given: dict[str, Any], h
 
     def ask(remedy: Remedy, job: Any) -> None:
         backs_up = remedy.treatment is not Treatment.MOVE_FILE
-        confirm(f"Back up {session.log.parent.name} and apply this remedy?" if backs_up else QUESTION, yes=given["yes"])
+        confirm(
+            tr("Back up {name} and apply this remedy?", name=session.log.parent.name) if backs_up else tr(QUESTION),
+            yes=given["yes"],
+        )
 
     done = treat(session, run, show, ask, before=diagnosis, salvage=given.get("salvage", False), home=home)
     backups = done.backups
@@ -37,25 +41,35 @@ def fix_session(session: Session, diagnosis: Diagnosis, given: dict[str, Any], h
     put_backs = [put_back_command(home.path, step.aside) for step in reversed(done.steps) if home and step.aside]
     undo = command_for(session, "rollback", *(("--to", backups[0]) if backups[1:] else ())) if backups else None
     if run.dry_run and done.steps and in_use(session):
-        warn("the session is in use; DSH must let go of it before its log can be replaced")
+        warn(tr("the session is in use; DSH must let go of it before its log can be replaced"))
     if not as_json:
         say()
         for applied in filter(None, (step.applied for step in done.steps)):
-            say(f"Backup {applied.backup} holds the old log: {applied.backup_folder}")
+            say(
+                tr(
+                    "Backup {backup} holds the old log: {backup_folder}",
+                    backup=applied.backup,
+                    backup_folder=applied.backup_folder,
+                )
+            )
             if applied.verification and not applied.verification.ok:
                 show_verification(applied.verification)
         if not done.changed:
-            say("Dry run: nothing was changed." if run.dry_run else "Nothing was changed.")
+            say(tr("Dry run: nothing was changed.") if run.dry_run else tr("Nothing was changed."))
         elif done.after.is_well:
-            say("Done. Send the session a message. If that fails, run this command again: it then goes further.")
+            say(tr("Done. Send the session a message. If that fails, run this command again: it then goes further."))
         else:
             show_diagnosis(session, done.after)
         if done.changed:
-            say(RESTART if backups else RESTART_AFTER_TIDY)
+            say(tr(RESTART if backups else RESTART_AFTER_TIDY))
         if undo:
-            say(f"To undo: {undo}")
+            say(tr("To undo: {command}", command=undo))
         for command in put_backs:
-            say(f"Then, to undo the rest: {command}" if undo else f"To undo: {command}")
+            say(
+                tr("Then, to undo the rest: {command}", command=command)
+                if undo
+                else tr("To undo: {command}", command=command)
+            )
     steps = [
         {"rule": step.rule, "treatment": step.treatment, "preview": step.preview}
         | {"backup": step.applied and step.applied.backup, "verification": step.applied and step.applied.verification}
@@ -71,7 +85,7 @@ def _show_job(remedy: Remedy, job: Any, *, is_announced: bool) -> None:
 
     say()
     if not is_announced:
-        show_paragraph(f"Next: {remedy.summary}")
+        show_paragraph(tr("Next: {summary}", summary=remedy.summary))
     if remedy.treatment is Treatment.MEND:
         show_repair(job.preview, job.run.zone)
     elif remedy.treatment is Treatment.MOVE_FILE:

@@ -15,6 +15,7 @@ from dshslim.home.listing import only_in_database
 from dshslim.home.locate import Session, list_logs, require_sessions
 from dshslim.home.roots import find_roots
 from dshslim.home.view import HomeView
+from dshslim.language import tr
 from dshslim.session.scan import Progress
 
 _OF_THE_HOME = {rule.id for rule in HOME_WIDE_RULES}
@@ -46,7 +47,7 @@ def examine_home(home: Path, progress: Progress | None = None) -> Checkup:
     found = []
     for done, session in enumerate(sessions, 1):
         try:
-            with explained(f"examine {session.id}"):
+            with explained(tr("examine {id}", id=session.id)):
                 diagnosis = diagnose(session, home=view)
         except DshslimError as error:
             errors.append(error)

@@ -6,6 +6,7 @@ from dshslim.diagnose.findings import Remedy, Symptom, Treatment
 from dshslim.diagnose.images import Image, as_notes
 from dshslim.diagnose.record import Record
 from dshslim.diagnose.size_rules import shrink_context
+from dshslim.language import tr
 from dshslim.rewrite.edits import Edits, refused_since, talk
 from dshslim.rewrite.options import Options
 from dshslim.session.failures import Cause
@@ -21,7 +22,7 @@ def lost_image(record: Record) -> Symptom | None:
     if not (lost := _lost(record)) or (home := record.session.home) is None:
         return None
     failures, files = record.failures, tuple(dict.fromkeys(filter(None, (image.file_in(home) for image in lost))))
-    message = "The file of an image in the conversation is missing or damaged. If you have a copy, put it back."
+    message = tr("The file of an image in the conversation is missing or damaged. If you have a copy, put it back.")
     return Symptom(message, "", failures[0].turn if failures else None, str(failures[-1]) if failures else None, files)
 
 
@@ -32,7 +33,7 @@ def note_lost_images(record: Record) -> Remedy:
 def unsendable_image(record: Record) -> Symptom | None:
     if not record.images:
         return None
-    return record.symptom(Cause.UNSENDABLE, "DSH cannot send the images of the conversation to this model.")
+    return record.symptom(Cause.UNSENDABLE, tr("DSH cannot send the images of the conversation to this model."))
 
 
 def note_all_images(record: Record) -> Remedy:
@@ -42,8 +43,8 @@ def note_all_images(record: Record) -> Remedy:
 def refused(record: Record) -> Symptom | None:
     if blames_the_model(record) or _may_be_a_hiccup(record):
         return None
-    hint = "Nothing is left to take out. See whether a new session works with this model and these settings."
-    return record.symptom(Cause.REFUSED, "The provider refuses something that the request holds.", hint)
+    hint = tr("Nothing is left to take out. See whether a new session works with this model and these settings.")
+    return record.symptom(Cause.REFUSED, tr("The provider refuses something that the request holds."), hint)
 
 
 def withdraw(record: Record) -> Remedy | None:
@@ -59,20 +60,24 @@ def withdraw(record: Record) -> Remedy | None:
     rounds = sum(each is not Treatment.NOTE for each in tried)
     turn = None if record.success is None else index.turn_at(record.success)
     if not rounds:
-        summary = "Take what came since the last request that succeeded out of the context. The rest stays."
+        summary = tr("Take what came since the last request that succeeded out of the context. The rest stays.")
         edits = refused_since(index, record.success, with_reply=not _follows_a_paste(record))
         return Remedy(Treatment.TAKE_OUT, summary, edits=edits)
     if turn is None:
         return _without_digest(record)
     if rounds == 1:
-        summary = "It was refused again, so take the last turn that had a reply out of the context too, and any images."
+        summary = tr(
+            "It was refused again, so take the last turn that had a reply out of the context too, and any images."
+        )
         notes = Edits(notes=frozenset(image.block for image in images if image.block.seq < turn.start))
         return Remedy(Treatment.TAKE_OUT, summary, edits=refused_since(index, turn.start) | notes)
     seen = {found.number for seq in talk(index) if seq < turn.start and (found := index.turn_at(seq))}
     if not seen:
         return _without_digest(record)
     middle = sorted(seen)[(len(seen) - 1) // 2]
-    summary = "It was refused again, so drop the older half of the conversation, with no digest that could quote it."
+    summary = tr(
+        "It was refused again, so drop the older half of the conversation, with no digest that could quote it."
+    )
     options = Options(keep=sum(each.number > middle for each in index.turns), no_summary=True)
     return Remedy(Treatment.CUT, summary, edits=refused_since(index, turn.start), options=options)
 
@@ -81,7 +86,7 @@ def _without_digest(record: Record) -> Remedy | None:
     index = record.index
     if not (index.opening and index.opening.has_digest):
         return None
-    summary = "It was refused again, and little but the digest is left, so drop the digest."
+    summary = tr("It was refused again, and little but the digest is left, so drop the digest.")
     edits = refused_since(index, record.success)
     return Remedy(Treatment.CUT, summary, edits=edits, options=Options(keep=0, no_summary=True))
 

@@ -12,6 +12,7 @@ from dshslim.home.retired import retired_path
 from dshslim.home.strays import Kind
 from dshslim.home.view import size_of
 from dshslim.home.workspace import ERROR_START, has_workspace
+from dshslim.language import tr, translatable
 from dshslim.log import layout
 from dshslim.log.header import OLDER_FORMAT_HINT, VERSION
 from dshslim.log.reader import LogFile
@@ -25,10 +26,10 @@ _LARGE_CACHE = 32 << 20
 def _stray(kind: Kind, message: str, words: str | None = None) -> Rule:
     def symptom(case: Case) -> Symptom | None:
         files = tuple(stray.path for stray in case.home.strays if stray.kind is kind) if case.home else ()
-        return Symptom(message, words=words, files=files) if files else None
+        return Symptom(tr(message), words=words, files=files) if files else None
 
     def remedy(_: Case, seen: Symptom) -> Remedy:
-        return Remedy(Treatment.MOVE_FILE, "Move what is stray out of DSH's way. Nothing is deleted.")
+        return Remedy(Treatment.MOVE_FILE, tr("Move the stray files out of DSH's way. Nothing is deleted."))
 
     return Rule(kind.value, Severity.STOPS_DSH, symptom, remedy)
 
@@ -38,9 +39,9 @@ def _in_database(case: Case) -> Symptom | None:
         if case.home is None or not is_in_database(case.session.log.parent):
             return None
     except RefusedError as error:
-        return Symptom("DSH may keep this session in its SQLite database, which cannot be read now.", error.hint)
-    message = "DSH keeps this session in its SQLite database, which dshslim can neither read nor change."
-    return Symptom(message, "If its context is too large, send /compact in DSH. Its old log can still be exported.")
+        return Symptom(tr("DSH may keep this session in its SQLite database, which cannot be read now."), error.hint)
+    message = tr("DSH keeps this session in its SQLite database, which dshslim can neither read nor change.")
+    return Symptom(message, tr("If its context is too large, send /compact in DSH. Its old log can still be exported."))
 
 
 def _older_format(case: Case) -> Symptom | None:
@@ -48,7 +49,10 @@ def _older_format(case: Case) -> Symptom | None:
         return None
     try:
         with LogFile(case.session.log, older=True) as log:
-            return Symptom(f"An earlier DSH wrote this session, in format {log.header.version}.", OLDER_FORMAT_HINT)
+            return Symptom(
+                tr("An earlier DSH wrote this session, in format {version}.", version=log.header.version),
+                tr(OLDER_FORMAT_HINT),
+            )
     except LogError:
         return None
 
@@ -57,8 +61,8 @@ def _newer_format(case: Case) -> Symptom | None:
     named = layout.generation(case.session.log.name) or 0
     if case.error is None or (named <= VERSION and case.error.code != "other-version") or _is_stray(case):
         return None
-    hint = "Upgrade DSH and dshslim. If you made that file yourself, move it out of the session's folder."
-    return Symptom("The log is of a newer format than dshslim can read.", hint, files=(case.session.log,))
+    hint = tr("Upgrade DSH and dshslim. If you made that file yourself, move it out of the session's folder.")
+    return Symptom(tr("The log is of a newer format than dshslim can read."), hint, files=(case.session.log,))
 
 
 def _is_stray(case: Case) -> bool:
@@ -71,27 +75,29 @@ def _lost_workspace(case: Case) -> Symptom | None:
     folder = str(case.index.header.cwd)
     failure = next((each for each in failed_turns(case.index) if each.message.startswith(ERROR_START)), None)
     create = shell.join(["mkdir", *(() if os.name == "nt" else ("-p",)), folder])
-    hint = f"Move the folder back there, or link it there. An empty one is enough for the session to talk:\n{create}"
+    hint = tr("Move the folder back there, or link it there. An empty one is enough for the session to talk:")
     said = (failure.turn, failure.message) if failure else ()
-    return Symptom(f"The session's workspace is gone, so every turn fails: {folder}", hint, *said)
+    return Symptom(
+        tr("The session's workspace is gone, so every turn fails: {folder}", folder=folder), f"{hint}\n{create}", *said
+    )
 
 
 def _retired(case: Case) -> Symptom | None:
     if case.home is None or case.session.id not in case.home.retired:
         return None
-    message = "The OneBot (QQ) plugin has retired this session after a failed resume, and will not use it again."
+    message = tr("The OneBot (QQ) plugin has retired this session after a failed resume, and will not use it again.")
     return Symptom(message, files=(retired_path(case.home.path),))
 
 
 def _unretire(_: Case, seen: Symptom) -> Remedy:
-    return Remedy(Treatment.MOVE_FILE, "Take it off the plugin's retired list.")
+    return Remedy(Treatment.MOVE_FILE, tr("Take it off the plugin's retired list."))
 
 
 def _large_record(case: Case) -> Symptom | None:
     records = [record_path(root, case.session.id) for root in case.home.storages] if case.home else []
     files = tuple(path for path in records if path and size_of(path) > _LARGE_CACHE)
-    message = "DSH's cache of this session is very large, which slows DSH's start and takes its memory."
-    return Symptom(message, "Quit DSH, and run `dshslim evict SESSION`.", files=files) if files else None
+    message = tr("DSH's cache of this session is very large, which slows DSH's start and takes its memory.")
+    return Symptom(message, tr("Quit DSH, and run `dshslim evict SESSION`."), files=files) if files else None
 
 
 def _large_legacy_cache(case: Case) -> Symptom | None:
@@ -102,43 +108,46 @@ def _large_legacy_cache(case: Case) -> Symptom | None:
     )
     if not files or any(found.rule == Kind.HUGE_CACHE for found in case.findings):
         return None
-    hint = "Quit DSH, and move that file out of its folder. DSH makes its cache again from the logs."
-    return Symptom("The cache file of an earlier DSH is very large.", hint, files=files)
+    hint = tr("Quit DSH, and move that file out of its folder. DSH makes its cache again from the logs.")
+    return Symptom(tr("The cache file of an earlier DSH is very large."), hint, files=files)
 
 
 # These find the same for every session of a home, and look at no log.
 HOME_WIDE_RULES = [
     _stray(
         Kind.OTHER_ENCODING,
-        "Compressed and uncompressed logs are mixed, so DSH opens no session at all.",
+        translatable("Compressed and uncompressed logs are mixed, so DSH opens no session at all."),
         "this backend is configured for compression",
     ),
     _stray(
         Kind.FLAT,
-        "A .jsonl file lies directly in a project's folder, so DSH opens no session at all.",
+        translatable("A .jsonl file lies directly in a project's folder, so DSH opens no session at all."),
         "uses the unsupported flat-file layout",
     ),
     _stray(
         Kind.MISPLACED,
-        "A session's folder was copied, moved or renamed, so DSH lists no session at all.",
+        translatable("A session's folder was copied, moved or renamed, so DSH lists no session at all."),
         "corrupt session log",
     ),
     _stray(
         Kind.TWICE,
-        "Two projects hold a session of the same id, so DSH cannot tell which is meant.",
+        translatable("Two projects hold a session of the same id, so DSH cannot tell which is meant."),
         "appears in multiple project directories",
     ),
     _stray(
         Kind.MISNAMED,
-        "A log's name gives another format than the log has, so DSH lists no session at all.",
+        translatable("A log's file name does not match its format, so DSH lists no session at all."),
         "session generation filename identifies",
     ),
     _stray(
         Kind.RETIRED_HEADER,
-        "A log of a very early DSH is still there, so DSH lists no session at all.",
+        translatable("A log of a very early DSH is still there, so DSH lists no session at all."),
         "session header uses retired policy baseline fields",
     ),
-    _stray(Kind.HUGE_CACHE, "A cache file has grown too large for DSH to read, so it lists no session at all."),
+    _stray(
+        Kind.HUGE_CACHE,
+        translatable("A cache file has grown too large for DSH to read, so it lists no session at all."),
+    ),
     Rule("large-legacy-cache", Severity.NOTE, _large_legacy_cache),
 ]
 HOME_RULES = [

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dshslim.check.request import image_bytes
 from dshslim.diagnose.findings import Remedy, Treatment
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.rewrite.edits import Block, Edits, images_in
 from dshslim.session.index import Index
@@ -48,4 +49,8 @@ def _image(index: Index, block: Block) -> Image:
 
 def as_notes(images: list[Image]) -> Remedy:
     edits = Edits(notes=frozenset(image.block for image in images))
-    return Remedy(Treatment.NOTE, f"Turn images into notes ({len(images):,}). Their text stays.", edits=edits)
+    return Remedy(
+        Treatment.NOTE,
+        tr("Replace images with short notes ({count:,}). The text around them stays.", count=len(images)),
+        edits=edits,
+    )

@@ -7,11 +7,10 @@ from dshslim.diagnose.content_rules import blames_the_model
 from dshslim.diagnose.findings import Severity, Symptom
 from dshslim.diagnose.record import Record
 from dshslim.diagnose.shares import AIM, is_crowded
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.session.failures import Cause, classify, read_failure
 from dshslim.session.state import context_window
-
-_MAKE_ROOM = f"`dshslim slim SESSION --max-tokens {AIM:.0%}` makes room."
 
 
 def ends_with(cause: Cause, message: str, hint: str) -> Callable[[Case], Symptom | None]:
@@ -24,7 +23,7 @@ def ends_with(cause: Cause, message: str, hint: str) -> Callable[[Case], Symptom
         if cause.passes and sum(not classify(each).is_in_request for each in record.failures[-2:]) < 2:
             return None
         is_explained = cause in (Cause.OTHER, Cause.UNSENDABLE) and _is_ill(case)
-        return None if is_explained else record.symptom(cause, message, hint)
+        return None if is_explained else record.symptom(cause, tr(message), tr(hint))
 
     return symptom
 
@@ -32,8 +31,10 @@ def ends_with(cause: Cause, message: str, hint: str) -> Callable[[Case], Symptom
 def other_model(record: Record) -> Symptom | None:
     if not blames_the_model(record):
         return None
-    hint = "Go back to the earlier model, or see whether the new one works in a new session."
-    return record.symptom(Cause.REFUSED, "The provider has refused every request since the model was changed.", hint)
+    hint = tr("Go back to the earlier model, or see whether the new one works in a new session.")
+    return record.symptom(
+        Cause.REFUSED, tr("The provider has refused every request since the model was changed."), hint
+    )
 
 
 def last_turn_failed(case: Case) -> Symptom | None:
@@ -42,9 +43,11 @@ def last_turn_failed(case: Case) -> Symptom | None:
         return None
     last = record.failures[-1]
     if record.stands(classify(last)):
-        return Symptom("The last turn failed with an error that often passes.", "Try again.", last.turn, str(last))
-    message = "The session has been changed since its last turn failed, and has not been tried yet."
-    return Symptom(message, "Send it a message. If that fails, run `dshslim doctor` again.")
+        return Symptom(
+            tr("The last turn failed with an error that is often temporary."), tr("Try again."), last.turn, str(last)
+        )
+    message = tr("The session has been changed since its last turn failed, and has not been tried yet.")
+    return Symptom(message, tr("Send it a message. If that fails, run `dshslim doctor` again."))
 
 
 def compaction_fails(case: Case) -> Symptom | None:
@@ -55,8 +58,8 @@ def compaction_fails(case: Case) -> Symptom | None:
     if not last.failed or last.end is None or (index.opening and index.times[last.end] <= index.opening.cut_at):
         return None
     turn, words = index.turn_at(last.end), read_failure(dig(index.readable_payload(last.end), "error"))
-    hint = _MAKE_ROOM if context_window(index) else ""
-    message = "DSH's last try to compact the context failed. Turns still succeed, but the context keeps growing."
+    hint = _how_to_make_room() if context_window(index) else ""
+    message = tr("DSH's last try to compact the context failed. Turns still succeed, but the context keeps growing.")
     return Symptom(message, hint, index.session_turn(turn.number) if turn else None, str(words) or None)
 
 
@@ -66,7 +69,14 @@ def crowded(case: Case) -> Symptom | None:
         return None
     if not is_crowded(index.context_tokens, window):
         return None
-    return Symptom(f"The context fills {index.context_tokens / window:.0%} of the model's window.", _MAKE_ROOM)
+    return Symptom(
+        tr("The context fills {share:.0%} of the model's window.", share=index.context_tokens / window),
+        _how_to_make_room(),
+    )
+
+
+def _how_to_make_room() -> str:
+    return tr("`dshslim slim SESSION --max-tokens {share:.0%}` makes room.", share=AIM)
 
 
 def _is_ill(case: Case) -> bool:

@@ -10,6 +10,7 @@ from dshslim.diagnose.home_rules import HOME_RULES
 from dshslim.errors import LogError
 from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
+from dshslim.language import translatable
 from dshslim.session.failures import Cause, failed_turns
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
@@ -33,14 +34,46 @@ RULES: list[Rule] = [
     Rule("too-large", _STUCK, on_record(size.too_large), by_record(size.shrink_request)),
     Rule("overflow", _STUCK, on_record(size.overflow), by_record(size.shrink_context)),
     Rule("other-model", Severity.OUTSIDE, on_record(outside.other_model)),
-    _incurable(Cause.KEY, "The provider does not accept the API key.", "Set a valid key in DSH, or sign in again."),
-    _incurable(Cause.BALANCE, "The account has no balance or quota left.", "Top it up, or choose another provider."),
-    _incurable(Cause.RATE_LIMIT, "The provider limits the rate of requests.", "Wait a while, and try again."),
-    _incurable(Cause.NETWORK, "DSH cannot reach the provider.", "Check the network, any proxy and the base URL."),
-    _incurable(Cause.SERVER, "The provider's server fails.", "Try again later, or choose another model."),
-    _incurable(Cause.SETUP, "The model or one of its settings is not available.", "Choose another in DSH."),
-    _incurable(Cause.UNSENDABLE, "DSH and the provider do not understand each other.", "Choose another model."),
-    _incurable(Cause.OTHER, "Turns fail with an error that dshslim does not know.", "See whether a new session works."),
+    _incurable(
+        Cause.KEY,
+        translatable("The provider does not accept the API key."),
+        translatable("Set a valid key in DSH, or sign in again."),
+    ),
+    _incurable(
+        Cause.BALANCE,
+        translatable("The account has no balance or quota left."),
+        translatable("Top it up, or choose another provider."),
+    ),
+    _incurable(
+        Cause.RATE_LIMIT,
+        translatable("The provider limits the rate of requests."),
+        translatable("Wait a while, and try again."),
+    ),
+    _incurable(
+        Cause.NETWORK,
+        translatable("DSH cannot reach the provider."),
+        translatable("Check the network, any proxy and the base URL."),
+    ),
+    _incurable(
+        Cause.SERVER,
+        translatable("The provider's server fails."),
+        translatable("Try again later, or choose another model."),
+    ),
+    _incurable(
+        Cause.SETUP,
+        translatable("The model or one of its settings is not available."),
+        translatable("Choose another in DSH."),
+    ),
+    _incurable(
+        Cause.UNSENDABLE,
+        translatable("DSH and the provider do not understand each other."),
+        translatable("Choose another model."),
+    ),
+    _incurable(
+        Cause.OTHER,
+        translatable("Turns fail with an error that dshslim does not know."),
+        translatable("See whether a new session works."),
+    ),
     Rule("last-turn-failed", _NOTE, outside.last_turn_failed),
     Rule("compaction-fails", _NOTE, outside.compaction_fails),
     Rule("crowded", _NOTE, outside.crowded),

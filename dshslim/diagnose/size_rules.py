@@ -11,6 +11,7 @@ from dshslim.diagnose.record import SMALLER, Record
 from dshslim.diagnose.shares import AIM, CROWDED, ROOMY
 from dshslim.errors import RefusedError
 from dshslim.home.external import external_folder
+from dshslim.language import tr, translatable
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.edits import Edits
 from dshslim.rewrite.option_edits import edited_for
@@ -24,19 +25,25 @@ _JUMP = 0.25  # new messages that make up this share of a request are what broke
 _HARDLY = 0.05
 _LONG_TEXTS = (16_000, SMALLEST_EXTERNALIZE)
 _COPIES_IN_UPLOAD = 3  # the log holds a prompt in the queue, as a message and in the request for a title
-_NOTHING_TO_CUT = "The system prompt and the tools alone are too much. Choose another model or preset."
+_NOTHING_TO_CUT = translatable("The system prompt and the tools alone are too much. Choose another model or preset.")
 
 
 def too_large(record: Record) -> Symptom | None:
     if not record.stands(Cause.TOO_LARGE):
         return None
     size = request_size(record.index)
-    message = f"The request of about {size.total / 1e6:.2f} MB is too large for the provider or a gateway."
+    message = tr(
+        "The request of about {megabytes:.2f} MB is too large for the provider or a gateway.",
+        megabytes=size.total / 1000000.0,
+    )
     if size.images > _HARDLY * size.total:
-        message += f" Images take {size.images / 1e6:.2f} MB of it."
+        message += " " + tr("Images take {megabytes:.2f} MB of it.", megabytes=size.images / 1000000.0)
     if size.upload > _HARDLY * size.total:
-        message += f" The part of the log that DSH has yet to upload takes {size.upload / 1e6:.2f} MB of it."
-    return record.symptom(Cause.TOO_LARGE, message, _NOTHING_TO_CUT)
+        message += " " + tr(
+            "The part of the log that DSH has yet to upload takes {megabytes:.2f} MB of it.",
+            megabytes=size.upload / 1000000.0,
+        )
+    return record.symptom(Cause.TOO_LARGE, message, tr(_NOTHING_TO_CUT))
 
 
 def shrink_request(record: Record) -> Remedy | None:
@@ -49,7 +56,9 @@ def shrink_request(record: Record) -> Remedy | None:
     waiting = sum(index.sizes[index.sent_through + 1 : record.failures_of(Cause.TOO_LARGE)[0].seq])
     backlog = min(waiting, size.upload) - _COPIES_IN_UPLOAD * text
     if backlog >= 2 * rest or (not is_jump and backlog - _usual_upload(record, backlog) >= _JUMP * rest):
-        summary = "Mark the waiting log as uploaded, so that it no longer rides on each request. No turn goes."
+        summary = tr(
+            "Mark the waiting log as uploaded, so that DSH stops adding it to each request. No turn is dropped."
+        )
         return Remedy(Treatment.WATERMARK, summary, edits=Edits(skip_upload=True))
     if is_jump and text <= pictures / 4:
         return as_notes(new_images)
@@ -64,17 +73,27 @@ def shrink_request(record: Record) -> Remedy | None:
         images = record.images
         count = next((n for n in range(len(images)) if size.context + _bytes(images[n:]) <= aim), len(images))
         return as_notes(images[:count])
-    summary = f"Keep the last turns that fit in a request of {aim / 1e6:.2f} MB, and a digest of the others."
+    summary = tr(
+        "Keep the last turns that fit in a request of {megabytes:.2f} MB, and a digest of the others.",
+        megabytes=aim / 1000000.0,
+    )
     return _cut(record, Options(max_request=aim, digest_tokens=_digest_within((aim - fixed) // 4)), summary)
 
 
 def overflow(record: Record) -> Symptom | None:
     tokens, window = record.index.context_tokens, context_window(record.index)
     if window and tokens > window * CROWDED:
-        message = f"The context of about {tokens:,} tokens does not fit in the model's window of {window:,}."
+        message = tr(
+            "The context of about {tokens:,} tokens does not fit in the model's window of {window:,}.",
+            tokens=tokens,
+            window=window,
+        )
     else:
-        message = f"The provider finds the context too long, although it is estimated at only {tokens:,} tokens."
-    return record.symptom(Cause.OVERFLOW, message, _NOTHING_TO_CUT)
+        message = tr(
+            "The provider finds the context too long, although it is estimated at only {tokens:,} tokens.",
+            tokens=tokens,
+        )
+    return record.symptom(Cause.OVERFLOW, message, tr(_NOTHING_TO_CUT))
 
 
 def shrink_context(record: Record) -> Remedy | None:
@@ -90,7 +109,7 @@ def shrink_context(record: Record) -> Remedy | None:
     fixed = index.rates.tokens(Size(sum(index.tokens[seq] for seq in prompt_and_tools)))
     share = AIM if fixed < AIM / 2 * window else ROOMY
     aim = max(1, min(int(share * window / doubt), _well_below(old, fixed)))
-    summary = f"Keep the last turns that fit in {aim:,} tokens, and a digest of the others."
+    summary = tr("Keep the last turns that fit in {aim:,} tokens, and a digest of the others.", aim=aim)
     return _cut(record, Options(max_tokens=aim, digest_tokens=_digest_within(aim - fixed)), summary)
 
 
@@ -129,7 +148,9 @@ def _take_out(sizes: dict[int, int], old: int) -> Remedy:
             break
         large.add(seq)
         left -= sizes[seq]
-    summary = f"Take the large messages that no request got through with ({len(large):,}) out of the context."
+    summary = tr(
+        "Take the large messages that made the requests fail ({count:,}) out of the context.", count=len(large)
+    )
     return Remedy(Treatment.TAKE_OUT, summary, edits=Edits(skip_upload=True, take_out=frozenset(large)))
 
 
@@ -144,12 +165,13 @@ def _cut(record: Record, limit: Options, summary: str) -> Remedy | None:
 def _cuts(record: Record, limit: Options, summary: str) -> Iterator[tuple[Options, str]]:
     """Where not even the last turn fits, its long texts move to files; failing that, it goes too."""
     yield limit, summary
+    moved = tr("Long tool results move to files, which the agent can read.")
     for size in _LONG_TEXTS:
-        yield replace(limit, externalize=size), f"{summary} Long tool results move to files, which the agent can read."
-    alone = "Keep only a digest of the conversation, since not even its last turn fits."
+        yield replace(limit, externalize=size), f"{summary} {moved}"
+    alone = tr("Keep only a digest of the conversation, since not even its last turn fits.")
     yield replace(limit, keep=0), alone
     yield Options(keep=0), alone
-    yield Options(keep=0, no_summary=True), "Take everything out of the context, since not even its summary fits."
+    yield Options(keep=0, no_summary=True), tr("Take everything out of the context, since not even its summary fits.")
 
 
 def _helps(record: Record, options: Options) -> bool:

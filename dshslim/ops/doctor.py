@@ -13,6 +13,7 @@ from dshslim.diagnose.rules import diagnose
 from dshslim.errors import DshslimError, RefusedError
 from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
+from dshslim.language import tr
 from dshslim.ops.edit import Edit
 from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.repair import Repair
@@ -90,7 +91,8 @@ def treat(
                 steps.append(_take_step(rule, remedy, job_for(session, remedy, run, salvage=salvage), show, confirm))
         except DshslimError as error:
             if any(step.is_done for step in steps):
-                error.changed, error.hint = True, f"The earlier remedies are in place. {error.hint}".strip()
+                error.changed = True
+                error.hint = tr("The earlier remedies are in place. {hint}", hint=error.hint).strip()
             raise
         if run.dry_run:
             break

@@ -13,6 +13,7 @@ from dshslim.home.locate import Session, find_session, list_logs, live_log, matc
 from dshslim.home.retired import set_retired
 from dshslim.home.strays import Kind, Stray
 from dshslim.home.view import HomeView
+from dshslim.language import tr
 from dshslim.log import layout
 
 
@@ -45,16 +46,18 @@ class Tidy:
             if not _is_spare(stray):
                 _refuse_if_open(self.home, stray.path)
         if self._view.anew().strays != self._strays:
-            raise RefusedError("changed", "the home has changed since the preview", "Run it again.")
+            raise RefusedError("changed", tr("the home has changed since the preview"), tr("Run it again."))
         try:
-            with explained("move a file out of DSH's way"):
+            with explained(tr("move a file out of DSH's way")):
                 aside.set_aside(self.home, self._folder, self._strays, self.preview.unretired)
                 for id in self.preview.unretired:
                     set_retired(self.home, id, retired=False)
         except DshslimError as error:
             if any(not os.path.lexists(stray.path) for stray in self._strays):
                 error.changed = True
-                error.hint += f" `dshslim doctor --put-back {self._folder.name}` undoes the moves so far."
+                error.hint += " " + tr(
+                    "`dshslim doctor --put-back {number}` undoes the moves so far.", number=self._folder.name
+                )
             raise
         self.number = int(self._folder.name)
 
@@ -84,7 +87,7 @@ class PutBack:
             if move.target not in (earlier.source for earlier in self.moves[:position]):
                 aside.refuse_if_taken(move)
         try:
-            with explained("put a file back"):
+            with explained(tr("put a file back")):
                 aside.carry_out(self.home, self.moves)
                 for id in self.retired:
                     set_retired(self.home, id, retired=True)
@@ -128,4 +131,6 @@ def _is_spare(stray: Stray) -> bool:
 def _refuse_if_open(home: Path, path: Path) -> None:
     folder = path if path.is_dir() else path.parent
     if in_use(Session(layout.session_id(folder.name), folder / layout.log_name(compressed=True), home)):
-        raise InUseError("in-use", f"{path} is in use: another process has it open", "Quit DSH, and run it again.")
+        raise InUseError(
+            "in-use", tr("{path} is in use: another process has it open", path=path), tr("Quit DSH, and run it again.")
+        )
