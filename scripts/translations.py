@@ -24,7 +24,8 @@ MARKERS = {"tr": 1, "translatable": 1, "trn": 2}  # how many of the first argume
 
 Id = str | tuple[str, str]
 
-# What click itself says to a user, as its releases word it. Its catalog is ours.
+# What click itself says to a user, as its releases word it. A translation may leave out a place that click
+# fills with an English word.
 CLICK: list[Id] = [
     "Usage:",
     "Options",
@@ -128,7 +129,7 @@ def faults(catalog: Catalog) -> Iterator[str]:
             yield f"not translated: {english!r}"
         elif message.fuzzy:
             yield f"fuzzy: {english!r}"
-        elif places(chinese) != places(english):
+        elif places(chinese) - places(english) or (places(english) - places(chinese) and message.id not in CLICK):
             yield f"the {{places}} differ: {english!r}"
 
 
