@@ -19,7 +19,7 @@ from dshslim.errors import DshslimError, InUseError, RefusedError
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
 from dshslim.home.expectation import expectation_of
-from dshslim.home.files import clear_leftovers, discard_folder, hash_of, is_unchanged
+from dshslim.home.files import clear_leftovers, copy_verified, discard_folder, hash_of, is_unchanged
 from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import Session, live_log, require_changeable
 from dshslim.home.manifest import Swap
@@ -124,10 +124,13 @@ def put_back(session: Session, stage: Path, *, wait: bool) -> None:
     """Install a log where the live one is missing, so that there is nothing to back up."""
     owner = owner_of(session)
     make_private_folder(session.log.parent, owner=owner)
-    hand_over(stage, owner)
-    with lease(session, wait=wait):
+    with lease(session, wait=wait), contextlib.ExitStack() as stack:
         if live_log(session.log.parent):
             raise RefusedError("log-changed", tr("{session} has a log again", session=session.id), tr("Run it again."))
+        if stage.stat().st_dev != session.log.parent.stat().st_dev:
+            source, stage = stage, stack.enter_context(staged(session.log))
+            copy_verified(source, stage)
+        hand_over(stage, owner)
         cache.evict(session)
         publish(stage, session.log)
 

@@ -69,14 +69,14 @@ def find_roots(home: Path) -> Roots:
     return found
 
 
-def is_set_to_plain(home: Path, root: Path) -> bool:
-    """Whether some profile keeps uncompressed logs in this sessions root."""
+def plain_settings(home: Path, root: Path) -> set[bool]:
+    """For the profiles that use this sessions root, whether they keep uncompressed logs there."""
+    found = set()
     for profile in _profiles(home):
         with suppress(RefusedError):
-            plain = [_folder(home, "sessions", entry) for entry in _used(home, profile, "sessions") if entry.is_plain]
-            if _is_among(root, plain):
-                return True
-    return False
+            used = _used(home, profile, "sessions")
+            found |= {entry.is_plain for entry in used if _is_among(root, [_folder(home, "sessions", entry)])}
+    return found
 
 
 def _profiles(home: Path) -> list[Path]:
@@ -161,7 +161,8 @@ def _read_patches(file: Path, hint: str) -> object:
 
     Loader.add_constructor("tag:yaml.org,2002:js", lambda _, node: _Script(str(node.value)))
     try:
-        return yaml.load(content, Loader)
+        # As DSH reads it: it starts with comments in GBK, and takes a tab as a blank.
+        return yaml.load(content.decode(errors="replace").replace("\t", " "), Loader)
     except (yaml.YAMLError, ValueError) as error:
         what = tr(
             "{file} may move DSH's folders, but is not valid YAML: {why}", file=file, why=" ".join(str(error).split())

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from dshslim.errors import LogError
 from dshslim.home import database
-from dshslim.home.roots import find_roots, is_set_to_plain
+from dshslim.home.roots import find_roots, plain_settings
 from dshslim.log import layout
 from dshslim.log.header import VERSION, Header
 from dshslim.log.jsontext import loads, mask_lone_surrogates
@@ -79,10 +79,12 @@ class _Root:
         """A program that starts DSH can turn compression off where we cannot see it, so the logs have a say."""
         kinds = Counter(frozenset(name.endswith(".zstd") for name in names) for names in self._folders.values())
         plain, compressed, both = (kinds[frozenset(kind)] for kind in ([False], [True], [False, True]))
-        if not (plain or both) or compressed > plain:
-            return True
-        if is_set_to_plain(home, self._root):
+        if not (both or (plain and compressed)):
+            return not plain  # logs that are all alike may well be working
+        if (settings := plain_settings(home, self._root)) == {True}:
             return False
+        if compressed > plain or True in settings:
+            return compressed > plain
         is_hidden_setting = plain > 1 or any(home.glob("profiles/sdk*"))
         return not (is_hidden_setting and plain > both and not compressed)
 

@@ -157,8 +157,18 @@ def test_what_dsh_ignores_is_left_alone(tmp_path):
     assert not ask(home, "doctor", "--fix", "--yes")["changed"]
 
 
-def test_a_home_of_plain_logs_is_left_alone(tmp_path):
+def test_a_home_that_is_set_to_plain_stays_so_among_more_compressed_logs(tmp_path):
+    decompressed_in_place(store(home := tmp_path / "home"))
+    (home / "cordis.patch.yml").write_text("- {id: session-persistence-jsonl, config: {compression: none}}")
     for id in ("one", "two"):
+        store(home, id)
+    run(home, "doctor", "--fix", "--yes")
+    assert [path.name for path in files(home)] == ["session.v4.jsonl"] * 3
+
+
+@pytest.mark.parametrize("ids", [["one"], ["one", "two"]])
+def test_a_home_of_plain_logs_is_left_alone(tmp_path, ids):
+    for id in ids:
         decompressed_in_place(store(tmp_path / "home", id))
     assert not ask(tmp_path / "home", "doctor", "--fix", "--yes")["changed"]
 

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -199,3 +200,26 @@ def test_a_session_that_never_had_a_log_is_named(home):
     assert ask(home, "ls")["only_in_database"] == ["retries"]
     for words in (["export", "retr"], ["analyze", log.parent], ["rollback", "retries", "--to", 1, "--yes"]):
         assert refusal(home, *words) == "in-database"
+
+
+@pytest.mark.dsh
+def test_a_patch_file_with_gbk_comments_and_tabs_is_read_as_dsh_reads_it(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    text = "# 会话放在这里\n" + root(SESSIONS, tmp_path / "logs").replace("root: ", "root:\t")
+    (home / "cordis.patch.yml").write_bytes(text.encode("gbk"))
+    with Dsh(home) as dsh:
+        dsh.turn("talk", "hello")
+    assert Path(ask(home, "backup", "talk")["log"]).read_bytes() == next(tmp_path.glob("logs/*/*/*.zstd")).read_bytes()
+
+
+def test_a_deleted_session_comes_back_on_another_disk(home):
+    if not Path("/dev/shm").is_dir() or Path("/dev/shm").stat().st_dev == home.stat().st_dev:
+        pytest.skip("needs a second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        sessions = Path(shutil.move(home / "sessions", other))
+        configure(home, root(SESSIONS, sessions))
+        original = (log := log_of(Path(other), "retries")).read_bytes()
+        run(home, "backup", "retries")
+        shutil.rmtree(log.parent)
+        run(home, "rollback", "retries", "--to", 1, "--yes")
+        assert (log.read_bytes(), log.stat().st_mode & 0o777) == (original, 0o600)
