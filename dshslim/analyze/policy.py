@@ -1,5 +1,7 @@
 """Whether a cut is worth its backup. Every command asks here."""
 
+from msgspec.structs import replace
+
 from dshslim.errors import Problem
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview
@@ -24,7 +26,7 @@ def why_no_gain(index: Index, plan: Plan, shown: Preview) -> Problem | None:
     """Why `slim` would leave the log as it is; None if it would go ahead."""
     if _has_gain(index, plan, shown):
         return None
-    if plan.options.is_default_slim:
+    if replace(plan.options, externalize=None).is_default_slim:
         why = "what can go without changing the model's view is too little to be worth a backup"
     elif plan.turns_dropped:
         why = "the checkpoint would be as large as the turns that it replaces"
@@ -46,7 +48,7 @@ def _has_gain(index: Index, plan: Plan, shown: Preview) -> bool:
         return True
     if any(unknown.type in options.drop_types for unknown in index.unknown.values()):
         return True
-    if options.is_default_slim:
+    if (options if plan.externalized else replace(options, externalize=None)).is_default_slim:
         return is_worth_a_backup(shown)
     # A size is estimated only where the log is sure to shrink.
     is_smaller = not shown.bytes_exact or after.bytes < before.bytes or after.tokens < before.tokens

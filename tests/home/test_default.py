@@ -280,3 +280,13 @@ def test_every_strategy_of_watch_starts_from_the_default(tmp_path, strategy):
     action(tmp_path, strategy, "--warn", "10k", "--critical", "60k")
     assert EMPTIED_NOTE.encode() in plaintext(live)
     assert payloads(live, "assistant/message")[-2]["stream"] == []
+
+
+def test_externalize_with_nothing_to_move_keeps_the_least_gain(home):
+    run(home, "slim", "auto-compacted", "--yes")
+    log = log_of(home, "auto-compacted")
+    for number in range(5):
+        talk(log, f"turn {number}")
+    before = log.read_bytes()
+    run(home, "slim", "auto-compacted", "--externalize", "9MB", "--yes")
+    assert log.read_bytes() == before
