@@ -13,7 +13,7 @@ from dshslim.cli.values import zone_option
 from dshslim.errors import DshslimError, UsageError
 from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up, pass_over
 from dshslim.home.lease import in_use
-from dshslim.home.ledger import judged_backups, next_undo
+from dshslim.home.ledger import judged_backups, next_restore
 from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
 from dshslim.home.manifest import INTERRUPTED
 from dshslim.home.reasons import reason_in_words
@@ -92,7 +92,7 @@ def backups(
     if keep is not None:
         _prune([plan for session in sessions if (plan := plan_prune(session, keep, zone))], dry_run, yes, as_json)
     elif as_json:
-        undos = {session: next_undo(judged_backups(session, pass_over)) for session in sessions}
+        undos = {session: next_restore(session, judged_backups(session, pass_over)) for session in sessions}
         listed = [_described(session, one, undos[session]) for session, shelf in shelves.items() for one in shelf]
         emit_json({"folder": backups_root(root), "backups": listed, "problems": [found.message for found in problems]})
     else:
@@ -125,8 +125,9 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
         if shelf:
             say(session.id if session.log.exists() else tr("{session}  (no longer in the home)", session=session.id))
         own = judged_backups(session, pass_over)
+        undo = next_restore(session, own)
         for one in shelf:
-            note = tr("  <- rollback restores this") if one.number == next_undo(own) else ""
+            note = tr("  <- rollback restores this") if one.number == undo else ""
             if one not in own:
                 note = tr("  (a deleted session with the same id; `search` and `export` take {log})", log=one.log)
             reason = reason_in_words(one.manifest.reason)

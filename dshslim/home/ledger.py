@@ -4,6 +4,8 @@ A manifest announces a swap before the log is replaced and confirms it afterward
 log itself says which of the two happened. Every swap settles that first, so at most one is ever in doubt.
 """
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from dshslim.home.backups import Backup, list_backups, pass_over
@@ -39,6 +41,23 @@ def next_undo(backups: list[Backup]) -> int | None:
         backup, swap = latest
         return backup.number if swap.restores is None else swap.next_undo
     return None
+
+
+def next_restore(session: Session, backups: list[Backup]) -> int | None:
+    """Like `next_undo`, but for the log as it is now. A deleted session comes back as it was last backed up."""
+    if not session.log.exists():
+        return backups[-1].number if backups else None
+    latest, by_number = latest_swap(backups), {backup.number: backup for backup in backups}
+    number = latest[0].number if latest and was_put_back(latest[0], session.log) else next_undo(backups)
+    while number in by_number and was_put_back(by_number[number], session.log):
+        number = by_number.pop(number).manifest.previous_swap
+    return number
+
+
+def was_put_back(backup: Backup, later: Path) -> bool:
+    """Whether its swap was undone with no record of that: by hand, or when a deleted session was restored."""
+    swap = backup.manifest.swap
+    return bool(swap and later.is_file() and not starts_with(later, swap.stable) and starts_with(later, backup.digest))
 
 
 def _judged(session: Session, backup: Backup) -> Backup:

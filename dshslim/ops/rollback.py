@@ -11,9 +11,9 @@ from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
 from dshslim.home.files import has_hash
 from dshslim.home.install import describe
-from dshslim.home.ledger import judged_backups, latest_swap, next_undo
+from dshslim.home.ledger import judged_backups, latest_swap, next_restore
 from dshslim.home.locate import Session, list_logs
-from dshslim.home.manifest import Swap, read_manifest
+from dshslim.home.manifest import INTERRUPTED, Swap, read_manifest
 from dshslim.home.room import can_link, is_same_file
 from dshslim.home.soundness import open_if_readable
 from dshslim.language import tr
@@ -51,7 +51,8 @@ class Rollback(Job[RollbackPreview]):
     def _prepare(self) -> None:
         session, to, has_log = self.session, self._to, self.seen is not None
         self._backups = _telling_backups(session) if to is None else judged_backups(session, pass_over, namesakes=True)
-        self._target = choose_backup(session, self._backups, next_undo(self._backups) if to is None else to)
+        number = next_restore(session, self._backups) if to is None else to
+        self._target = choose_backup(session, self._backups, number)
         self.stage = self.new_stage(None if has_log else self._target.folder)
         with open_if_readable(session.log, self.run.progress) if has_log else contextlib.nullcontext() as live:
             staging = Staging(session, self._backups, self._target, live, self.stage)
@@ -74,7 +75,7 @@ def last_swapped(home: Path) -> Session:
     swaps: list[tuple[tuple[int, int], Session]] = []
     for session in sessions:
         backups = _telling_backups(session)
-        number = next_undo(backups)
+        number = next_restore(session, backups)
         # Only version 1 manifests, which are older than all others, have no order but the clock's.
         swaps += [((one.manifest.order, one.manifest.created), session) for one in backups if one.number == number]
     if not swaps:
@@ -137,7 +138,7 @@ def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path)
         session=session.id,
         backup=backup.number,
         backup_created=manifest.created,
-        backup_reason=manifest.reason,
+        backup_reason=manifest.reason + (INTERRUPTED if manifest.interrupted else ""),
         before=None if live is None else figures(live),
         after=after,
         exact=record.installed == backup.digest,

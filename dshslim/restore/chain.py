@@ -13,14 +13,14 @@ from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
 from dshslim.home.files import has_hash, hash_of, starts_with
 from dshslim.home.later_events import substantial
-from dshslim.home.ledger import latest_swap
+from dshslim.home.ledger import latest_swap, was_put_back
 from dshslim.home.locate import Session
 from dshslim.home.manifest import FileHash, Swap
 from dshslim.home.soundness import open_if_readable
 from dshslim.language import tr
 from dshslim.log.durable import staged
 from dshslim.repair.report import Loss, RepairReport
-from dshslim.restore.links import pairs_agree, refuse_altered
+from dshslim.restore.links import holds_installed, pairs_agree, refuse_altered
 from dshslim.rewrite.graft import cannot_graft, write_grafted
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.index import Index
@@ -68,18 +68,19 @@ class Walk:
             self._refuse_new_losses(self._mend(tr("the live log")))
         for number in sorted(self._backups, reverse=True):
             backup = self._backups[number]
-            if backup.manifest.swap and target.number <= number < self._base_number:
+            is_on_the_way = target.number <= number < self._base_number
+            if backup.manifest.swap and is_on_the_way and not was_put_back(backup, self._base):
                 self._undo(backup, backup.manifest.swap)
         if self._base_number != target.number:
             self._reach_plain_backup()
         self.newer = substantial(self.log, self._grafted_from)
 
     def _undo(self, backup: Backup, swap: Swap) -> None:
-        is_proven = self._follows(swap.stable, backup)
         start, is_target = self._first_newer(swap.events), backup.number == self._target.number
         with contextlib.ExitStack() as stack:
             is_whole = is_target or (backup.log.is_file() and has_hash(backup.log, backup.digest))
             old = stack.enter_context(open_if_readable(backup.log)) if is_whole else None
+            is_proven = self._follows(swap.stable, backup, old, SeqMap(swap.seq_runs), swap.events)
             if is_proven and backup.manifest.first_version == 1:
                 refuse_altered(backup, swap, old, self._base, self._beside)
             runs = self.to_base.then(swap.seq_runs)
@@ -202,21 +203,23 @@ class Walk:
             stable = target.digest if old is None else hash_of(target.log, stable_bytes(old))
             events = 0 if old is None else len(old)
             runs = self.to_base.then(SeqMap.unmoved(events))
-            if not self._follows(stable, target) and (old is None or not pairs_agree(runs, self.log, old)):
+            is_proven = self._follows(stable, target, old, SeqMap.unmoved(events), events)
+            if not is_proven and (old is None or not pairs_agree(runs, self.log, old)):
                 raise self._broken_link(target)
             if self._takes_talk or old is None:
                 self._rebase(target, runs, self._first_newer(events))
                 return
         self._move_onto_target(runs)
 
-    def _follows(self, start: FileHash, backup: Backup) -> bool:
-        """True if the base has those first bytes. False if it is damaged, so that only its events can tell."""
+    def _follows(self, start: FileHash, backup: Backup, old: Index | None, runs: SeqMap, events: int) -> bool:
+        """True if the base has those first bytes. False if only its events can tell: it is damaged or converted."""
         if not self._base.is_file():
             raise self._broken_link(backup)
         if starts_with(self._base, start):
             return True
         with open_if_readable(self._base) as base:
-            if self._gone_after(backup) or (base is not None and not base.faults):
+            may_follow = base is None or base.faults or (old is not None and holds_installed(base, old, runs, events))
+            if self._gone_after(backup) or not may_follow:
                 raise self._broken_link(backup)
         return False
 

@@ -60,6 +60,16 @@ def _is_map_true(backup: Backup, swap: Swap, old: Index, grown: Index) -> bool:
     return all(seq in mapped or is_marker(grown.type_of(seq)) for seq in range(kept_from, swap.events))
 
 
+def holds_installed(later: Index, old: Index, runs: SeqMap, events: int) -> bool:
+    """Whether a log with other bytes still starts with the `events` that were made from `old`.
+
+    It may have been converted to the other encoding. In an uncompressed log, a flipped bit is seldom a fault.
+    """
+    end = max((here + length for here, _, length in runs), default=0)
+    has_other_turn = any(end <= turn.start < events for turn in later.turns)
+    return 0 < end <= events <= len(later) and not has_other_turn and pairs_agree(runs, later, old)
+
+
 def pairs_agree(runs: SeqMap, new: Index, old: Index) -> bool:
     """An event keeps its type and time through every rewrite. What damage has taken cannot disagree."""
     for here, there in runs.pairs():

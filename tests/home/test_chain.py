@@ -14,7 +14,7 @@ from tests.homes import copy_home
 from tests.rig import FIXTURES, Dsh, odd, rows
 from tests.rig.promises import gauge
 
-from .support import log_of, prompts, talk
+from .support import log_of, make_plain, prompts, talk
 
 ZEROS = bytes(4096)
 
@@ -132,7 +132,7 @@ def test_turns_are_grafted_onto_the_mended_form_of_a_damaged_backup(real, id, da
     chat.log.write_bytes(odd(damage).read_bytes())
     chat.do("slim", 1, *(["--repair"] if damage == "zero-tail" else []))
     chat.talk()
-    assert "mended" in chat.do("rollback", "--to", 1)["warnings"][0]
+    assert "backup 1 is damaged" in chat.do("rollback", "--to", 1)["warnings"][0]
     chat.assert_whole()
 
 
@@ -281,3 +281,58 @@ def test_the_latest_swap_is_found_although_the_clock_was_set_back(home, monkeypa
     monkeypatch.setattr(time, "time_ns", lambda: now - 86_400 * 10**9)
     run(home, "slim", "retries", 1, "--yes")
     assert [ask(home, "rollback", "--yes")["session"] for _ in range(2)] == ["retries", "stateful"]
+
+
+@pytest.mark.parametrize("backup_first", [(), ("backup",)])
+def test_turns_cross_the_doctors_conversion(home, backup_first):
+    chat = Chat(home, "retries")
+    for command in backup_first:
+        chat.do(command)
+    chat.talk()
+    chat.do("slim", 2)
+    chat.talk()
+    make_plain(chat.log)
+    chat.do("doctor", "--fix")
+    chat.talk()
+    chat.do("rollback", "--to", 1)
+    chat.assert_whole()
+
+
+def test_turns_cross_a_flipped_letter_in_a_plain_log(home):
+    make_plain(log_of(home, "retries"))
+    chat = Chat(home, "retries")
+    chat.talk()
+    chat.do("slim", 2)
+    chat.talk()
+    chat.flip(chat.log.read_bytes().index(b'"text":"turn 1"') + len(b'"text":"'))
+    chat.do("rollback")
+    chat.assert_whole()
+
+
+@pytest.mark.parametrize("last", [("backup",), ("slim", 1), ("rollback",)])
+def test_a_deleted_session_comes_back_as_last_backed_up_and_can_go_further_back(home, last):
+    chat = Chat(home, "retries")
+    for keep in (5, 3):
+        chat.do("slim", keep)
+        chat.talk()
+    latest = chat.log.read_bytes()
+    chat.do(*last)
+    shutil.rmtree(chat.log.parent)
+    assert [one["number"] for one in ask(home, "backups", "retries")["backups"] if one["next_undo"]] == [3]
+    chat.do("rollback")
+    assert chat.log.read_bytes() == latest
+    chat.talk()
+    assert [chat.do("rollback")["backup"] for _ in range(2)] == [2, 1]
+    chat.assert_whole()
+
+
+def test_a_backup_put_back_by_hand_does_not_end_the_way_back(home):
+    chat = Chat(home, "retries")
+    chat.do("slim", 5)
+    chat.talk()
+    shutil.copyfile(Path(chat.do("slim", 2)["backup_folder"]) / chat.log.name, chat.log)
+    chat.talk()
+    chat.do("slim", 1)
+    chat.talk()
+    assert [chat.do("rollback")["backup"] for _ in range(2)] == [3, 1]
+    chat.assert_whole()

@@ -65,13 +65,15 @@ def test_a_session_that_was_only_opened_goes_back_byte_for_byte(home):
     assert log.read_bytes() == original
 
 
-def test_where_no_graft_is_possible_only_discard_newer_goes_on(home):
+def test_where_no_graft_is_possible_only_discard_newer_goes_on(home, tmp_path):
     log = log_of(home, "retries")
     original = log.read_bytes()
+    run("rewrite", log, other_cut := tmp_path / "other.jsonl.zstd", 3)
+    talk(other_cut, "newer")
     run(home, "slim", "retries", 1, "--yes")
     talk(log, "newer")
     grown = log.read_bytes()
-    for spoiled in (grown[:-9] + b"\xff" * 9, write_log(log, rows(log), per_frame=3).read_bytes()):
+    for spoiled in (grown[:-9] + b"\xff" * 9, other_cut.read_bytes()):
         log.write_bytes(spoiled)
         assert refusal(home, "rollback", "--yes") == "cannot-graft"
     result = ask(home, "rollback", "--yes", "--discard-newer")
