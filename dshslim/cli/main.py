@@ -71,6 +71,16 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"dshslim.cli.{module}"), function)
         return localized(command)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        command = next((word for word in args if word in _PLACES), None)
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            found = self.get_command(ctx, command) if command else None
+            if found and any(error.option_name in param.opts for param in found.params):
+                ctx.fail(tr("Put {option} after the command {command}.", option=error.option_name, command=command))
+            raise
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] in _PLACES or ctx.resilient_parsing:
             return super().resolve_command(ctx, args)

@@ -235,8 +235,8 @@ def _dropped(preview: Preview) -> Iterator[str]:
         yield tr("No turn is dropped from the log.")
         return
     yield trn(
-        "The log keeps {kept:,} of {turns:,} turns. Dropped from it is the oldest:",
-        "The log keeps {kept:,} of {turns:,} turns. Dropped from it are the oldest {count:,}:",
+        "The log keeps {kept:,} of {turns:,} turns. The oldest is dropped:",
+        "The log keeps {kept:,} of {turns:,} turns. The oldest {count:,} are dropped:",
         before - after,
         kept=after,
         turns=before,

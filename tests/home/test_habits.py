@@ -126,6 +126,11 @@ def test_keep_may_be_an_option_or_a_share(home, habit, usual):
     assert ask(home, *habit.split()) == ask(home, *usual.split())
 
 
+def test_another_option_before_the_command_is_shown_its_place(home):
+    assert "Put --json after the command ls." in run(home, "--json", "ls", code=2).stderr
+    assert "Put " not in run(home, "--hom", "ls", code=2).stderr
+
+
 def test_keep_is_given_once(home):
     assert refusal(home, "slim", "chat-bot", 5, "--keep", 10, "--yes", code=2) == "usage"
 
