@@ -38,7 +38,7 @@ def dsh_options(command: Command) -> Command:
     with_dsh = click.option(
         "--with-dsh",
         is_flag=True,
-        help="Also have DSH itself resume a copy, in a scratch home. No model is asked and nothing is sent.",
+        help="Also have DSH itself open a copy, in a temporary folder. No model is asked and nothing is sent.",
     )
     help = "The DSH executable for that. Default: the one from dshslim's `dsh` extra."
     return with_dsh(click.option("--dsh", metavar="PATH", help=help)(command))
@@ -58,7 +58,7 @@ def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
     "--against",
     metavar="ORIGINAL",
     type=PATH,
-    help="Compare state, turns and context with the log that FILE was cut from.",
+    help="Compare settings, turns and context with the log that FILE was cut from.",
 )
 @dsh_options
 @_show_all
@@ -67,7 +67,9 @@ def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
 def check(
     file: Path, against: Path | None, with_dsh: bool, dsh: str | None, show_all: bool, home: str | None, as_json: bool
 ) -> None:
-    """Check that DSH would resume FILE: codec-check and derive-check in one. FILE may be a session's id or title."""
+    """Check that DSH can open FILE and go on talking: codec-check and derive-check in one. FILE may be a session's id
+    or title.
+    """
     file = read_log(file, home)
     against = against and read_log(against, home)
     command = read_dsh(with_dsh, dsh)
@@ -103,7 +105,9 @@ def _try(file: Path, command: list[str]) -> "ResumeResult":
 @home_option
 @json_option
 def codec_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> None:
-    """Check FILE's frames, rows and header, the rules of DSH's loader, and the inbox and goal replay."""
+    """Check that FILE is well formed: its compression, header and rows, the order of its events, its queued input and
+    goal.
+    """
     file = read_log(file, home)
     with open_log(file, thorough=True, progress=show_reading) as index:
         result = codec.codec_check(index)
@@ -121,7 +125,7 @@ def codec_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> 
 @home_option
 @json_option
 def derive_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> None:
-    """Fold FILE's surface and show the messages that the model will receive."""
+    """Show the messages that the model will receive when DSH goes on from FILE."""
     file = read_log(file, home)
     with open_log(file, thorough=True, progress=show_reading) as index:
         result = derive.derive_check(index, whole=show_all and as_json)

@@ -21,7 +21,11 @@ MAX_SUMMARY_CHARS = 1_000_000
 _OPTIONS = (
     click.option("--max-tokens", type=TOKENS, help="Limit the next request: 50k, or 40% of the model's window."),
     click.option("--max-size", type=SIZE, help="Limit the new log's size, such as 5MB."),
-    click.option("--max-request", type=SIZE, help="Limit the next request's bytes, with images and upload: 1MB."),
+    click.option(
+        "--max-request",
+        type=SIZE,
+        help="Limit the bytes that the next request sends, images and DSH's log upload included: 1MB.",
+    ),
     click.option("--since", metavar="WHEN", help="Keep the turns since an age (7d) or a date (2026-03-01)."),
     click.option(
         "--drop-turn",
@@ -34,20 +38,32 @@ _OPTIONS = (
     click.option(
         "--summary-file",
         type=PATH,
-        help="Use the text in this file instead of the digest.",
+        help="Give the model the text in this file in place of the digest of dropped turns.",
     ),
-    click.option("--no-summary", is_flag=True, help="Carry no text of the dropped turns, not even DSH's summary."),
+    click.option(
+        "--no-summary", is_flag=True, help="Leave the model nothing of the dropped turns, not even DSH's summary."
+    ),
     click.option(
         "--digest-tokens",
         type=click.IntRange(min=FEWEST_DIGEST_TOKENS),
         default=DIGEST_TOKENS,
         show_default=True,
-        help="The digest's budget.",
+        help="How many tokens the digest of dropped turns may take.",
     ),
-    click.option("--externalize", type=SIZE, help="Move tool results and inline base64 over this size (16k) to files."),
+    click.option(
+        "--externalize", type=SIZE, help="Move tool output and base64 data over this size (16k) out to files."
+    ),
     click.option("--external-dir", type=PATH, help="The folder for those files."),
-    click.option("--strip-streams", is_flag=True, help="Empty the replay streams; the model sees no change."),
-    click.option("--empty-hidden", is_flag=True, help="Empty the tool output and reasoning that a compaction hid."),
+    click.option(
+        "--strip-streams",
+        is_flag=True,
+        help="Drop DSH's piece-by-piece recording of each answer. The answers stay, and the model sees no change.",
+    ),
+    click.option(
+        "--empty-hidden",
+        is_flag=True,
+        help="Empty the tool output and reasoning that DSH has already compacted out of the model's sight.",
+    ),
     click.option(
         "--drop-type", multiple=True, metavar="TYPE", help="Drop every event of a type that dshslim does not know."
     ),

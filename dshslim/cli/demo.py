@@ -29,7 +29,7 @@ _QUESTION, _ANSWER_TURN = "When is the flour delivered?", 2
 @verbose_option
 @json_option
 def demo(keep: Keep | None, keep_home: Path | None, as_json: bool) -> None:
-    """Slim a bundled sample session in a scratch home, ask it about a turn that was cut, then roll it back.
+    """Slim a sample session in a temporary folder, ask it about a turn that was cut, then undo the slim.
 
     Your own sessions are not touched. KEEP is as for `slim`.
     """

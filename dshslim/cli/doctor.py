@@ -22,20 +22,25 @@ from dshslim.ops.tidy import find_patient
 
 @click.command()
 @click.argument("name", metavar="[SESSION]", required=False)
-@click.option("--fix", is_flag=True, help="Apply the remedy that loses least. Shows a preview and asks first.")
+@click.option("--fix", is_flag=True, help="Fix it in the way that loses least. Shows a preview and asks first.")
 @click.option("--salvage", is_flag=True, help="With --fix: give up rows that cannot be read, and list the loss.")
 @click.option("--dry-run", is_flag=True, help="With --fix: show the preview, but change nothing.")
 @click.option(
-    "--put-back", "aside_number", type=int, metavar="N", help="Undo the moves of files that --fix numbered N."
+    "--put-back",
+    "aside_number",
+    type=int,
+    metavar="N",
+    help="Put back the files that --fix moved aside. It printed the number N.",
 )
 @run_options
 def doctor(name: str | None, fix: bool, aside_number: int | None, home: str | None, **given: Any) -> None:
-    """Say whether SESSION opens, whether its next turn can succeed, what is wrong and what helps.
+    """Find out why SESSION is stuck, and what helps. With --fix, get it talking again.
 
-    It reads the log, the errors recorded in it, the request that DSH would build, and the home. The exit code is 0 if
-    the session is well, and 1 if not. --fix never changes a session that works, and it prints how to undo it.
+    It reads the log, the errors recorded in it, the next request that DSH would send, and DSH's other files. The exit
+    code is 0 if the session is well, and 1 if not. --fix never changes a session that works, and it prints how to undo
+    it.
 
-    Without SESSION it goes through the whole home, worst first, and shows what takes the disk. It deletes nothing.
+    Without SESSION it goes through all sessions, worst first, and shows what takes the disk. It deletes nothing.
     """
     if given["salvage"] and not fix:
         raise UsageError("salvage-unused", tr("--salvage has no effect without --fix"), tr("Add --fix."))

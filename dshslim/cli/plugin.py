@@ -45,7 +45,10 @@ def plugin() -> None:
 @home_option
 @json_option
 def install(rescue: bool | None, strategy: str | None, home: str | None, as_json: bool) -> None:
-    """Copy the plugin into the home, and add one row to its cordis.patch.yml. Run it again after an upgrade."""
+    """Install the plugin in DSH.
+
+    It copies the plugin into the home, and adds one row to its cordis.patch.yml. Run it again after an upgrade.
+    """
     root = resolve_home(home)
     installer.require_home(root)
     if current_strategy(root) is None and strategy is None and sys.stdin.isatty() and not as_json:
@@ -73,7 +76,10 @@ def _offer_strategy(home: Path) -> str:
 @home_option
 @json_option
 def uninstall(home: str | None, as_json: bool) -> None:
-    """Remove the plugin and its row. Your own rows and comments, the backups and config.toml stay."""
+    """Remove the plugin from DSH.
+
+    Your own rows and comments in cordis.patch.yml, the backups and config.toml stay.
+    """
     change = installer.uninstall(resolve_home(home))
     if as_json:
         emit_json(change)
@@ -87,7 +93,10 @@ def uninstall(home: str | None, as_json: bool) -> None:
 @home_option
 @json_option
 def status(home: str | None, as_json: bool) -> None:
-    """Show whether DSH has loaded the plugin, what is on, and what it last did. Exits 1 if something needs mending."""
+    """Show whether DSH has loaded the plugin, what is on, and what it last did.
+
+    The exit code is 1 if something needs mending.
+    """
     found = read_status(resolve_home(home))
     (emit_json if as_json else show_status)(found)
     if found.problems:

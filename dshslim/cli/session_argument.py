@@ -19,10 +19,10 @@ home_option = click.option(
     "--home",
     metavar="DIR",
     callback=lambda ctx, _, home: home or ctx.find_root().params.get("home"),  # it may stand before the command
-    help="The DSH home. Default: DSH_HOME, else ~/.dsh.",
+    help="The folder where DSH keeps its data. Default: DSH_HOME, else ~/.dsh.",
 )
 not_in_use_option = click.option(
-    "--not-in-use", is_flag=True, help="Vouch that no DSH has it open where dshslim cannot look, such as in WSL."
+    "--not-in-use", is_flag=True, help="Confirm that no DSH has it open where dshslim cannot look, such as in WSL."
 )
 
 

@@ -50,12 +50,14 @@ def slim(
     home: str | None,
     **given: Any,
 ) -> None:
-    """Make SESSION small, in place: back up, analyze, rewrite, check, swap and verify. Shows a preview and asks first.
+    """Make SESSION small again. It shows a preview, asks and backs up first, and `dshslim rollback` undoes it.
 
-    With no KEEP and no limit, it does everything that leaves what the model sees alone: KEEP `visible` with
-    --strip-streams and --empty-hidden. KEEP is a number of turns, a share of the model's window (40%), `visible` (drop
-    only turns that the model no longer sees) or `all` (drop nothing, and only pack the file tighter). A limit alone
-    keeps as many turns as fit. `dshslim rollback` undoes it.
+    SESSION is an id or a title from `dshslim ls`. With nothing more, it takes out only what the model no longer sees,
+    so the model remembers as much as before. That is KEEP `visible` with --strip-streams and --empty-hidden.
+
+    To cut more, give KEEP: how many recent turns to keep (10), or how much of the model's window to fill (40%). A turn
+    is one request and its answer. Older turns leave a digest of short excerpts, and `dshslim search` still finds them.
+    A limit alone keeps as many turns as fit. KEEP `all` drops nothing, and only packs the file tighter.
     """
     check_summarize_options(given, dry_run=given["dry_run"])
     if salvage and not repair:

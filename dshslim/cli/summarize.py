@@ -23,7 +23,9 @@ _OPTIONS = (
         "Reads DEEPSEEK_API_KEY and DEEPSEEK_BASE_URL.",
     ),
     click.option("--summary-model", metavar="NAME", help="The model for --summarize. Default: the session's own."),
-    click.option("--summary-timeout", type=DURATION, help="How long that model may stay silent. Default: 2m."),
+    click.option(
+        "--summary-timeout", type=DURATION, help="How long to wait when that model sends nothing. Default: 2m."
+    ),
 )
 
 

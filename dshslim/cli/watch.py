@@ -36,7 +36,9 @@ _STRATEGY_HELP = (
 @click.option("--critical", metavar="SIZE", help="Rate a log of this size as critical. Default: 20MB.")
 @click.option("--warn-context", metavar="SHARE", help="Rate this use of the window as warning. Default: 70%.")
 @click.option("--critical-context", metavar="SHARE", help="Rate this use of the window as critical. Default: 85%.")
-@click.option("--digest-tokens", metavar="TOKENS", help="The budget for the digest of dropped turns. Default: 4000.")
+@click.option(
+    "--digest-tokens", metavar="TOKENS", help="How many tokens the digest of dropped turns may take. Default: 4000."
+)
 @click.option(
     "--include", metavar="PATTERN", multiple=True, help="Watch only sessions whose id or workspace fits. Repeatable."
 )

@@ -20,7 +20,7 @@ _ROWS = 12
 @analyzer
 @keep_argument
 def keptstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
-    """Show where a cut at KEEP (default 60) falls, and what it keeps, carries and drops."""
+    """Show what stays and what goes if you keep the last KEEP turns (default 60)."""
     with cuts_of(name, home, zone) as cuts:
         result = kept_stats(cuts, keep)
     if as_json:
@@ -62,10 +62,11 @@ def _show_types(result: KeptStats, show_all: bool) -> None:
 @analyzer
 @keep_argument
 def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
-    """Show permissions, sandbox, approvals and all other state, and what a cut at KEEP (default 60) has to rescue.
+    """Show the session's permissions, sandbox, approval policy and other settings, and which of them were made before
+    the last KEEP turns (default 60).
 
-    A rewrite rescues state by itself: it carries those events ahead of the kept turns. Routine queue changes, request
-    headers and restarts are listed only with --all.
+    A cut keeps those settings by itself. Routine queue changes, request headers and restarts are listed only with
+    --all.
     """
     with cuts_of(name, home, zone) as cuts:
         result = state_events(cuts, keep, routine=show_all)
@@ -122,7 +123,9 @@ def _rescuer(state: StateInForce, turns: int) -> str | None:
 def refcheck(
     name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, thorough: bool, as_json: bool
 ) -> None:
-    """Show references that dangle now or cross a cut at KEEP (default 60), and what the rewrite does about each."""
+    """Show events that point to a missing event, or to one before the last KEEP turns (default 60), and what a cut does
+    about each.
+    """
     with cuts_of(name, home, zone) as cuts:
         result = references(cuts, keep, thorough=thorough)
     if as_json:

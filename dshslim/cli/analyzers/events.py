@@ -60,7 +60,7 @@ def _payload_line(found: sampling.Example) -> str:
 @analyzer
 @click.option("-n", "--events", "count", type=click.IntRange(min=1), default=15, show_default=True, help="How many.")
 def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all: bool, as_json: bool) -> None:
-    """Show the last events and turns, and whether the log ends in an open turn or a torn frame."""
+    """Show the last events and turns, and whether the log ends in an unfinished turn or a half-written piece."""
     with opened(name, home) as (index, _):
         result = ending.tail(index, None if show_all else count)
     if as_json:

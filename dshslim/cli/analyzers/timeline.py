@@ -28,7 +28,7 @@ _FATES = {
 @analyzer
 @keep_argument
 def turnstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
-    """Show each turn, totals for the last KEEP (default 60), and what several KEEP values give.
+    """Show each turn, totals for the last KEEP turns (default 60), and the size after keeping more or fewer.
 
     A turn's tokens are what it added to the conversation. JSON lists every turn, with the first words of the last 200,
     or of all with --all.
@@ -87,8 +87,8 @@ def _keep_row(cut: Cut, zone: tzinfo | None) -> tuple[object, ...]:
 def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, show_all: bool, as_json: bool) -> None:
     """Show user messages, turns and tokens per day.
 
-    With KEEP, each day is marked kept, summarised (a compaction had hidden it), digested (it leaves the context, and
-    the checkpoint quotes its requests) or left out (the digest has no room for it).
+    With KEEP, it also shows what a cut does to each day: its turns are kept, were already summarised by DSH, leave
+    short excerpts in the digest, or are left out because the digest is full.
     """
     with cuts_of(name, home, zone) as cuts:
         result = by_day(cuts, keep)
