@@ -30,6 +30,7 @@ CLICK: list[Id] = [
     "Usage:",
     "Options",
     "Commands",
+    "Show this message and exit.",
     "Aborted!",
     "required",
     "default: {default}",

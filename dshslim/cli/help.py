@@ -14,8 +14,6 @@ from dshslim.language import CATALOGS, CHINESE, DOMAIN, language, tr
 
 Command = TypeVar("Command", bound=click.Command)
 
-help_option = click.help_option("-h", "--help", help="Show this help.")
-
 
 def localized(command: Command) -> Command:
     """A copy with its help translated, so that one process can speak both languages."""
@@ -25,8 +23,6 @@ def localized(command: Command) -> Command:
     twin.short_help = twin.help.partition("\n")[0]
     twin.epilog = tr(as_message(command.epilog)) or None
     twin.params = [copy.copy(param) for param in command.params]
-    if not any("--help" in param.opts for param in twin.params):
-        help_option(twin)
     for param in twin.params:
         if isinstance(param, click.Option):
             param.help = tr(as_message(param.help))
