@@ -11,6 +11,7 @@ from dshslim.errors import UsageError
 from dshslim.history.export import plain_text, speaker
 from dshslim.history.search import Hit, make_query, search
 from dshslim.history.timeline import History, Selection
+from dshslim.language import in_english
 from dshslim.plugin.sessions import session_with_id
 from dshslim.session.clock import format_time
 from dshslim.session.messages import Message
@@ -33,6 +34,7 @@ class _Arguments(Struct, forbid_unknown_fields=True):
     turn: int | None = None
 
 
+@in_english()
 def recall(home: Path, request: Recall) -> dict[str, str]:
     query, turn = _read_arguments(request.arguments)
     history = History(session_with_id(home, request.session))

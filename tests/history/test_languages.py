@@ -8,6 +8,7 @@ import pytest
 
 from dshslim.history.recall import recall_command
 from dshslim.home.locate import find_session
+from dshslim.plugin.recall import Recall, recall
 
 from .conftest import chat
 
@@ -60,3 +61,11 @@ def test_a_cut_writes_the_same_log_in_any_language(talk, monkeypatch):
     monkeypatch.setenv("DSHSLIM_LANG", "zh")
     talk.slim(2)
     assert talk.log.read_bytes() == english
+
+
+def test_the_recall_tool_stays_english(gapped, monkeypatch):
+    request = Recall(gapped.id, {"query": "request"})
+    english = recall(gapped.home, request)
+    assert "user: request 1." in english["text"]
+    monkeypatch.setenv("DSHSLIM_LANG", "zh")
+    assert recall(gapped.home, request) == english
