@@ -110,11 +110,7 @@ class ZstdBlocks:
                     continue
                 self._partial.clear()
                 end = self._frames.next_after(start)
-                yield Flaw(
-                    "damaged-frame",
-                    tr("a frame cannot be decompressed"),
-                    start,
-                )
+                yield Flaw("damaged-frame", tr("a frame cannot be decompressed"), start)
             self._count_frames(count, end)
             start = end
         if self._partial:

@@ -13,7 +13,7 @@ from typing import Self
 import zstandard
 from msgspec.structs import replace
 
-from dshslim.errors import LogError
+from dshslim.errors import LogError, os_reason
 from dshslim.language import tr
 from dshslim.log.blocks import Block, Flaw, PlainBlocks, ZstdBlocks
 from dshslim.log.header import is_compressed, missing_header, parse_header
@@ -45,7 +45,7 @@ class LogFile:
         except OSError as error:
             raise LogError(
                 "unreadable",
-                tr("cannot read {path}: {reason}", path=path, reason=error.strerror),
+                tr("cannot read {path}: {reason}", path=path, reason=os_reason(error)),
                 tr("Check the path."),
             ) from error
         try:

@@ -192,3 +192,16 @@ def test_rewrite_carries_a_newer_header_and_prompt(out: Path) -> None:
     assert (rows(out)[0]["origin"], len(new), new) == ("side", 2, old)
     result = run("check", out)
     assert "newer DSH" in result.output
+
+
+@pytest.mark.parametrize("name", ["flipped-bit", "null-reason", "orphan-splice", "retired-source", "two-writers"])
+def test_the_language_changes_the_report_but_not_the_log(name: str, out: Path) -> None:
+    def mended(language: str) -> tuple[bytes, list[Json]]:
+        result = run("repair", odd(name), out, "--salvage", "--force", "--json", env={"DSHSLIM_LANG": language})
+        return out.read_bytes(), json.loads(result.stdout)["changes"]
+
+    (english_log, english), (chinese_log, chinese) = mended("en"), mended("zh")
+    assert chinese_log == english_log
+    for one, other in zip(english, chinese, strict=True):
+        assert one.pop("action") != other.pop("action")
+        assert one == other
