@@ -1,4 +1,4 @@
-"""`report`: the figures of the visual report. Dates are already text, so the page shows them in the chosen zone."""
+"""`report`: the figures of the visual report. Dates are already text, in the chosen zone."""
 
 import heapq
 from itertools import compress
@@ -37,7 +37,6 @@ class Report(Struct, frozen=True):
     overview: Overview
     plain_bytes: int
     causes: dict[str, int]  # by id
-    cause_labels: dict[str, str]
     context: list[tuple[int, int]]  # seq, and the tokens of a request made just after it
     date_marks: list[tuple[int, int]]  # seq and time
     days: list[Day]
@@ -80,7 +79,6 @@ def report(cuts: Cuts) -> Report:
         overview=facts,
         plain_bytes=index.log.plain_bytes,
         causes={name.replace("_", " "): getattr(causes, name) for name in CAUSES},
-        cause_labels={name.replace("_", " "): label for name, label in CAUSES.items()},
         context=context,
         date_marks=[(seq, index.times[seq]) for seq in marked],
         days=[day for day, _ in days],

@@ -4,11 +4,22 @@ from pathlib import Path
 import click
 
 from dshslim.analyze import report as library
-from dshslim.analyze.page import check_page_destination, write_page
-from dshslim.cli.analyzers.common import cuts_of
-from dshslim.cli.output import byte_size, emit_json, json_option, say
-from dshslim.cli.session_argument import home_option, session_argument
+from dshslim.analyze.cuts import Cuts
+from dshslim.analyze.page import check_page_destination, render, write_page
+from dshslim.cli.diagnosis import as_document, verdict
+from dshslim.cli.output import byte_size, emit_json, json_option, say, show_reading, warn
+from dshslim.cli.page_top import top_of_page
+from dshslim.cli.page_view import figures, subtitle
+from dshslim.cli.page_words import script_words, template_words
+from dshslim.cli.session_argument import home_option, read_session, session_argument, subject_of
 from dshslim.cli.values import PATH, zone_option
+from dshslim.diagnose.findings import Diagnosis
+from dshslim.diagnose.rules import diagnose
+from dshslim.errors import LogError
+from dshslim.home.locate import Session
+from dshslim.language import tr
+from dshslim.session.failures import failed_turns
+from dshslim.session.scan import open_log
 
 
 @click.command()
@@ -23,11 +34,42 @@ def report(name: str, target: Path, force: bool, zone: tzinfo | None, home: str 
 
     The page holds the session's title, its path and the first words of its heaviest turns. Only you can read the file.
     """
-    with cuts_of(name, home, zone) as cuts:
-        check_page_destination(cuts.index, target, force=force)
-        result = library.report(cuts)
-    size = write_page(result, target)
+    session = _session(name, home)
+    check_page_destination(session.log, target, force=force)
+    try:
+        with open_log(session.log, progress=show_reading) as index:
+            result = library.report(Cuts(index, subject_of(session, index), zone))
+            # Only a log that shows signs of trouble is worth reading again, as thoroughly as doctor does.
+            diagnosis = diagnose(session, None if index.faults or failed_turns(index) else index)
+    except LogError:
+        write_page(_page(session, diagnose(session), None, zone), target)
+        say(tr("Wrote {page}. It has no figures, only what doctor finds.", page=target), err=True)
+        raise
+    size = write_page(_page(session, diagnosis, result, zone), target)
     if as_json:
-        emit_json({"out": target, "bytes": size, "report": result})
-    else:
-        say(f"Wrote {target} ({byte_size(size)}). Open it in a browser.")
+        emit_json({"out": target, "bytes": size, "report": result, "diagnosis": as_document(diagnosis)})
+        return
+    if not diagnosis.is_well:
+        warn(verdict(diagnosis))
+    say(tr("Wrote {page} ({size}). Open it in a browser.", page=target, size=byte_size(size)))
+
+
+def _session(name: str, home: str | None) -> Session:
+    try:
+        return read_session(name, home)
+    except LogError:  # a file whose header cannot be read still gets doctor's page
+        if not (log := Path(name).expanduser().absolute()).is_file():
+            raise
+        return Session(log.name, log, None)
+
+
+def _page(session: Session, diagnosis: Diagnosis, result: library.Report | None, zone: tzinfo | None) -> bytes:
+    top = top_of_page(session, diagnosis, result)
+    view = {
+        "title": (result.overview.title or result.overview.header.id) if result else session.id,
+        "subtitle": subtitle(result, zone) if result else session.log,
+        "words": script_words(),
+        "top": top,
+        "figures": result and figures(result, top.command if top.tone == "unwell" else None),
+    }
+    return render(template_words(), view)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -26,6 +27,11 @@ def over_days(log: Path, turns_per_day: list[int]) -> list[Json]:
             time = starts[event["data"]["turn"] - 1]
         event["time"] = time
     return [header | {"createdAt": START}, *events]
+
+
+def view_of(page: Path) -> Json:
+    """What the page's script is given to show."""
+    return json.loads(page.read_text(encoding="utf-8").partition('"application/json">')[2].partition("</script>")[0])
 
 
 def written(folder: Path, lines: list[Json]) -> Path:

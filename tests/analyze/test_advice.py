@@ -1,12 +1,17 @@
-"""The figures beside any suggested command, against that command's dry run."""
+"""The figures beside any suggested command, against what that command does."""
 
 import json
 import shlex
+import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 from dshslim.analyze import sizes
+from dshslim.cli.output import byte_size
+from dshslim.session.scan import open_log
+from tests.analyze.support import view_of
 from tests.command import ask, run
 from tests.rig import mixed_logs, recording, recordings, rows, write_log
 
@@ -32,7 +37,7 @@ BUILT = {
     "never compacted and full": lambda home: fill(home, "never-compacted", 0.95),
     "a second cut": lambda home: cut_before(home, "chat-bot", 12),
     "a second cut at 72%": lambda home: fill(home, cut_before(home, "usage-3x", 20), 0.72),
-    "outside a home": lambda home: mixed_logs()["mixed-33-fork-fork"].resolve(),
+    "outside a home": lambda home: shutil.copyfile(mixed_logs()["mixed-33-fork-fork"], home.parent / "loose.zstd"),
 }
 
 
@@ -45,6 +50,38 @@ def dry_run(home, command):
     return True, {key: value for key, value in result.items() if key not in ("out", "written")}
 
 
+def real_run(home, command, log):
+    """Like `dry_run`, but it runs the command, reads what that wrote, and puts everything back."""
+    words, before = shlex.split(command)[1:], log.read_bytes()
+    is_slim = words[0] == "slim"
+    result = ask(home, *words, *(["--yes"] if is_slim else []))
+    real = result["preview"] if is_slim else {key: result[key] for key in result.keys() - {"out", "written"}}
+    new = log if is_slim else Path(words[2])
+    with open_log(new) as index:
+        assert [index.log.size, len(index), len(index.turns)] == [
+            real["after"][key] for key in ("bytes", "events", "turns")
+        ]
+    if is_slim:
+        log.write_bytes(before)
+        shutil.rmtree(home / "dshslim" / "backups")
+    else:
+        new.unlink()
+    return not is_slim or result["has_gain"], real
+
+
+def assert_page_is_true(view, real):
+    for stop in view["figures"]["stops"]:
+        after = stop["command"] and real(stop["command"])[1]["after"]
+        expected = [byte_size(after["bytes"]), f"{after['tokens']:,}", str(after["turns"])] if after else ["-"] * 3
+        assert [figure[1] for figure in stop["figures"][:3]] == expected
+    if command := view["top"]["command"]:
+        shown = real(command)[1]
+        gain = (
+            f"{shown['after']['tokens']:,} tokens" if shown["context_changes"] else byte_size(shown["after"]["bytes"])
+        )
+        assert view["top"]["headline"].endswith(f" to {gain}.")
+
+
 def assert_true_to(cut, has_gain, real):
     said = cut["preview"]
     assert (cut["command"] is not None, cut["no_gain"] is None) == (has_gain, has_gain)
@@ -55,10 +92,12 @@ def assert_true_to(cut, has_gain, real):
 
 
 @pytest.mark.parametrize("case", [*recordings(), *BUILT])
-def test_every_figure_is_that_of_the_dry_run(home, tmp_path, monkeypatch, case):
+def test_every_command_does_what_its_figures_say(home, tmp_path, monkeypatch, case):
     monkeypatch.chdir(tmp_path)
-    name, real = BUILT[case](home) if case in BUILT else case, cache(lambda command: dry_run(home, command))
+    name = BUILT[case](home) if case in BUILT else case
     report = ask(home, "report", name, "-o", "page.html")["report"]
+    real = cache(lambda command: real_run(home, command, Path(report["overview"]["log"])))
+    assert_page_is_true(view_of(tmp_path / "page.html"), real)
     assert {0, "visible", "all"} <= {stop["cut"]["keep"] for stop in report["stops"]}
     assert [stop["command"] for stop in report["stops"]] == [stop["cut"]["command"] or "" for stop in report["stops"]]
     advice = ask(home, "analyze", name)["advice"]
@@ -70,7 +109,8 @@ def test_every_figure_is_that_of_the_dry_run(home, tmp_path, monkeypatch, case):
         *(ask(home, analyzer, name, 8)["cut"] for analyzer in ("keptstats", "byday", "stateevents", "refcheck")),
     ]
     for cut in cuts:
-        assert_true_to(cut, *real(cut["command"] or f"dshslim slim {name} {cut['keep']}"))
+        outcome = real(cut["command"]) if cut["command"] else dry_run(home, f"dshslim slim {name} {cut['keep']}")
+        assert_true_to(cut, *outcome)
     facts = ask(home, "overview", name)
     assert cuts[0]["preview"]["before"] == {key: facts[key] for key in ("bytes", "events", "turns", "tokens")}
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from dshslim.cli.output import byte_size
+from dshslim.session.labels import CAUSES
 from tests.analyze.browser import Page, browser, find_chromium
 from tests.analyze.support import of_type, over_days, written
 from tests.command import ask, run
@@ -37,15 +38,18 @@ def assert_quiet(page: Page) -> None:
     assert not page.evaluate("/NaN|undefined|Infinity/.test(document.querySelector('main').innerHTML)")
 
 
+def figure(page: Page, number: int) -> str:
+    return page.text(f".current dl > :nth-child({number}) dd")
+
+
 def test_a_stop_with_nothing_to_gain_offers_no_command(page: Page, home: Path, tmp_path: Path) -> None:
     run(home, "slim", "never-compacted", "--yes")
     show(page, recording("never-compacted", home), tmp_path)
-    is_offered = "getComputedStyle(document.getElementById('copy')).visibility == 'visible'"
-    assert (page.text("#size"), page.evaluate(is_offered)) == ("-", False)
-    assert page.text("#verdict").startswith("Nothing to gain")
+    offered = "document.querySelectorAll(':is(#top, .current) .command').length"
+    assert (figure(page, 1), page.evaluate(offered)) == ("-", 0)
+    assert page.text(".current .verdict").startswith("Nothing to gain")
     page.click("#keep", across=0.3)
-    assert page.evaluate(is_offered)
-    assert page.text("#command").startswith("dshslim slim never-compacted ")
+    assert page.text(".current .command code").startswith("dshslim slim never-compacted ")
     assert_quiet(page)
 
 
@@ -54,35 +58,88 @@ def test_the_slider_shows_what_rewrite_does(page: Page, tmp_path: Path) -> None:
     show(page, log, tmp_path)
 
     def checked_keep() -> str:
-        keep, *flags = page.text("#command").partition("slimmed.jsonl.zstd")[2].split()
+        keep, *flags = page.text(".current .command code").partition("slimmed.jsonl.zstd")[2].split()
         real = ask("rewrite", log, out, keep, *flags, "--dry-run")
-        assert page.text("#keep-name") == f"KEEP {keep}"
-        assert page.evaluate("keep.getAttribute('aria-valuetext')").startswith(f"KEEP {keep}:")
-        assert page.text("#size") == byte_size(real["after"]["bytes"])
-        assert page.text("#tokens").split()[0] == f"{real['after']['tokens']:,}"
-        assert page.text("#turns") == str(real["after"]["turns"])
-        leaving = f"{real['user_messages_leaving']} user message" if real["context_changes"] else "does not change"
-        assert leaving in page.text("#verdict")
+        assert page.evaluate("keep.getAttribute('aria-valuetext')").startswith(page.text(".current h3"))
+        after = real["after"]
+        assert [figure(page, n) for n in (1, 2, 3)] == [
+            byte_size(after["bytes"]),
+            f"{after['tokens']:,}",
+            str(after["turns"]),
+        ]
+        leaving = f"{real['user_messages_leaving']} user message" if real["context_changes"] else "exactly what it saw"
+        assert leaving in page.text(".current .verdict")
         return keep
 
     assert checked_keep() == "visible"
-    page.press("Tab")
-    page.press("Tab")
+    for _ in ("copy", "from-day", "advised", "keep"):
+        page.press("Tab")
     page.press("Home")
-    assert (checked_keep(), page.text("#from")) == ("0", "-")
+    assert (checked_keep(), figure(page, 4)) == ("0", "-")
     for _ in range(12):
         page.press("ArrowRight")
-    assert (checked_keep(), page.text("#from")) == ("12", "2026-03-03 18:40")
+    assert (checked_keep(), figure(page, 4)) == ("12", "2026-03-03 18:40")
     marks = page.evaluate("[...document.querySelectorAll('#day-rows td:last-child')].map((cell) => cell.textContent)")
-    assert marks == ["summarised", "4 summarised, 6 digested", "58 digested, 2 kept", "kept"]
+    assert marks == [
+        "Already summarised",
+        "Already summarised 4 · Left out 1 · In the digest 5",
+        "In the digest 58 · Kept 2",
+        "Kept",
+    ]
     page.press("End")
-    assert (checked_keep(), page.text("#from")) == ("all", "2026-03-01 09:00")
+    assert (checked_keep(), figure(page, 4)) == ("all", "2026-03-01 09:00")
     page.click("#keep", across=0.7)
     assert 12 < int(checked_keep()) < 76
+    page.evaluate("byId('from-day').value = '2026-03-03'; byId('from-day').dispatchEvent(new Event('change'))")
+    assert (checked_keep(), figure(page, 4)) == ("70", "2026-03-03 09:00")
     page.click("#advised")
     assert checked_keep() == "visible"
-    page.click("#copy")
-    assert page.evaluate("getSelection().toString()") == page.text("#command")
+    for box in ("#top", ".current"):
+        page.click(f"{box} .command button")
+        assert page.evaluate("getSelection().toString()") == page.text(f"{box} .command code")
+    assert_quiet(page)
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 844)])
+def test_the_first_screen_says_what_fills_the_log_and_what_to_do(
+    page: Page, home: Path, tmp_path: Path, width: int, height: int
+) -> None:
+    show(page, recording("never-compacted", home), tmp_path, width=width, height=height)
+    facts = ask("analyze", recording("never-compacted", home))
+    share, advice = facts["causes"]["streams"] / facts["plain_bytes"], facts["advice"]
+    assert page.text("#top h2") == (
+        f"Replay streams, DSH's second copy of each reply, take {share:.0%} of this log. Run this command to shrink "
+        f"the log from {byte_size(facts['bytes'])} to {byte_size(advice['cut']['after']['bytes'])}."
+    )
+    assert page.text("#top p").startswith(advice["reason"])
+    assert "A second copy of each reply" in page.text("#causes tr")
+    assert page.evaluate("byId('causes').rows[0].getBoundingClientRect().bottom") < height
+    assert "the model gets a digest: excerpts" in page.evaluate("byId('fates').innerText")
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_a_phone_shows_everything_legibly_and_steadily(page: Page, tmp_path: Path, monkeypatch, language: str) -> None:
+    monkeypatch.setenv("DSHSLIM_LANG", language)
+    monkeypatch.setattr("dshslim.analyze.stops._PLANNED_EVENTS", 0)
+    show(page, written(tmp_path, over_days(recording("chat-bot"), [7, 6] * 7 + [4, 5])), tmp_path, width=390)
+    assert page.evaluate("document.documentElement.lang") == {"en": "en", "zh": "zh-CN"}[language]
+    page.evaluate("document.querySelector('details').open = true")
+    clipped = """[...document.querySelectorAll('html, section, td, th, dd, code')]
+        .filter((node) => node.scrollWidth > node.clientWidth + 1 && node.clientWidth)
+        .map((node) => node.textContent)"""
+    assert page.evaluate(clipped) == []
+    labels = """[...document.querySelectorAll('svg text')].map((text) => {
+        const [box, chart] = [text, text.ownerSVGElement].map((node) => node.getBoundingClientRect())
+        const size = parseFloat(getComputedStyle(text).fontSize) * text.getCTM().a
+        return [size, box.left >= chart.left && box.right <= chart.right]
+    })"""
+    assert {tuple(label) for label in page.evaluate(labels)} == {(12, True)}
+    places = """Array.from({ length: Number(keep.max) + 1 }, (_, at) => {
+        keep.value = at
+        keep.dispatchEvent(new Event('input'))
+        return JSON.stringify([keep, byId('context')].map((node) => node.getBoundingClientRect()))
+    })"""
+    assert len(set(page.evaluate(places))) == 1
     assert_quiet(page)
 
 
@@ -94,7 +151,7 @@ def test_the_charts_hold_the_figures(page: Page, tmp_path: Path) -> None:
     marks = [page.evaluate(f"document.querySelectorAll('#context .{kind}').length") for kind in ("done", "failed")]
     assert marks == [len(ends) - failed, failed]
     for cause, size in ask("analyze", log)["causes"].items():
-        assert cause.replace("_", " ") + byte_size(size) in page.text("#causes")
+        assert (CAUSES[cause] + byte_size(size) in page.text("#causes")) == (size > 0)
     heaviest = max(ask("turnstats", log)["turns"], key=lambda turn: turn["bytes"])
     assert page.text("#heaviest td") == str(heaviest["turn"])
     assert_quiet(page)
@@ -113,12 +170,17 @@ def test_markup_in_the_log_stays_text_and_nothing_can_be_loaded(page: Page, tmp_
 
 def test_damaged_and_empty_logs_have_a_page(page: Page, tmp_path: Path) -> None:
     show(page, odd("flipped-bit"), tmp_path)
-    assert "cannot be decompressed" in page.evaluate("faults.innerText")
-    assert page.text("#verdict").startswith("This cut would be refused")
-    assert page.text("#command").startswith("dshslim check")
+    assert "cannot be decompressed" in page.text("#top")
+    assert page.text(".current .verdict").startswith("This cut is not possible")
+    assert page.text(".current .command code") == page.text("#top .command code")
+    assert_quiet(page)
+    run("report", odd("no-header"), "-o", tmp_path / "page.html", code=1)
+    page.open(tmp_path / "page.html")
+    assert "cannot be read" in page.text("#top")
+    assert not page.evaluate("keep.checkVisibility()")
     assert_quiet(page)
     show(page, written(tmp_path, rows(recording("crashed"))[:1]), tmp_path)
-    assert page.text("#turns") == "0"
+    assert page.text(".current dl > :nth-child(3) dd + dd") == "now 0"
     assert_quiet(page)
 
 

@@ -1,246 +1,229 @@
 "use strict";
-// Text from the log goes into the page only through `append` and `textContent`, never as markup.
+// Every word is chosen in Python (cli/page_view.py). It enters the page only through `append`, never as markup.
+
+/**
+ * @typedef {{ tone: string, headline: string, lines: string[], command: string, notes: string[] }} Top
+ * @typedef {{ id: string, label: string, meaning: string }} Fate
+ * @typedef {{ date: string, turns: number, numbers: string[] }} Day
+ * @typedef {{ seq: number, failed: boolean, text: string }} Compaction
+ * @typedef {object} Stop
+ * @property {string} name
+ * @property {string[][]} figures a label, a value and a note for each
+ * @property {string} tone
+ * @property {string} verdict
+ * @property {string} command
+ * @property {number} seq the first event that stays
+ * @property {string | null} day the date, if the stop is at a day's start
+ * @property {number[]} totals turns, in the order of `fates`; empty if the cut is refused
+ * @property {number[][]} days the same for each day
+ * @typedef {object} Figures
+ * @property {string} plain
+ * @property {{ cells: string[], share: number, meaning: string }[]} causes
+ * @property {{ points: number[][], marks: [number, string][], window: number | null, label: string, compactions: Compaction[], legend: string[][] }} context
+ * @property {Fate[]} fates
+ * @property {Day[]} days
+ * @property {{ seq: number, cells: string[], words: string }[]} heaviest
+ * @property {Stop[]} stops
+ * @property {number} start the stop that is shown first
+ * @property {boolean} is_advised whether that stop is the advice
+ */
+
+/** @type {(id: string) => any} */
 const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("data").textContent);
-const { overview, stops, dates } = report;
-const slider = byId("keep");
+/** @type {{ title: string, subtitle: string, words: Record<string, string>, top: Top, figures: Figures | null }} */
+const view = JSON.parse(byId("data").textContent);
+const { words } = view;
+const PLOT = { left: 44, top: 20, below: 22 };
+const DATE_WIDTH = 84;
 
-const FATES = { summarised: "summarised", left_out: "left out", digested: "digested", kept: "kept" };
-const PLOT = { left: 42, right: 514, top: 18, bottom: 188 };
-
-const count = (number) => number.toLocaleString("en-US");
-const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const compact = new Intl.NumberFormat("en-US", { notation: "compact" }).format;
-const percent = (part, whole, digits = 0) => `${((100 * part) / whole).toFixed(digits)}%`;
+const compact = new Intl.NumberFormat(document.documentElement.lang, { notation: "compact" }).format;
+/** @type {(text: string) => string} */
 const printable = (text) =>
   text.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
-const setText = (id, text) => (byId(id).textContent = printable(text));
 
-function byteSize(size) {
-  for (const unit of ["B", "kB", "MB"]) {
-    if (size < 999.95) return `${size.toFixed(unit === "B" ? 0 : 1)} ${unit}`;
-    size /= 1000;
-  }
-  return `${size.toFixed(2)} GB`;
-}
-
-function filled(node, attributes, children) {
+/** @type {(node: any, attributes: Record<string, string | number>, ...children: (string | Node)[]) => any} */
+function filled(node, attributes, ...children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children.map((child) => (typeof child === "string" ? printable(child) : child)));
   return node;
 }
-const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  filled(document.createElementNS(byId("days").namespaceURI, tag), attributes, children);
+/** @type {typeof filled} */
+const html = (tag, ...rest) => filled(document.createElement(tag), ...rest);
+/** @type {typeof filled} */
+const svg = (tag, ...rest) => filled(document.createElementNS(byId("days").namespaceURI, tag), ...rest);
+/** @type {(content: string | Node, kind?: string) => Element} */
 const cell = (content, kind = "") => html("td", { class: kind }, content);
+/** @type {(x: number, y: number, anchor: string, text: string) => Element} */
 const label = (x, y, anchor, text) => svg("text", { x, y, "text-anchor": anchor }, text);
-const rule = (y, kind) => svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y, y2: y, class: kind });
+/** @type {(chart: Element, y: number, kind: string) => Element} */
+const rule = (chart, y, kind) => svg("line", { x1: PLOT.left, x2: chart.clientWidth, y1: y, y2: y, class: kind });
 
-/** Draws grid lines at round values up to `most`, and returns the scale. */
-function verticalAxis(chart, most) {
+/** @type {(text: string) => (string | Node)[]} */
+const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html("code", {}, part) : part));
+
+/** @type {(command: string) => Element[]} */
+function commandBox(command) {
+  if (!command) return [];
+  const [code, button] = [html("code", {}, command), html("button", { type: "button", "aria-live": "polite" }, words.copy)];
+  button.addEventListener("click", async () => {
+    getSelection()?.selectAllChildren(code);
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = words.copied;
+    } catch {
+      button.textContent = words.copy_by_hand;
+    }
+    setTimeout(() => (button.textContent = words.copy), 3000);
+  });
+  return [html("div", { class: "command" }, code, button)];
+}
+
+/**
+ * Empties the chart, draws grid lines at round values up to `most`, and returns the scale. One unit is one pixel.
+ * @type {(chart: Element, most: number) => (value: number) => number}
+ */
+function startChart(chart, most) {
   const rough = Math.max(1, most / 4);
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = [1, 2, 5, 10].find((factor) => factor * power >= rough) * power;
+  const step = ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10) * power;
   const top = Math.max(step, Math.ceil(most / step) * step);
-  const y = (value) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * value) / top;
+  const bottom = chart.clientHeight - PLOT.below;
+  const y = (/** @type {number} */ value) => bottom - ((bottom - PLOT.top) * value) / top;
+  chart.replaceChildren();
   for (let value = 0; value <= top; value += step) {
-    chart.append(rule(y(value), "grid"), label(PLOT.left - 6, y(value) + 4, "end", compact(value)));
+    chart.append(rule(chart, y(value), "grid"), label(PLOT.left - 6, y(value) + 4, "end", compact(value)));
   }
   return y;
 }
 
-function showHeader() {
-  const title = overview.title || overview.header.id;
-  document.title = `${printable(title)} - dshslim report`;
-  setText("title", title);
-  const span = overview.turns ? `${dates[overview.first_activity]} to ${dates[overview.last_activity]}` : "no turns";
-  setText("subtitle", [overview.header.id, overview.model, plural(overview.events, "event"), span].filter(Boolean).join(" · "));
-  const shown = overview.faults.slice(0, 5).map((fault) => {
-    const place = fault.seq === null ? `byte ${count(fault.offset ?? 0)}` : `seq ${fault.seq}`;
-    return `${place}: ${fault.message}. ${fault.fix}`;
-  });
-  if (overview.faults.length > shown.length) shown.push("There are more; dshslim check lists them.");
-  byId("faults").hidden = !shown.length;
-  byId("fault-list").append(...shown.map((text) => html("li", {}, text)));
-}
-
-function showCauses() {
-  setText("plain", `${byteSize(report.plain_bytes)} uncompressed`);
-  const most = Math.max(...Object.values(report.causes));
-  for (const [cause, size] of Object.entries(report.causes).sort((a, b) => b[1] - a[1])) {
-    const bar = html("div", { class: "bar" });
-    bar.style.width = percent(size, most, 1);
-    const share = percent(size, report.plain_bytes, 1);
-    byId("causes").append(html("tr", {}, cell(report.cause_labels[cause]), cell(byteSize(size), "number"), cell(share, "number"), cell(bar, "fill")));
-  }
-}
-
-/** The horizontal axis runs through the events, so idle time takes no room. Returns a function that marks a cut. */
-function drawContext() {
-  const chart = byId("context");
-  const points = report.context;
-  const peak = Math.max(0, ...points.map(([, tokens]) => tokens));
-  chart.setAttribute("aria-label", `The context peaks at ${count(peak)} tokens and holds ${count(overview.tokens)} now.`);
-  const showsWindow = overview.window && overview.window <= 2 * peak;
-  const y = verticalAxis(chart, Math.max(peak, showsWindow ? overview.window : 0));
-  if (!points.length) return () => {};
-  const [first, last] = [points[0][0], points.at(-1)[0]];
-  const x = (seq) => PLOT.left + (PLOT.right - PLOT.left) * Math.min(1, Math.max(0, (seq - first) / (last - first || 1)));
-
+/**
+ * The horizontal axis runs through the events, so idle time takes no room.
+ * @type {(figures: Figures, stop: Stop) => void}
+ */
+function drawContext({ context }, stop) {
+  const [chart, { points }] = [byId("context"), context];
+  const y = startChart(chart, Math.max(context.window ?? 0, ...points.map(([, tokens]) => tokens)));
+  if (!points.length) return;
+  const bottom = y(0);
+  const [first, last, width] = [points[0][0], points[points.length - 1][0], chart.clientWidth - PLOT.left - 4];
+  const x = (/** @type {number} */ seq) => PLOT.left + width * Math.min(1, Math.max(0, (seq - first) / (last - first || 1)));
   const line = points.map(([seq, tokens]) => `${x(seq).toFixed(1)},${y(tokens).toFixed(1)}`).join(" ");
   chart.append(
-    svg("polygon", { points: `${x(first)},${PLOT.bottom} ${line} ${x(last)},${PLOT.bottom}`, class: "area" }),
+    svg("polygon", { points: `${x(first)},${bottom} ${line} ${x(last)},${bottom}`, class: "area" }),
     svg("polyline", { points: line, class: "curve" }),
+    svg("rect", { x: PLOT.left, y: PLOT.top, width: x(stop.seq) - PLOT.left, height: bottom - PLOT.top, class: "veil" }),
+    svg("line", { x1: x(stop.seq), x2: x(stop.seq), y1: PLOT.top, y2: bottom, class: "cut" }),
   );
-  const veil = chart.appendChild(svg("rect", { x: PLOT.left, y: PLOT.top, height: PLOT.bottom - PLOT.top, class: "veil" }));
-  if (showsWindow) chart.append(rule(y(overview.window), "window"));
-  const marks = report.date_marks.map(([seq, time]) => [seq, dates[time]]);
-  const isOneDay = new Set(marks.map(([, date]) => date.slice(0, 10))).size === 1;
-  for (const [seq, date] of marks) {
-    const anchor = seq === first ? "start" : seq === last ? "end" : "middle";
-    chart.append(label(x(seq), PLOT.bottom + 15, anchor, isOneDay ? date.slice(-5) : date.slice(0, 10)));
+  if (context.window) chart.append(rule(chart, y(context.window), "window"));
+  const hasRoom = width > DATE_WIDTH * context.marks.length;
+  for (const [seq, date] of context.marks.filter((_, at) => hasRoom || at % 2 === 0)) {
+    chart.append(label(x(seq), bottom + 16, seq === first ? "start" : seq === last ? "end" : "middle", date));
   }
-
-  const hasFailed = (compaction) => ["failed", "unfinished"].includes(compaction.status);
-  const radius = overview.compactions.length > 50 ? 1.6 : 3.5;
-  for (const compaction of overview.compactions) {
-    const [at, top] = [x(compaction.seq), PLOT.top - 9];
-    const mark = hasFailed(compaction)
+  const radius = context.compactions.length * 9 > width ? 1.6 : 3.5;
+  for (const { seq, failed, text } of context.compactions) {
+    const [at, top] = [x(seq), PLOT.top - 10];
+    const mark = failed
       ? svg("rect", { x: at - 3.5, y: top - 3.5, width: 7, height: 7, class: "mark failed" })
       : svg("circle", { cx: at, cy: top, r: radius, class: "mark done" });
-    const what = hasFailed(compaction) ? compaction.status : `hid ${plural(compaction.messages_hidden, "message")}`;
-    chart.appendChild(mark).append(svg("title", {}, `${dates[compaction.time]}: compaction ${what}`));
+    chart.append(filled(mark, {}, svg("title", {}, text)));
   }
-  const failed = overview.compactions.filter(hasFailed).length;
-  byId("context-legend").append(
-    html("span", { class: "kept" }, "tokens"),
-    html("span", { class: "done" }, plural(overview.compactions.length - failed, "compaction")),
-    ...(failed ? [html("span", { class: "failed" }, `${count(failed)} failed`)] : []),
-    ...(showsWindow ? [html("span", { class: "window-key" }, "the model's window")] : []),
-    html("span", { class: "cut-key" }, "the cut"),
-  );
-
-  const cutLine = chart.appendChild(svg("line", { y1: PLOT.top, y2: PLOT.bottom, class: "cut" }));
-  return (seq) => {
-    filled(cutLine, { x1: x(seq), x2: x(seq) }, []);
-    veil.setAttribute("width", x(seq) - PLOT.left);
-  };
 }
 
-function fatesInWords(fates) {
-  const present = Object.keys(FATES).filter((fate) => fates[fate]);
-  return present.map((fate) => (present.length > 1 ? `${count(fates[fate])} ` : "") + FATES[fate]).join(", ");
-}
-
-function showDays(stop) {
+/** @type {(figures: Figures, stop: Stop) => void} */
+function drawDays({ days, fates }, stop) {
   const chart = byId("days");
-  chart.replaceChildren();
-  byId("day-rows").replaceChildren();
-  const y = verticalAxis(chart, Math.max(0, ...report.days.map((day) => day.turns)));
-  const slot = (PLOT.right - PLOT.left) / report.days.length;
+  const y = startChart(chart, Math.max(0, ...days.map((day) => day.turns)));
+  const slot = (chart.clientWidth - PLOT.left) / days.length;
   const width = Math.min(48, slot * 0.8);
-  const labelEvery = Math.ceil(76 / slot);
-  report.days.forEach((day, position) => {
-    const fates = stop.days[position] ?? { kept: day.turns };
-    const words = stop.days.length ? fatesInWords(fates) : "-";
+  const rows = days.map((day, position) => {
+    const counts = stop.days[position] ?? fates.map(({ id }) => (id === "kept" ? day.turns : 0));
+    const present = fates.map((fate, at) => ({ ...fate, turns: counts[at] })).filter(({ turns }) => turns);
+    const text = present.map((fate) => (present.length > 1 ? `${fate.label} ${fate.turns}` : fate.label)).join(" · ");
     const middle = PLOT.left + slot * (position + 0.5);
-    const bar = chart.appendChild(svg("g", {}, svg("title", {}, `${day.date}: ${plural(day.turns, "turn")}; ${words}`)));
+    const bar = chart.appendChild(svg("g", {}, svg("title", {}, `${day.date} ${text}`)));
     let below = 0;
-    for (const fate of Object.keys(FATES).filter((name) => day.turns && fates[name])) {
-      const top = y(below + fates[fate]);
-      bar.append(svg("rect", { x: middle - width / 2, y: top, width, height: y(below) - top, class: `mark ${fate}` }));
-      below += fates[fate];
+    for (const { id, turns } of day.turns ? present : []) {
+      const top = y(below + turns);
+      bar.append(svg("rect", { x: middle - width / 2, y: top, width, height: y(below) - top, class: `mark ${id}` }));
+      below += turns;
     }
-    if (position % labelEvery === 0 && middle < PLOT.right - 26) chart.append(label(middle, PLOT.bottom + 15, "middle", day.date));
-    const numbers = [day.user_messages, day.turns, day.tokens].map((number) => cell(count(number), "number"));
-    byId("day-rows").append(html("tr", {}, cell(day.date), ...numbers, cell(words)));
+    if (position % Math.ceil(DATE_WIDTH / slot) === 0 && middle + DATE_WIDTH / 2 < chart.clientWidth) {
+      chart.append(label(middle, y(0) + 16, "middle", day.date));
+    }
+    return html("tr", {}, cell(day.date), ...day.numbers.map((number) => cell(number, "number")), cell(text));
   });
-  const totals = stop.cut.after?.fates ?? {};
-  const present = Object.keys(FATES).filter((fate) => totals[fate]);
-  byId("fates").replaceChildren(...present.map((fate) => html("span", { class: fate }, `${count(totals[fate])} ${FATES[fate]}`)));
+  byId("day-rows").replaceChildren(...rows);
 }
 
-function showHeaviest(cut) {
-  const rows = report.heaviest.map((turn) => {
-    const fate = turn.seq >= cut.seq ? "kept" : "dropped";
-    const words = html("td", { class: "fill", title: printable(turn.first_words) }, html("bdi", {}, turn.first_words));
-    const size = cell(byteSize(turn.bytes), "number");
-    return html("tr", { class: fate }, cell(String(turn.session_turn), "number"), cell(dates[turn.time]), size, words, cell(fate));
+/** @type {(stop: Stop) => Element} */
+function stopPanel({ name, figures, tone, verdict, command }) {
+  const each = figures.map(([term, ...values]) => html("div", {}, html("dt", {}, term), ...values.map((text) => html("dd", {}, text))));
+  const parts = [html("h3", {}, name), html("dl", { class: "figures" }, ...each), html("p", { class: `verdict ${tone}` }, ...prose(verdict))];
+  return html("div", {}, ...parts, ...commandBox(command));
+}
+
+/** @type {(figures: Figures, position: number) => void} */
+function showStop(figures, position) {
+  const stop = figures.stops[position];
+  filled(byId("keep"), { "aria-valuetext": `${stop.name} ${stop.verdict}` }).value = position;
+  byId("from-day").value = stop.day ?? "";
+  [...byId("stops").children].forEach((panel, at) => panel.classList.toggle("current", at === position));
+  [...byId("fates").rows].forEach((row, at) => (row.cells[1].textContent = stop.totals[at]?.toLocaleString("en") ?? "-"));
+  figures.heaviest.forEach(({ seq }, at) => {
+    const fate = seq >= stop.seq || !stop.totals.length ? "kept" : "dropped";
+    filled(byId("heaviest").rows[at], { class: fate }).lastChild.textContent = words[fate];
   });
-  byId("heaviest").replaceChildren(...rows);
+  drawContext(figures, stop);
+  drawDays(figures, stop);
 }
 
-function verdict({ after, refused, no_gain }) {
-  if (no_gain) return ["", no_gain.message];
-  if (refused) return ["refused", `This cut would be refused: ${refused.message}. ${refused.hint}`];
-  const warnings = after.warnings.map((warning) => ` Warning: ${warning}`).join("");
-  if (!after.context_changes) return ["", `The model's view does not change.${warnings}`];
-  if (!after.user_messages_leaving) return ["changes", `The model's view changes, but no user message leaves the context.${warnings}`];
-  const leaving = `The model's view changes: ${plural(after.user_messages_leaving, "user message")} would leave the context.`;
-  const rest = after.fates.left_out
-    ? `The digest has no room for ${plural(after.fates.left_out, "turn")}.`
-    : "A checkpoint digests them.";
-  return ["changes", `${leaving} ${rest}${warnings}`];
-}
-
-function showStop() {
-  const stop = stops[slider.valueAsNumber];
-  const { cut } = stop;
-  const after = cut.no_gain ? null : cut.after;
-  const size = after ? (after.bytes_exact ? "" : "~") + byteSize(after.bytes) : "-";
-  const share = after && overview.window ? ` ${percent(after.tokens, overview.window)} of the window` : "";
-  setText("keep-name", `KEEP ${cut.keep}`);
-  setText("size", size);
-  setText("size-note", `now ${byteSize(overview.bytes)}`);
-  setText("tokens", after ? count(after.tokens) : "-");
-  setText("tokens-note", `now ${count(overview.tokens)}`);
-  byId("tokens").append(html("span", { class: "muted" }, share));
-  setText("turns", count(cut.turns_kept));
-  setText("turns-note", `now ${count(overview.turns)}`);
-  setText("from", cut.kept_from === null ? "-" : dates[cut.kept_from]);
-  setText("from-note", cut.kept_from === null ? "no turn is kept" : `to ${dates[overview.last_activity]}`);
-  const [kind, text] = verdict(cut);
-  byId("verdict").className = kind;
-  setText("verdict", text);
-  setText("command", stop.command);
-  byId("command").parentNode.style.visibility = stop.command ? "" : "hidden";
-  setText("copy", "Copy");
-  slider.setAttribute("aria-valuetext", `KEEP ${cut.keep}: ${plural(cut.turns_kept, "turn")}, ${after ? size : text}`);
-  markCut(cut.seq);
-  showDays(stop);
-  showHeaviest(cut);
-}
-
-function moveTo(keep) {
-  slider.value = stops.findIndex((stop) => stop.cut.keep === keep);
-  showStop();
-}
-
-async function copyCommand() {
-  getSelection().selectAllChildren(byId("command"));
-  try {
-    await navigator.clipboard.writeText(byId("command").textContent);
-    setText("copy", "Copied");
-  } catch {
-    setText("copy", "Press Ctrl+C");
+/** @type {(figures: Figures) => void} */
+function showFigures(figures) {
+  const { stops, context } = figures;
+  byId("figures").hidden = false;
+  byId("plain").append(figures.plain);
+  for (const { cells: [name, ...numbers], share, meaning } of figures.causes) {
+    const bar = html("div", { class: "bar" });
+    bar.style.width = `${100 * share}%`;
+    byId("causes").append(html("tr", {}, cell(name), ...numbers.map((text) => cell(text, "number")), cell(bar), cell(meaning, "muted")));
   }
+  byId("context").setAttribute("aria-label", context.label);
+  byId("context-legend").append(...context.legend.map(([kind, text]) => html("span", { class: `key ${kind}` }, text)));
+  for (const fate of figures.fates) {
+    byId("fates").append(html("tr", {}, cell(fate.label, `key ${fate.id}`), cell("", "number"), cell(fate.meaning, "muted")));
+  }
+  for (const { cells: [turn, started, size], words: said } of figures.heaviest) {
+    const quoted = html("td", { class: "fill", title: printable(said) }, html("bdi", {}, said));
+    byId("heaviest").append(html("tr", {}, cell(turn, "number"), cell(started), cell(size, "number"), quoted, cell("")));
+  }
+  byId("stops").append(...stops.map(stopPanel));
+
+  const [slider, fromDay, advised] = ["keep", "from-day", "advised"].map(byId);
+  const dates = [...new Set(stops.map(({ day }) => day ?? ""))].filter(Boolean);
+  fromDay.append(...dates.map((date) => html("option", {}, date)));
+  fromDay.hidden = dates.length < 2;
+  advised.hidden = !figures.is_advised;
+  slider.max = stops.length - 1;
+  slider.addEventListener("input", () => showStop(figures, slider.valueAsNumber));
+  fromDay.addEventListener("change", () => showStop(figures, stops.findIndex(({ day }) => day === fromDay.value)));
+  advised.addEventListener("click", () => showStop(figures, figures.start));
+  addEventListener("resize", () => showStop(figures, slider.valueAsNumber));
+  showStop(figures, figures.start);
 }
 
-showHeader();
-if (report.advice.stuck) {
-  byId("stuck").hidden = false;
-  setText("stuck-reason", report.advice.reason);
-  setText("stuck-command", report.advice.command);
+/** @type {(top: Top) => void} */
+function showTop({ tone, headline, lines, command, notes }) {
+  byId("top").classList.add(tone);
+  byId("top").append(
+    html("h2", {}, headline),
+    ...lines.map((line) => html("p", {}, ...prose(line))),
+    ...commandBox(command),
+    ...notes.map((note) => html("p", { class: "muted" }, ...prose(note))),
+  );
 }
-showCauses();
-const markCut = drawContext();
-const advised = report.advice.cut?.keep;
-slider.max = stops.length - 1;
-slider.addEventListener("input", showStop);
-byId("copy").addEventListener("click", copyCommand);
-if (advised !== undefined) {
-  const button = filled(byId("advised"), { title: report.advice.reason }, [`Recommended: KEEP ${advised}`]);
-  button.hidden = false;
-  button.addEventListener("click", () => moveTo(advised));
-}
-moveTo(advised ?? "visible");
+
+document.title = `${printable(view.title)} - ${document.title}`;
+filled(byId("title"), {}, view.title);
+filled(byId("subtitle"), {}, view.subtitle);
+showTop(view.top);
+if (view.figures) showFigures(view.figures);

@@ -1,0 +1,72 @@
+"""What the report page says first: doctor's diagnosis if the session is unwell, and else the advice."""
+
+from msgspec import Struct
+
+from dshslim.analyze.report import Report
+from dshslim.cli.diagnosis import finding_lines, helping_command, verdict
+from dshslim.cli.output import byte_size
+from dshslim.cli.page_view import effect_on_model, largest_causes, sentences, size_after
+from dshslim.cli.page_words import CAUSE_WORDS
+from dshslim.diagnose.findings import Diagnosis, Severity
+from dshslim.home.locate import Session
+from dshslim.language import tr
+
+
+class Top(Struct, frozen=True):
+    tone: str
+    headline: str
+    lines: list[str]
+    command: str | None
+    notes: list[str]
+
+
+def top_of_page(session: Session, diagnosis: Diagnosis, report: Report | None) -> Top:
+    """`report` is None for a log that cannot be read."""
+    lines = [
+        line
+        for found in diagnosis.findings
+        if found.severity is not Severity.NOTE
+        for line in finding_lines(found, session)
+    ]
+    # The advice speaks of a crowded context itself.
+    minor = (found for found in diagnosis.findings if found.severity is Severity.NOTE and found.rule != "crowded")
+    notes = [sentences(*finding_lines(found, session)) for found in minor]
+    if report is None or diagnosis.severity not in (None, Severity.NOTE, Severity.OUTSIDE):
+        command, lead = helping_command(session, diagnosis)
+        return Top("unwell", verdict(diagnosis), [*lines, *filter(None, [lead])], command, notes)
+    if lines:  # a wrong key or a lost connection has no bearing on a cut
+        notes.insert(0, sentences(verdict(diagnosis), *lines))
+    advice = report.advice
+    cause, size = largest_causes(report)[0]
+    fills = tr(CAUSE_WORDS[cause][1], share=f"{size / report.plain_bytes:.0%}")
+    if not advice.cut or not (shown := advice.cut.preview):
+        return Top(
+            "well",
+            sentences(fills, "" if advice.command else tr("You can leave the log as it is.")),
+            [advice.reason],
+            advice.command,
+            notes,
+        )
+    action = tr(
+        "Run this command to shrink the log from {before} to {after}.",
+        before=byte_size(shown.before.bytes),
+        after=size_after(shown),
+    )
+    if shown.context_changes:
+        action = tr(
+            "Run this command to shorten the context from {before:,} to {after:,} tokens.",
+            before=shown.before.tokens,
+            after=shown.after.tokens,
+        )
+    safety = (
+        tr("It shows a preview, asks first and makes a backup.")
+        if session.home
+        else tr("It writes a smaller copy, and leaves this file as it is.")
+    )
+    return Top(
+        "well",
+        sentences(fills, action),
+        [sentences(advice.reason, effect_on_model(shown), safety)],
+        advice.command,
+        notes,
+    )

@@ -1,0 +1,90 @@
+"""What the report says: its stops, its dates, its diagnosis and its language."""
+
+import re
+import shlex
+
+import pytest
+
+from dshslim.analyze.stops import keep_values
+from dshslim.rewrite import digester
+from dshslim.session.scan import open_log
+from tests.analyze.support import over_days, view_of, written
+from tests.analyze.test_advice import fill
+from tests.command import ask, run
+from tests.rig import ODD, odd, recording, write_log
+
+
+def view(tmp_path, *words, **more):
+    run(*words, "-o", tmp_path / "page.html", **more)
+    return view_of(tmp_path / "page.html")
+
+
+@pytest.fixture
+def long_log(monkeypatch):
+    """Any log gets as few stops as the longest does."""
+    monkeypatch.setattr("dshslim.analyze.stops._PLANNED_EVENTS", 0)
+
+
+def test_there_is_a_stop_at_the_start_of_each_day(tmp_path, long_log):
+    log = written(tmp_path, over_days(recording("chat-bot"), [7, 6] * 7 + [4, 5]))
+    stops = view(tmp_path, "report", log, "--tz", "UTC")["figures"]["stops"]
+    starts = {stop["day"]: stop["figures"][3][1] for stop in stops if stop["day"]}
+    assert starts == {f"2026-03-{day:02}": f"2026-03-{day:02} 09:00" for day in range(1, 17)}
+
+
+def test_of_very_many_days_the_newest_and_a_spread_of_the_rest_have_a_stop(long_log):
+    with open_log(recording("chat-bot")) as index:
+        keeps = sorted(keep_values(index, range(100)))
+    assert keeps[:32] == list(range(32))
+    assert len(keeps) <= 45
+    assert keeps[-1] > 90
+
+
+def test_all_stops_and_the_advice_rank_the_messages_once(home, tmp_path, monkeypatch):
+    name, made = fill(home, "usage-3x", 0.95), []
+    monkeypatch.setattr(digester, "Excerpts", lambda index, real=digester.Excerpts: made.append(1) or real(index))
+    assert "shorten the context" in view(tmp_path, home, "report", name)["top"]["headline"]
+    assert len(made) == 1
+
+
+@pytest.mark.parametrize(("zone", "name"), [("Pacific/Honolulu", "Pacific/Honolulu"), ("-10", "UTC-10:00")])
+def test_the_zone_is_named_and_the_command_has_it(home, tmp_path, zone, name):
+    write_log(recording("chat-bot", home), over_days(recording("chat-bot"), [20, 10, 60, 10]))
+    shown = view(tmp_path, home, "report", "chat-bot", f"--tz={zone}")
+    assert f"2026-02-28 23:00 to 2026-03-04 00:30 · Time zone: {name}" in shown["subtitle"]
+    assert shown["top"]["command"] == f"dshslim slim chat-bot --tz {name}"
+    (stop,) = (stop for stop in shown["figures"]["stops"] if stop["day"] == "2026-03-03")
+    dropped = ask(home, *shlex.split(stop["command"])[1:], "--yes")["preview"]["dropped_days"]
+    days = [(day["date"], day["turns"]) for day in shown["figures"]["days"] if day["date"] < "2026-03-03"]
+    assert [(day["date"], day["turns"]) for day in dropped] == days
+
+
+def test_local_time_is_named_by_its_offset(tmp_path):
+    assert re.search(
+        r"Time zone: local time, UTC[+-]\d\d:\d\d$", view(tmp_path, "report", odd("torn-tail"))["subtitle"]
+    )
+
+
+@pytest.mark.parametrize("log", sorted(ODD.glob("*.jsonl*")), ids=lambda log: log.name)
+def test_an_odd_file_gets_a_page_whose_command_works(tmp_path, monkeypatch, log):
+    monkeypatch.chdir(tmp_path)
+    shown = view(tmp_path, "report", log, code=None)
+    assert not re.search("IN OUT|SESSION", str(shown))
+    assert (
+        (shown["figures"] is None) == (shown["top"]["command"] is None) == log.name.startswith(("no-header", "version"))
+    )
+    if command := shown["top"]["command"]:
+        words = shlex.split(command)[1:]
+        run(*words)
+        run("check", words[2], code=None if log.name.startswith(("newer", "null")) else 0)
+
+
+@pytest.mark.parametrize("damage", ["flipped-bit", "bad-title", "no-header"])
+def test_a_damaged_session_gets_the_finding_and_the_command_of_doctor(home, tmp_path, damage):
+    run(home, "backup", "subagents")
+    recording("subagents", home).write_bytes(odd(damage).read_bytes())
+    top = view(tmp_path, home, "report", "subagents", code=int(damage == "no-header"))["top"]
+    doctor = ask(home, "doctor", "subagents", code=1)
+    assert (top["lines"][0], top["command"]) == (doctor["findings"][0]["message"], doctor["command"])
+    run(home, *shlex.split(top["command"])[1:], "--yes")
+    assert view(tmp_path, home, "report", "subagents")["top"]["tone"] == "well"
