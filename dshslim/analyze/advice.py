@@ -12,7 +12,6 @@ from dshslim.diagnose.rules import why_stuck
 from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
-from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Figures, Preview, figures
@@ -98,6 +97,6 @@ def _turns_that_leave_room(cuts: Cuts, most: int) -> tuple[int, str]:
             what = "the last turn, which fits" if share == CROWDED else "the turns that fit"
             return turns, f"To make room, keep {what} in {share:.0%} of it."
     how = f"Not even the last turn fits in {CROWDED:.0%} of it, so keep only a checkpoint."
-    if threshold := Limits(cuts.index, replace(cuts.options, max_window_share=CROWDED)).threshold_that_fits():
+    if threshold := cuts.limits(CROWDED).threshold_that_fits():
         return 0, f"{how} To save that turn, give KEEP 1 and --externalize {threshold // 1000}k instead."
     return 0, how

@@ -12,6 +12,7 @@ from dshslim.analyze.subject import Subject
 from dshslim.errors import Problem, RefusedError
 from dshslim.rewrite.choose import make_plan, turns_for
 from dshslim.rewrite.fates import Fates, fates_of
+from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.options import Keep, Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
@@ -98,6 +99,9 @@ class Cuts:
         """In this share of the model's window. Raises RefusedError."""
         options = replace(self.options, keep=most, max_window_share=share)
         return make_plan(self.index, options, like=self._planner).turns_kept
+
+    def limits(self, share: float) -> Limits:
+        return Limits(self.index, replace(self.options, max_window_share=share), like=self._planner)
 
     def spread(self, numbers: set[int]) -> list[Cut]:
         """Those numbers that drop a turn, with `visible` and `all`, from the smallest result to the largest."""

@@ -92,7 +92,8 @@ class Limits:
         return None
 
     def _would_fit(self, turns: int, **changes: Any) -> bool:
-        other = Limits(self._index, replace(self._options, **changes), compress=self._compress) if changes else self
+        options, like = replace(self._options, **changes), None if "digest_tokens" in changes else self.planner
+        other = Limits(self._index, options, compress=self._compress, like=like) if changes else self
         try:
             return other.allow(other.planner.plan(turns))
         except RefusedError:
