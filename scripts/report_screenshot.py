@@ -1,6 +1,6 @@
-"""Write docs/report.png: the report of the demo's sample, its turns spread over a week.
+"""Write docs/report.png and report.zh-CN.png: the report of the demo's sample, its turns spread over a week.
 
-Needs Chromium, and pngquant to make the file small.
+Needs Chromium, a Chinese font, and pngquant to make the file small.
 """
 
 from __future__ import annotations
@@ -25,10 +25,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, browser(chromium) as page:
         os.environ["DSH_HOME"] = home
         write_log(log_path(Path(home), lines[0]), lines)
-        run("report", lines[0]["id"], "-o", Path(home, "report.html"), "--tz", "UTC")
-        page.open(Path(home, "report.html"))
-        target = FIXTURES.parent / "docs" / "report.png"
-        target.write_bytes(subprocess.check_output(["pngquant", "--nofs", "128", "-"], input=page.screenshot()))
+        for language, name in (("en", "report.png"), ("zh", "report.zh-CN.png")):
+            run("report", lines[0]["id"], "-o", Path(home, "report.html"), env={"DSHSLIM_LANG": language})
+            page.open(Path(home, "report.html"))
+            small = subprocess.check_output(["pngquant", "--nofs", "128", "-"], input=page.screenshot())
+            (FIXTURES.parent / "docs" / name).write_bytes(small)
 
 
 if __name__ == "__main__":

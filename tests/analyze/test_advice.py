@@ -69,10 +69,12 @@ def real_run(home, command, log):
     return not is_slim or result["has_gain"], real
 
 
-def assert_page_is_true(view, real):
-    for stop in view["figures"]["stops"]:
+def assert_page_is_true(view, report, real):
+    for stop, said in zip(view["figures"]["stops"], report["stops"], strict=True):
         after = stop["command"] and real(stop["command"])[1]["after"]
         expected = [byte_size(after["bytes"]), f"{after['tokens']:,}", str(after["turns"])] if after else ["-"] * 3
+        if after and not said["cut"]["preview"]["bytes_exact"]:  # `assert_true_to` judges the estimate
+            expected[0] = "~" + byte_size(said["cut"]["after"]["bytes"])
         assert [figure[1] for figure in stop["figures"][:3]] == expected
     if command := view["top"]["command"]:
         shown = real(command)[1]
@@ -97,7 +99,7 @@ def test_every_command_does_what_its_figures_say(home, tmp_path, monkeypatch, ca
     name = BUILT[case](home) if case in BUILT else case
     report = ask(home, "report", name, "-o", "page.html")["report"]
     real = cache(lambda command: real_run(home, command, Path(report["overview"]["log"])))
-    assert_page_is_true(view_of(tmp_path / "page.html"), real)
+    assert_page_is_true(view_of(tmp_path / "page.html"), report, real)
     assert {0, "visible", "all"} <= {stop["cut"]["keep"] for stop in report["stops"]}
     assert [stop["command"] for stop in report["stops"]] == [stop["cut"]["command"] or "" for stop in report["stops"]]
     advice = ask(home, "analyze", name)["advice"]

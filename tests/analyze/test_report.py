@@ -6,7 +6,9 @@ import shlex
 import pytest
 
 from dshslim.analyze.stops import keep_values
-from dshslim.rewrite import digester
+from dshslim.rewrite import planner
+from dshslim.rewrite.digester import Digester
+from dshslim.rewrite.options import DIGEST_TOKENS
 from dshslim.session.scan import open_log
 from tests.analyze.support import over_days, view_of, written
 from tests.analyze.test_advice import fill
@@ -41,10 +43,10 @@ def test_of_very_many_days_the_newest_and_a_spread_of_the_rest_have_a_stop(long_
 
 
 def test_all_stops_and_the_advice_rank_the_messages_once(home, tmp_path, monkeypatch):
-    name, made = fill(home, "usage-3x", 0.95), []
-    monkeypatch.setattr(digester, "Excerpts", lambda index, real=digester.Excerpts: made.append(1) or real(index))
+    name, budgets = fill(home, "usage-3x", 0.95), []
+    monkeypatch.setattr(planner, "Digester", lambda *given: budgets.append(given[1]) or Digester(*given))
     assert "shorten the context" in view(tmp_path, home, "report", name)["top"]["headline"]
-    assert len(made) == 1
+    assert budgets.count(DIGEST_TOKENS) == 1
 
 
 @pytest.mark.parametrize(("zone", "name"), [("Pacific/Honolulu", "Pacific/Honolulu"), ("-10", "UTC-10:00")])
