@@ -28,7 +28,7 @@ from dshslim.session.clock import format_time
 @home_option
 @json_option
 def backup(name: str, home: str | None, as_json: bool) -> None:
-    """Back up SESSION: its log, its projection cache and the chat plugin's retired list, each with its SHA-256."""
+    """Back up SESSION: its log, DSH's cache of it and the chat plugin's list of retired sessions, with checksums."""
     session = read_session(name, home)
     made = back_up(session)
     if in_use(session):
@@ -51,7 +51,7 @@ def backup(name: str, home: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("words", nargs=-1, metavar="[prune] [SESSION]")
 @click.option(
-    "--keep", type=click.IntRange(min=0), metavar="N", help="For prune: keep each session's newest N sound ones."
+    "--keep", type=click.IntRange(min=0), metavar="N", help="For prune: keep each session's newest N undamaged backups."
 )
 @click.option("--dry-run", is_flag=True, help="For prune: show what would go, but delete nothing.")
 @yes_option

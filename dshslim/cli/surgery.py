@@ -56,7 +56,7 @@ def swap(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Install FILE as the log of SESSION, after checking it and backing up the live log. FILE itself stays."""
+    """Make FILE the log of SESSION, after checking it and backing up the present log. FILE itself stays."""
     session = read_session(name, home)
     job = SwapIn(
         session, read_log(file, home), read_run(given), accept_changes=accept_changes, discard_newer=discard_newer
@@ -98,7 +98,9 @@ def evict(name: str, wait: bool, not_in_use: bool, home: str | None, as_json: bo
 @verbose_option
 @json_option
 def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
-    """Verify SESSION: that its log is sound and as dshslim left it, DSH's cache, and the chat plugin's retired list."""
+    """Verify that the log of SESSION is undamaged and as dshslim left it, that DSH's cache fits it, and that the chat
+    plugin has not retired it.
+    """
     session = read_session(name, home)
     backup = checks.unretire(session) if unretire else None
     result = checks.verify(session, progress=show_reading)
@@ -122,9 +124,9 @@ def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
 def rollback(
     name: str | None, to: int | None, discard_newer: bool, yes: bool, home: str | None, as_json: bool, **given: Any
 ) -> None:
-    """Undo the latest swap of SESSION, or of any session. Turns since then are added to the restored history.
+    """Undo the latest slim, fix or swap of SESSION, or of any session. What was said since is kept.
 
-    Run it again to undo the swap before that. The log that it replaces becomes a new backup, which --to restores.
+    Run it again to undo the one before that. The log that it replaces becomes a new backup, which --to restores.
     """
     if name is None and to is not None:
         raise UsageError("no-session", tr("--to needs a SESSION, since each one numbers its own backups"))

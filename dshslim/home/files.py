@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dshslim.errors import RefusedError
+from dshslim.errors import RefusedError, os_reason
 from dshslim.home.manifest import FileHash
 from dshslim.language import tr
 from dshslim.log.durable import synced
@@ -91,6 +91,6 @@ def explained(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        why = str(error.strerror or error) + (f" ({error.filename})" if error.filename else "")
+        why = os_reason(error) + (f" ({error.filename})" if error.filename else "")
         hint = tr("Check the free space and the rights there, then run it again.")
         raise RefusedError("file-error", tr("cannot {action}: {why}", action=action, why=why), hint) from error

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dshslim.check.torn import as_dsh_reads, stable_bytes
-from dshslim.errors import DshslimError, InUseError, RefusedError
+from dshslim.errors import DshslimError, InUseError, RefusedError, os_reason
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
 from dshslim.home.expectation import expectation_of
@@ -183,7 +183,7 @@ def _conclude(session: Session, backup: Backup) -> Backup:
         cache.evict(session)  # DSH writes its last record a moment after it lets go of a session
         backup = ledger.confirm(backup)
     except (OSError, DshslimError) as error:
-        why = error.strerror if isinstance(error, OSError) else error
+        why = os_reason(error) if isinstance(error, OSError) else error
         hint = tr(
             "The new log is in place and the old one is in {folder}. Check the disk; run `dshslim verify`.",
             folder=backup.folder,

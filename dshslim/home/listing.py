@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, LogError, Problem
+from dshslim.errors import DshslimError, LogError, Problem, os_reason
 from dshslim.home.backups import list_backups, pass_over
 from dshslim.home.cache import Cache
 from dshslim.home.database import is_in_database
@@ -54,7 +54,7 @@ def list_sessions(home: Path) -> Listing:
             errors.append(
                 LogError(
                     "unreadable",
-                    tr("cannot read {path}: {why}", path=error.filename or stored.session.log, why=error.strerror),
+                    tr("cannot read {path}: {why}", path=error.filename or stored.session.log, why=os_reason(error)),
                 )
             )
     sessions.sort(key=lambda listed: (-listed.bytes, listed.id))

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dshslim.errors import DshslimError, LogError, RefusedError, UsageError
+from dshslim.errors import DshslimError, LogError, RefusedError, UsageError, os_reason
 from dshslim.home import database
 from dshslim.home.roots import find_roots, how_to_name
 from dshslim.language import tr, translatable
@@ -240,6 +240,8 @@ def _pass_over(folder: Path, error: OSError, on_problem: OnProblem | None) -> No
     if on_problem:
         on_problem(
             LogError(
-                "unreadable", tr("cannot read {path}: {why}", path=folder, why=error.strerror), tr("Check its rights.")
+                "unreadable",
+                tr("cannot read {path}: {why}", path=folder, why=os_reason(error)),
+                tr("Check its rights."),
             )
         )

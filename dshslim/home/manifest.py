@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from dshslim.errors import RefusedError
+from dshslim.errors import RefusedError, os_reason
 from dshslim.language import tr
 from dshslim.log.jsontext import Json, dig, dumps, loads
 
@@ -104,7 +104,7 @@ def read_manifest(folder: Path) -> Manifest:
         if manifest.log not in manifest.files:
             raise ValueError(tr("it gives no checksum for the log"))
     except (OSError, ValueError, msgspec.ValidationError) as error:
-        why = error.strerror if isinstance(error, OSError) else error
+        why = os_reason(error) if isinstance(error, OSError) else error
         hint = tr("The log in that folder may still be whole: `dshslim check` tells, and `dshslim swap` installs it.")
         raise RefusedError("bad-backup", tr("cannot read {path}: {why}", path=path, why=why), hint) from None
     reason, mark, _ = manifest.reason.partition(INTERRUPTED)

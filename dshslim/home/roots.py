@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.errors import RefusedError
+from dshslim.errors import RefusedError, os_reason
 from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.log.saved_text import decode_saved
@@ -150,7 +150,7 @@ def _read_patches(file: Path, hint: str) -> object:
         content = file.read_bytes() if file.is_file() else b""
     except OSError as error:
         raise RefusedError(
-            "unknown-root", tr("cannot read {path}: {why}", path=file, why=error.strerror), hint
+            "unknown-root", tr("cannot read {path}: {why}", path=file, why=os_reason(error)), hint
         ) from error
     if not re.search(rb"session-persistence|storage-json|sessions", content):  # spares most runs the import
         return None

@@ -20,7 +20,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dshslim.errors import DshslimError, InUseError, RefusedError
+from dshslim.errors import DshslimError, InUseError, RefusedError, os_reason
 from dshslim.home.backups import Backup, pass_over
 from dshslim.home.dsh_resume import ResumeResult, try_with_dsh
 from dshslim.home.files import explained, stat_of
@@ -184,7 +184,7 @@ class Job(ABC, Generic[P]):
         try:
             return verify(self.session)
         except OSError as error:
-            what = tr("the log was replaced, but not verified: {why}", why=error.strerror)
+            what = tr("the log was replaced, but not verified: {why}", why=os_reason(error))
             hint = tr("Run `dshslim verify`.")
             raise DshslimError("unverified", what, hint, changed=True) from error
 

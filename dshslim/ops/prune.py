@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, LogError, RefusedError
+from dshslim.errors import DshslimError, LogError, RefusedError, os_reason
 from dshslim.home.backups import Backup, pass_over
 from dshslim.home.external import MovedTexts, may_have_stub
 from dshslim.home.files import discard_folder
@@ -123,7 +123,7 @@ def prune(plans: list[Pruning]) -> None:
             hint, changed = tr("`dshslim backups` lists what is left."), done > 0 or not folder.exists()
             raise DshslimError(
                 "file-error",
-                tr("cannot delete {folder}: {why}", folder=folder, why=error.strerror),
+                tr("cannot delete {folder}: {why}", folder=folder, why=os_reason(error)),
                 hint,
                 changed=changed,
             ) from error

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dshslim.errors import RefusedError
+from dshslim.errors import RefusedError, os_reason
 from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.durable import publish, staged
@@ -65,7 +65,7 @@ def output_file(target: Path) -> Iterator[Path]:
     except OSError as error:
         hint = tr("Check the space and the rights there.")
         raise RefusedError(
-            "cannot-write", tr("cannot write {target}: {why}", target=target, why=error.strerror), hint
+            "cannot-write", tr("cannot write {target}: {why}", target=target, why=os_reason(error)), hint
         ) from error
 
 
