@@ -92,7 +92,8 @@ def test_a_question_takes_what_an_input_method_types(monkeypatch, typed, agrees)
     if agrees:
         confirm("Go?", yes=False)
     else:
-        pytest.raises(RefusedError, confirm, "Go?", yes=False)
+        with pytest.raises(RefusedError):
+            confirm("Go?", yes=False)
     assert next(answers, None) is None
 
 
@@ -137,7 +138,7 @@ STEPS = [
     "repair retries {folder}/home/mended.zstd --salvage",
 ]
 # The fields of JSON output that hold sentences for a person.
-WORDING = {"message", "hint", "warnings", "label", "summary"}
+WORDING = {"message", "hint", "warnings", "label", "summary", "action"}
 CLOCK = re.compile(r"\b1\d{12}\b|\d{4}-?\d\d-?\d\dT[\d:.+Z-]+|\"checksum\":\"\w+|\"pid\": ?\d+|\"stamp\": ?\[.*?\]")
 
 
