@@ -104,7 +104,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="dshslim", help="Show the version.")
-@click.option("--home", metavar="DIR", help="The DSH home. Default: DSH_HOME, else ~/.dsh.")
+@click.option("--home", metavar="DIR", help="The folder where DSH keeps its data. Default: DSH_HOME, else ~/.dsh.")
 def cli(home: str | None) -> None:
     """Make a DeepSeek Harness session small again, offline, with an undo.
 
