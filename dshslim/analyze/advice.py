@@ -12,6 +12,7 @@ from dshslim.diagnose.rules import why_stuck
 from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
+from dshslim.language import tr
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Figures, Preview, figures
@@ -32,27 +33,28 @@ def advise(cuts: Cuts) -> Advice:
         return advice
     default = cuts.default_slim
     if default.refused:
-        reason = f"A cut would be refused: {default.refused.message}. {default.refused.hint}"
+        reason = tr(
+            "A cut would be refused: {message}. {hint}", message=default.refused.message, hint=default.refused.hint
+        )
         return Advice(reason, cuts.subject.check_command())
     if advice := _make_room(cuts, figures(cuts.index)):
         return advice
     if default.preview and is_worth_a_backup(default.preview):
-        reason = "This takes only what the model does not see: replay streams, and whatever a compaction hid."
+        reason = tr("This takes only what the model does not see: replay streams, and whatever a compaction hid.")
         return Advice(reason, default.command, default)
     if is_crowded(cuts.index.context_tokens, context_window(cuts.index)):
         return Advice(
-            "The context is nearly full, but no cut would free any of it. Choose a model with a larger window."
+            tr("The context is nearly full, but no cut would free any of it. Choose a model with a larger window.")
         )
-    return Advice("No cut is needed: none would gain much without changing what the model sees.")
+    return Advice(tr("No cut is needed: none would gain much without changing what the model sees."))
 
 
 def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
     found = why_stuck(Session(index.header.id, subject.log, subject.home), index)
     if found is None:
         return None
-    reason = (
-        f"No turn of this session can succeed. {found.message} {found.remedy.summary if found.remedy else found.hint}"
-    )
+    advice = found.remedy.summary if found.remedy else found.hint
+    reason = tr("No turn of this session can succeed. {why} {advice}", why=found.message, advice=advice)
     return Advice(reason, subject.doctor_command(fix=found.remedy is not None), stuck=found.rule)
 
 
@@ -73,7 +75,7 @@ def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, 
     if has_gain or not plan.exact or plan.turns_kept < 2:
         return None
     cut = cuts.cut(min(DEFAULT_KEEP, plan.turns_kept // 2))
-    reason = "To replace older turns with a digest, give a number of turns to keep."
+    reason = tr("To replace older turns with a digest, give a number of turns to keep.")
     return Advice(reason, cut.command, cut) if cut.command else None
 
 
@@ -86,17 +88,29 @@ def _make_room(cuts: Cuts, now: Figures) -> Advice | None:
     cut = cuts.cut(turns)
     if not cut.preview or cut.preview.after.tokens >= now.tokens or cut.no_gain:
         return None
-    fills = "fills" if now.tokens == cuts.index.context_tokens else "would still fill"
-    return Advice(f"The context {fills} {now.tokens / window:.0%} of the model's window. {how}", cut.command, cut)
+    if now.tokens == cuts.index.context_tokens:
+        reason = tr("The context fills {share:.0%} of the model's window. {how}", share=now.tokens / window, how=how)
+    else:
+        reason = tr(
+            "The context would still fill {share:.0%} of the model's window. {how}", share=now.tokens / window, how=how
+        )
+    return Advice(reason, cut.command, cut)
 
 
 def _turns_that_leave_room(cuts: Cuts, most: int) -> tuple[int, str]:
     for keep, share in ((most, AIM), (most, ROOMY), (min(most, 1), CROWDED)):
         with contextlib.suppress(RefusedError):
             turns = cuts.turns_that_fit(keep, share)
-            what = "the last turn, which fits" if share == CROWDED else "the turns that fit"
-            return turns, f"To make room, keep {what} in {share:.0%} of it."
-    how = f"Not even the last turn fits in {CROWDED:.0%} of it, so keep only a checkpoint."
+            if share == CROWDED:
+                return turns, tr("To make room, keep the last turn, which fits in {share:.0%} of it.", share=share)
+            return turns, tr("To make room, keep the turns that fit in {share:.0%} of it.", share=share)
+    how = tr(
+        "Not even the last turn fits in {share:.0%} of it, so keep only a digest of the conversation.", share=CROWDED
+    )
     if threshold := cuts.limits(CROWDED).threshold_that_fits():
-        return 0, f"{how} To save that turn, give KEEP 1 and --externalize {threshold // 1000}k instead."
+        return 0, tr(
+            "{how} To save that turn, give KEEP 1 and --externalize {size} instead.",
+            how=how,
+            size=f"{threshold // 1000}k",
+        )
     return 0, how

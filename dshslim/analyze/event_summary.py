@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from dshslim.language import tr
 from dshslim.log.jsontext import dig, dumps
 from dshslim.session.catalog import BY_NAME
 from dshslim.session.content import checkpoint_parts, readable_text
@@ -81,8 +82,8 @@ def _describe(index: Index, seq: int) -> str:
     if name == "agent/inbox/spliced":
         inserted = dig(payload, "inserted")
         if inserted and isinstance(inserted, list):
-            return f"queued: {_words(dig(inserted[0], 'content'))}"
-        return "taken from the queue"
+            return tr("queued: {words}", words=_words(dig(inserted[0], "content")))
+        return tr("taken from the queue")
     if name in _TELLING_FIELDS:
         return " ".join(
             _text(value) for path in _TELLING_FIELDS[name] if (value := dig(payload, *path.split("."))) is not None

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from dshslim.errors import Problem
+from dshslim.language import tr
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Preview
 from dshslim.session.index import Index
@@ -27,18 +28,22 @@ def why_no_gain(index: Index, plan: Plan, shown: Preview) -> Problem | None:
     if _has_gain(index, plan, shown):
         return None
     if replace(plan.options, externalize=None).is_default_slim:
-        why = "what can go without changing the model's view is too little to be worth a backup"
+        why = tr("what can go without changing what the model sees is too little to be worth a backup")
     elif plan.turns_dropped:
-        why = "the checkpoint would be as large as the turns that it replaces"
+        why = tr("the summary or digest would be as large as the turns that it replaces")
     elif plan.options.drop_turns:
-        why = "the model no longer sees the messages of the chosen turns"
+        why = tr("the model no longer sees the messages of the chosen turns")
     elif plan.options.keep == "all":
-        why = "the log cannot be packed any tighter"
+        why = tr("the log cannot be packed any tighter")
     else:
-        why = "the model still sees every turn" if plan.exact else f"all turns would stay ({plan.turns_kept:,})"
+        why = (
+            tr("the model still sees every turn")
+            if plan.exact
+            else tr("all turns would stay ({count:,})", count=plan.turns_kept)
+        )
     if plan.options.externalize is not None and not plan.externalized:
-        why += ", and no text is long enough to be moved"
-    return Problem("no-gain", f"Nothing to gain: {why}.")
+        return Problem("no-gain", tr("Nothing to gain: {why}, and no text is long enough to be moved.", why=why))
+    return Problem("no-gain", tr("Nothing to gain: {why}.", why=why))
 
 
 def _has_gain(index: Index, plan: Plan, shown: Preview) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from dshslim.analyze.cuts import Cut, Cuts
+from dshslim.language import tr, translatable
 from dshslim.log.rows import expand_seqs, parse_row
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
@@ -20,7 +21,7 @@ from dshslim.session.watermark import UPLOAD_MARKER
 
 READ_BYTES = 16 << 20
 
-_MESSAGES = "any message"
+ANY_MESSAGE = translatable("any message")  # stands for a type, untranslated, in JSON
 _SOURCES, _SURFACE_OP, _TURN = "sourceEventSeqs", "surfaceOp", "turn"
 _FIELD_OF_FAULT = {
     "bad-sources": _SOURCES,
@@ -194,13 +195,15 @@ def _dangling(index: Index, plan: Plan | None) -> Iterator[Dangling]:
     for seq, unknown in index.unknown.items():
         for suspect in unknown.suspects:
             if suspect.is_sure and (suspect.value >= len(index) or index.kinds[suspect.value] > UNKNOWN):
-                yield Dangling(seq, unknown.type, suspect.name, f"the log has no seq {suspect.value}", *action(seq))
+                yield Dangling(
+                    seq, unknown.type, suspect.name, tr("the log has no seq {seq}", seq=suspect.value), *action(seq)
+                )
 
 
 def _fields(index: Index, crossing: list[Crossing]) -> list[ReferenceField]:
     rules: dict[tuple[str, str], str] = {
-        (_MESSAGES, _SOURCES): WhenGone.FILTER,
-        (_MESSAGES, _SURFACE_OP): WhenGone.NARROW,
+        (ANY_MESSAGE, _SOURCES): WhenGone.FILTER,
+        (ANY_MESSAGE, _SURFACE_OP): WhenGone.NARROW,
         **{(row.name, _field_name(field.path)): field.when_gone for row in TABLE for field in row.seq_fields},
         **{(row.name, row.linked_by): WhenGone.CARRY for row in TABLE if row.linked_by},
         ("agent/inbox/spliced", "start"): WhenGone.CARRY,
@@ -215,17 +218,17 @@ def _fields(index: Index, crossing: list[Crossing]) -> list[ReferenceField]:
     crossings: Counter[tuple[str, str]] = Counter()
     for found in crossing:
         is_envelope = found.type in BY_NAME and found.field in (_SOURCES, _SURFACE_OP)
-        key = _MESSAGES if is_envelope else found.type, found.field
+        key = ANY_MESSAGE if is_envelope else found.type, found.field
         crossings[key] += 1
         rules.setdefault(key, found.action_id)
     events = Counter({row.name: index.kinds.count(kind) for kind, row in enumerate(TABLE)})
     events.update(unknown.type for unknown in index.unknown.values())
-    events[_MESSAGES] = sum(events[row.name] for row in TABLE if row.role)
+    events[ANY_MESSAGE] = sum(events[row.name] for row in TABLE if row.role)
     return [ReferenceField(*key, events[key[0]], crossings[key], *_worded(rule)) for key, rule in rules.items()]
 
 
 def _worded(action_id: str) -> tuple[str, str]:
-    return ACTIONS[action_id], action_id
+    return tr(ACTIONS[action_id]), action_id
 
 
 def _field_name(path: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
@@ -35,14 +36,20 @@ def samples(index: Index, *, types: tuple[str, ...] = (), seqs: tuple[int, ...] 
     for name in types:
         if name not in firsts:
             near = [known for known in firsts if name in known] or difflib.get_close_matches(name, firsts)
-            hint = f"Did you mean {' or '.join(near)}?" if near else "`dshslim samples SESSION` lists its types."
-            raise RefusedError("no-such-type", f"the log has no event of the type {name}", hint)
+            hint = (
+                tr("Did you mean {names}?", names=tr(", ").join(near))
+                if near
+                else tr("`dshslim samples SESSION` lists its types.")
+            )
+            raise RefusedError("no-such-type", tr("the log has no event of the type {name}", name=name), hint)
     for seq in seqs:
         if not 0 <= seq < len(index):
-            hint = f"Its seqs run from 0 to {len(index) - 1}." if len(index) else "It has no events."
-            raise RefusedError("no-such-seq", f"the log has no event at seq {seq}", hint)
+            hint = tr("Its seqs run from 0 to {last}.", last=len(index) - 1) if len(index) else tr("It has no events.")
+            raise RefusedError("no-such-seq", tr("the log has no event at seq {seq}", seq=seq), hint)
         if not index.sizes[seq]:
-            raise RefusedError("no-such-seq", f"seq {seq} is missing from the log", "`dshslim check` shows the damage.")
+            raise RefusedError(
+                "no-such-seq", tr("seq {seq} is missing from the log", seq=seq), tr("`dshslim check` shows the damage.")
+            )
     chosen = dict.fromkeys([*(firsts[name] for name in types), *seqs]) or firsts.values()
     examples = [
         Example(

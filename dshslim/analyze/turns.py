@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.event_summary import summary_of
+from dshslim.language import tr
 from dshslim.rewrite.choose import turns_for
 from dshslim.rewrite.options import Keep
 from dshslim.session.catalog import MISSING, TABLE
@@ -100,9 +101,12 @@ def _first_words(index: Index, turn: TurnFacts) -> str:
     if asked := [seq for seq in messages if index.sources.get(seq) == "user"]:
         return summary_of(index, asked[0])
     if said := [seq for seq in messages if voice_of(index.sources.get(seq)) is Voice.CHAT]:
-        return f"({Voice.CHAT}) {summary_of(index, said[0])}"
+        return tr("(chat member) {words}", words=summary_of(index, said[0]))
     others = [seq for seq in messages if seq not in index.replaced]
-    return f"({index.sources.get(others[0], 'unreadable')}) {summary_of(index, others[0])}" if others else ""
+    if not others:
+        return ""
+    source = index.sources.get(others[0], tr("unreadable"))
+    return f"({source}) {summary_of(index, others[0])}"
 
 
 def _totals(turns: list[TurnFacts]) -> Totals:

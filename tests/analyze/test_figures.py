@@ -206,7 +206,7 @@ def test_tail_calls_out_an_open_turn_and_a_torn_tail() -> None:
     ]
     assert (result["open_turn"], result["torn_tail"], result["turns"][-1]["end"]) == (8, None, None)
     assert "Turn 8 is OPEN" in run("tail", LOGS["crashed"]).stdout
-    assert "TORN" in run("tail", odd("torn-tail")).stdout
+    assert "The end of the log is INCOMPLETE" in run("tail", odd("torn-tail")).stdout
     ended = run("tail", LOGS["stateful"]).stdout
     assert "No turn is open" in ended
     assert "Queued for the agent: 1 message." in ended

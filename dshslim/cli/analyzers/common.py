@@ -9,11 +9,12 @@ import click
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.cli import values
 from dshslim.cli.cut_options import Command
-from dshslim.cli.output import json_option, plural, say, show_reading, warn
+from dshslim.cli.output import json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, read_session, session_argument, subject_of
 from dshslim.cli.table import show_paragraph
 from dshslim.cli.values import zone_option
 from dshslim.home.locate import Session
+from dshslim.language import tr, translatable, trn
 from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.session.clock import format_time
@@ -21,6 +22,21 @@ from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
 _MOST_FAULTS = 3
+_FATES = {
+    "kept": translatable("kept"),
+    "summarised": translatable("summarised"),
+    "digested": translatable("digested"),
+    "left_out": translatable("left out"),
+}
+_ENDINGS = {
+    None: translatable("OPEN"),
+    "completed": translatable("completed"),
+    "error": translatable("error"),
+    "aborted": translatable("aborted"),
+    "interrupted": translatable("interrupted"),
+    "blocked": translatable("blocked"),
+    "max-tokens": translatable("reply too long"),
+}
 
 keep_argument = values.keep_argument(DEFAULT_KEEP)
 
@@ -40,7 +56,13 @@ def opened(name: str, home: str | None) -> Iterator[tuple[Index, Session]]:
         for found in sorted(index.faults, key=lambda found: not found.is_error)[:_MOST_FAULTS]:
             warn(str(found))
         if len(index.faults) > _MOST_FAULTS:
-            warn(f"{plural(len(index.faults) - _MOST_FAULTS, 'more fault')}; `dshslim check` lists them")
+            warn(
+                trn(
+                    "{count:,} more fault; `dshslim check` lists it",
+                    "{count:,} more faults; `dshslim check` lists them",
+                    len(index.faults) - _MOST_FAULTS,
+                )
+            )
         yield index, session
 
 
@@ -61,24 +83,58 @@ def bare(number: int | None) -> str | None:
 
 def fates_in_words(fates: Fates) -> list[str]:
     """With counts only if the turns fare differently."""
-    counts = {name.replace("_", " "): getattr(fates, name) for name in Fates.__struct_fields__}
+    counts = {tr(_FATES[name]): getattr(fates, name) for name in Fates.__struct_fields__}
     present = {word: count for word, count in counts.items() if count}
     return [f"{count:,} {word}" for word, count in present.items()] if len(present) > 1 else list(present) or [""]
+
+
+def ending_in_words(ending: str | None) -> str | None:
+    """How a turn ended. An ending that only a later DSH or a plugin knows is shown as it is."""
+    return tr(_ENDINGS[ending]) if ending in _ENDINGS else ending
 
 
 def show_cut(cut: Cut, zone: tzinfo | None) -> None:
     """Where the cut falls, and why it would not be made."""
     if not cut.turns_dropped:
-        place = f"drops no turn: the log has {plural(cut.turns_kept, 'turn')}"
+        say(
+            trn(
+                "KEEP {keep} drops no turn: the log has {count:,} turn.",
+                "KEEP {keep} drops no turn: the log has {count:,} turns.",
+                cut.turns_kept,
+                keep=cut.keep,
+            )
+        )
     elif not cut.turns_kept:
-        place = f"drops all {plural(cut.turns_dropped, 'turn')} and keeps only a checkpoint"
+        say(
+            trn(
+                "KEEP {keep} drops the only turn ({count:,}) and keeps just a summary or digest.",
+                "KEEP {keep} drops all {count:,} turns and keeps just a summary or digest.",
+                cut.turns_dropped,
+                keep=cut.keep,
+            )
+        )
     else:
-        place = f"drops {plural(cut.turns_dropped, 'turn')} and keeps {cut.turns_kept:,}"
-    say(f"KEEP {cut.keep} {place}.")
-    if cut.turns_dropped and cut.turns_kept:
-        say(f"The cut falls before turn {cut.first_session_turn}, at seq {cut.seq}, {when(cut.kept_from, zone)}.")
+        say(
+            trn(
+                "KEEP {keep} drops {count:,} turn and keeps {kept:,}.",
+                "KEEP {keep} drops {count:,} turns and keeps {kept:,}.",
+                cut.turns_dropped,
+                keep=cut.keep,
+                kept=cut.turns_kept,
+            )
+        )
+        say(
+            tr(
+                "The cut falls before turn {turn}, at seq {seq}, {time}.",
+                turn=cut.first_session_turn,
+                seq=cut.seq,
+                time=when(cut.kept_from, zone),
+            )
+        )
     if cut.refused:
-        show_paragraph(f"This cut would be refused: {cut.refused.message}. {cut.refused.hint}")
+        show_paragraph(
+            tr("This cut would be refused: {message}. {hint}", message=cut.refused.message, hint=cut.refused.hint)
+        )
     if cut.no_gain:
         show_paragraph(cut.no_gain.message)
     for warning in cut.preview.warnings if cut.preview else ():

@@ -5,12 +5,13 @@ from datetime import tzinfo
 import click
 
 from dshslim.analyze.kept import KeptStats, kept_stats
-from dshslim.analyze.references import References, references
+from dshslim.analyze.references import ANY_MESSAGE, References, references
 from dshslim.analyze.state import StateInForce, state_events
 from dshslim.cli.analyzers.common import analyzer, cuts_of, fates_in_words, keep_argument, show_cut, when
 from dshslim.cli.output import byte_size, emit_json, say
 from dshslim.cli.preview import carried_in_words, show_preview
 from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
+from dshslim.language import tr
 from dshslim.rewrite.options import Keep
 
 _ROWS = 12
@@ -30,14 +31,15 @@ def keptstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
     if result.cut.preview and result.cut.command:
         show_preview(result.cut.preview, brief=True)
         if result.cut.turns_dropped:
-            say(f"Turns: {', '.join(fates_in_words(result.cut.preview.fates))}.")
+            say(tr("Turns: {fates}.", fates=tr(", ").join(fates_in_words(result.cut.preview.fates))))
     say()
     _show_types(result, show_all)
     if result.carried_state:
         say()
         show_paragraph(carried_in_words({state: len(seqs) for state, seqs in result.carried_state.items()}))
     if removed := result.dropped_from_kept_turns:
-        show_paragraph(f"Dropped from kept turns: {', '.join(f'{t.count:,} {t.type}' for t in removed)}.")
+        types = tr(", ").join(f"{total.count:,} {total.type}" for total in removed)
+        show_paragraph(tr("Dropped from kept turns: {types}.", types=types))
 
 
 def _show_types(result: KeptStats, show_all: bool) -> None:
@@ -52,8 +54,15 @@ def _show_types(result: KeptStats, show_all: bool) -> None:
 
     shown = first(names, _ROWS, show_all)
     show_table(
-        ("~Event type", ">Kept", ">Size", ">Carried", ">Dropped", ">Size"),
-        [*(row(name, [name]) for name in shown), row("all types", names)],
+        (
+            "~" + tr("Event type"),
+            ">" + tr("Kept"),
+            ">" + tr("Size"),
+            ">" + tr("Carried over"),
+            ">" + tr("Dropped"),
+            ">" + tr("Size"),
+        ),
+        [*(row(name, [name]) for name in shown), row(tr("all types"), names)],
     )
     show_rest(len(names) - len(shown), "more types")
 
@@ -74,7 +83,7 @@ def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, sh
         emit_json(result)
         return
     show_table(
-        ("~State", "~In force", ">Seq", ">Events", "Rescued by"),
+        ("~" + tr("State"), "~" + tr("Current value"), ">" + tr("Seq"), ">" + tr("Events"), tr("Carried over by")),
         [
             (s.label, _value(s), str(s.in_force[-1]) if s.in_force else None, s.events, _rescuer(s, result.turns))
             for s in result.states
@@ -88,14 +97,14 @@ def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, sh
     shown = last(result.events, _ROWS, show_all)
     show_rest(len(result.events) - len(shown) + result.routine_left_out, "earlier or routine events")
     show_table(
-        (">Seq", "Time", "~Type", "~Value", "At the cut"),
+        (">" + tr("Seq"), tr("Time"), "~" + tr("Type"), "~" + tr("Value"), tr("At the cut")),
         [
             (
                 str(e.seq),
                 when(e.time, zone),
                 e.type,
                 e.value,
-                "rescued" if e.rescued else "kept" if e.seq >= result.cut.seq else "dropped",
+                tr("carried over") if e.rescued else tr("kept") if e.seq >= result.cut.seq else tr("dropped"),
             )
             for e in shown
         ],
@@ -104,7 +113,7 @@ def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, sh
 
 def _value(state: StateInForce) -> str:
     if state.value is None:
-        return "(none)"
+        return tr("(none)")
     return f"(+{len(state.in_force) - 1:,}) {state.value}" if len(state.in_force) > 1 else state.value
 
 
@@ -112,7 +121,7 @@ def _rescuer(state: StateInForce, turns: int) -> str | None:
     if not state.rescued_below:
         return None
     if state.rescued_below == turns:
-        return "any cut"
+        return tr("any cut")
     return "KEEP 0" if state.rescued_below == 1 else f"KEEP < {state.rescued_below}"
 
 
@@ -135,33 +144,44 @@ def refcheck(
     say()
     fields = [field for field in result.fields if field.events or show_all]
     show_table(
-        ("~Event type", "~Field", ">Events", ">Crossing"), [(f.type, f.field, f.events, f.crossing) for f in fields]
+        ("~" + tr("Event type"), "~" + tr("Field"), ">" + tr("Events"), ">" + tr("Across the cut")),
+        [(tr(f.type) if f.type == ANY_MESSAGE else f.type, f.field, f.events, f.crossing) for f in fields],
     )
     say()
     _show_dangling(result, show_all)
     _show_crossing(result, show_all)
     if result.unread_from is not None:
         show_paragraph(
-            f"From seq {result.unread_from} on, upload markers and the sources of appended messages were not searched "
-            "for crossings; --thorough does that."
+            tr(
+                "From seq {seq} on, upload markers and the sources of messages were not searched for references "
+                "across the cut; --thorough does that.",
+                seq=result.unread_from,
+            )
         )
 
 
 def _show_dangling(result: References, show_all: bool) -> None:
-    say(f"Dangling now: {len(result.dangling) or 'none'}.")
+    say(tr("References that are broken already: {count:,}.", count=len(result.dangling)))
     shown = first(result.dangling, _ROWS // 2, show_all)
     for found in shown:
         show_paragraph(
-            f"- seq {found.seq}, {found.type}, {found.field}: {found.problem}. A rewrite will {found.action}."
+            tr(
+                "- seq {seq}, {type}, {field}: {problem}. A cut will {action}.",
+                seq=found.seq,
+                type=found.type,
+                field=found.field,
+                problem=found.problem,
+                action=found.action,
+            )
         )
     show_rest(len(result.dangling) - len(shown), "more")
 
 
 def _show_crossing(result: References, show_all: bool) -> None:
-    say(f"Crossing the cut: {len(result.crossing) or 'none'}.")
+    say(tr("References to events before the cut: {count:,}.", count=len(result.crossing)))
     if shown := first(result.crossing, _ROWS, show_all):
         show_table(
-            (">Seq", "~Event type", "~Field", ">To seq", "A rewrite will"),
+            (">" + tr("Seq"), "~" + tr("Event type"), "~" + tr("Field"), ">" + tr("To seq"), tr("A cut will")),
             [
                 (str(c.seq), c.type, c.field, f"{min(c.targets, default='-')}{'+' * (len(c.targets) > 1)}", c.action)
                 for c in shown

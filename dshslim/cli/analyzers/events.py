@@ -8,9 +8,10 @@ import click
 from dshslim.analyze import samples as sampling
 from dshslim.analyze import tail as ending
 from dshslim.analyze.event_summary import EventFacts
-from dshslim.cli.analyzers.common import analyzer, bare, opened, when
-from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.analyzers.common import analyzer, bare, ending_in_words, opened, when
+from dshslim.cli.output import byte_size, emit_json, say
 from dshslim.cli.table import show_paragraph, show_rest, show_table
+from dshslim.language import tr, trn
 from dshslim.session.clock import format_time
 
 _PREVIEW_CHARS = 400
@@ -35,21 +36,29 @@ def samples(
     if as_json:
         emit_json(result)
     elif not result.samples:
-        say("The log has no events.")
+        say(tr("The log has no events."))
     elif show_all or types or seqs:
         for position, found in enumerate(result.samples):
             if position:
                 say()
-            place = f"seq {found.seq}, {when(found.time, zone)}"
-            say(f"{found.type} ({found.count:,} in the log): {place}, {byte_size(found.bytes)}")
+            say(
+                tr(
+                    "{type} ({count:,} in the log): seq {seq}, {time}, {size}",
+                    type=found.type,
+                    count=found.count,
+                    seq=found.seq,
+                    time=when(found.time, zone),
+                    size=byte_size(found.bytes),
+                )
+            )
             for line in json.dumps(found.event, indent=2, ensure_ascii=False).split("\n"):
                 say(line)
     else:
         show_table(
-            ("~Event type", ">Count", ">Seq", "~Payload"),
+            ("~" + tr("Event type"), ">" + tr("Count"), ">" + tr("Seq"), "~" + tr("Content")),
             [(found.type, found.count, str(found.seq), _payload_line(found)) for found in result.samples],
         )
-        say("--all prints each of them whole; --type TYPE or --seq SEQ prints one.")
+        say(tr("--all prints each of them whole; --type TYPE or --seq SEQ prints one."))
 
 
 def _payload_line(found: sampling.Example) -> str:
@@ -69,7 +78,7 @@ def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all:
     if result.events:
         show_rest(result.earlier_events, "earlier events")
         show_table(
-            (">Seq", "Time", "~Type", ">Size", "~Begins"),
+            (">" + tr("Seq"), tr("Time"), "~" + tr("Type"), ">" + tr("Size"), "~" + tr("Begins")),
             [
                 (str(e.seq), format_time(e.time, zone, "%m-%d %H:%M:%S"), e.type, byte_size(e.bytes), _words(e))
                 for e in result.events
@@ -78,9 +87,9 @@ def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all:
         say()
     if result.turns:
         show_table(
-            (">Turn", "Started", ">From seq", ">To seq", "~Ending"),
+            (">" + tr("Turn"), tr("Started"), ">" + tr("From seq"), ">" + tr("Last seq"), "~" + tr("Ending")),
             [
-                (str(t.session_turn), when(t.time, zone), str(t.start), bare(t.end), t.ending or "OPEN")
+                (str(t.session_turn), when(t.time, zone), str(t.start), bare(t.end), ending_in_words(t.ending))
                 for t in result.turns
             ],
         )
@@ -90,21 +99,40 @@ def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all:
 
 
 def _words(event: EventFacts) -> str:
-    if event.type in ("turn/start", "turn/end") and event.session_turn is not None:
-        return f"== turn {event.session_turn} {event.gist or ('starts' if event.type == 'turn/start' else 'ends')}"
+    if event.type == "turn/start" and event.session_turn is not None:
+        return "== " + tr("turn {turn} starts", turn=event.session_turn)
+    if event.type == "turn/end" and event.session_turn is not None:
+        return "== " + tr(
+            "turn {turn} ends: {ending}", turn=event.session_turn, ending=ending_in_words(event.gist) or "?"
+        )
     return event.gist
 
 
 def _remarks(result: ending.Tail) -> list[str]:
     remarks = []
     if result.open_turn is not None:
-        remarks.append(f"Turn {result.open_session_turn} is OPEN: DSH is working on it, or stopped in mid-turn.")
+        remarks.append(
+            tr("Turn {turn} is OPEN: DSH is working on it, or stopped in mid-turn.", turn=result.open_session_turn)
+        )
     if result.open_compaction is not None:
-        remarks.append(f"The compaction at seq {result.open_compaction} has not ended.")
+        remarks.append(tr("The compaction at seq {seq} has not ended.", seq=result.open_compaction))
     if torn := result.torn_tail:
-        remarks.append(f"The tail is TORN at byte {torn.offset or 0:,}: {torn.message}. {torn.fix}")
+        remarks.append(
+            tr(
+                "The end of the log is INCOMPLETE at byte {offset:,}: {message}. {fix}",
+                offset=torn.offset or 0,
+                message=torn.message,
+                fix=torn.fix,
+            )
+        )
     if not remarks:
-        remarks.append("No turn is open, and the tail is not torn.")
+        remarks.append(tr("Every turn has ended, and the end of the log is complete."))
     if result.queued_messages:
-        remarks.append(f"Queued for the agent: {plural(result.queued_messages, 'message')}.")
+        remarks.append(
+            trn(
+                "Queued for the agent: {count:,} message.",
+                "Queued for the agent: {count:,} messages.",
+                result.queued_messages,
+            )
+        )
     return remarks

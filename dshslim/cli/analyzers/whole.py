@@ -1,5 +1,6 @@
 """`analyze` and `overview`: the log as a whole."""
 
+from collections.abc import Iterator
 from datetime import tzinfo
 
 import click
@@ -9,13 +10,21 @@ from dshslim.analyze import overview as library
 from dshslim.analyze.advice import Advice
 from dshslim.analyze.breakdown import Breakdown, breakdown
 from dshslim.cli.analyzers.common import analyzer, bare, cuts_of, opened, when
-from dshslim.cli.output import byte_size, emit_json, plural, say
+from dshslim.cli.output import byte_size, emit_json, say
 from dshslim.cli.preview import show_preview
-from dshslim.cli.table import first, last, show_paragraph, show_rest, show_table
+from dshslim.cli.table import columns, first, last, show_paragraph, show_rest, show_table
+from dshslim.language import tr, translatable, trn
+from dshslim.log.header import Header
 from dshslim.session.labels import CAUSES
 
 _BAR = 30
-_SURFACE, _OLDER_FILE = "Surface", "Older file"  # the facts that are wrapped
+_LABEL_WIDTH = 16
+_RESULTS = {
+    "done": translatable("done"),
+    "failed": translatable("FAILED: {error}"),
+    "unfinished": translatable("UNFINISHED"),
+    "dshslim": translatable("cut by dshslim"),
+}
 
 
 @click.command()
@@ -37,11 +46,11 @@ def analyze(name: str, home: str | None, zone: tzinfo | None, show_all: bool, as
         say()
         types = first(result.types, 6, show_all)
         rows = [(t.type, t.count, byte_size(t.bytes), f"{t.bytes / result.plain_bytes:.1%}") for t in types]
-        show_table(("~Event type", ">Count", ">Size", ">Share"), rows)
+        show_table(("~" + tr("Event type"), ">" + tr("Count"), ">" + tr("Size"), ">" + tr("Share")), rows)
         show_rest(len(result.types) - len(types), "lighter types")
         say()
         show_table(
-            ("~Largest events", ">Seq", ">Turn", ">Size", "~Begins"),
+            ("~" + tr("Largest events"), ">" + tr("Seq"), ">" + tr("Turn"), ">" + tr("Size"), "~" + tr("Begins")),
             [
                 (e.type, str(e.seq), bare(e.session_turn), byte_size(e.bytes), e.gist)
                 for e in first(result.largest, 3, show_all)
@@ -52,45 +61,67 @@ def analyze(name: str, home: str | None, zone: tzinfo | None, show_all: bool, as
 
 
 def _show_file(result: Breakdown, show_all: bool) -> None:
-    form = f"in {plural(result.frames, 'frame')}, {byte_size(result.plain_bytes)} plain"
-    show_paragraph(f"{result.session}: {byte_size(result.bytes)} on disk {form if result.compressed else 'as text'}")
+    size, plain = byte_size(result.bytes), byte_size(result.plain_bytes)
+    if result.compressed:
+        show_paragraph(
+            trn(
+                "{session}: {size} on disk in {count:,} frame, {plain} uncompressed",
+                "{session}: {size} on disk in {count:,} frames, {plain} uncompressed",
+                result.frames,
+                session=result.session,
+                size=size,
+                plain=plain,
+            )
+        )
+    else:
+        show_paragraph(tr("{session}: {size} on disk as text", session=result.session, size=size))
+    events = trn("{count:,} event", "{count:,} events", result.events)
     gaps = [str(start) if start == end else f"{start}-{end}" for start, end in first(result.gaps, 5, show_all)]
-    more = f" and {len(result.gaps) - len(gaps):,} more" if len(gaps) < len(result.gaps) else ""
-    missing = f"missing {', '.join(gaps)}{more}" if gaps else "no gaps"
-    seqs = "" if result.last_seq is None else f" (seq 0 to {result.last_seq}, {missing})"
-    show_paragraph(f"{plural(result.events, 'event')}{seqs}, {plural(result.turns, 'turn')}")
+    if more := len(result.gaps) - len(gaps):
+        gaps.append(tr("and {count:,} more", count=more))
+    if gaps:
+        events = tr(
+            "{events} (seq 0 to {last}, missing {gaps})", events=events, last=result.last_seq, gaps=tr(", ").join(gaps)
+        )
+    elif result.last_seq is not None:
+        events = tr("{events} (seq 0 to {last}, no gaps)", events=events, last=result.last_seq)
+    show_paragraph(tr(", ").join([events, trn("{count:,} turn", "{count:,} turns", result.turns)]))
 
 
 def _show_causes(result: Breakdown) -> None:
     rows = [
         (
-            CAUSES[cause],
+            tr(CAUSES[cause]),
             byte_size(size),
             f"{size / result.plain_bytes:.1%}",
             "#" * round(_BAR * size / result.plain_bytes),
         )
         for cause, size in asdict(result.causes).items()
     ]
-    show_table(("Cause", ">Size", ">Share", "~"), rows)
+    show_table((tr("Cause"), ">" + tr("Size"), ">" + tr("Share"), "~"), rows)
     if result.causes.hidden_by_compaction:
         hidden = result.hidden
         show_paragraph(
-            f"Hidden: {byte_size(hidden.conversation)} conversation, {byte_size(hidden.tool_output)} tool output, "
-            f"{byte_size(hidden.reasoning)} reasoning."
+            tr(
+                "Hidden: {conversation} conversation, {tools} tool output, {reasoning} reasoning.",
+                conversation=byte_size(hidden.conversation),
+                tools=byte_size(hidden.tool_output),
+                reasoning=byte_size(hidden.reasoning),
+            )
         )
 
 
 def _show_advice(advice: Advice, zone: tzinfo | None) -> None:
     if advice.command:
-        say("Recommended:")
+        say(tr("Recommended:"))
         say(f"  {advice.command}")
     show_paragraph(advice.reason)
     if (cut := advice.cut) and cut.preview:
         show_preview(cut.preview, brief=True)
         if cut.turns_dropped and cut.turns_kept:
-            say(f"The kept turns start at {when(cut.kept_from, zone)}.")
+            say(tr("The kept turns start at {time}.", time=when(cut.kept_from, zone)))
     if not advice.command:
-        say("`dshslim turnstats` shows what each KEEP would give.")
+        say(tr("`dshslim turnstats` shows what each KEEP would give."))
 
 
 @click.command()
@@ -102,22 +133,36 @@ def overview(name: str, home: str | None, zone: tzinfo | None, show_all: bool, a
     if as_json:
         emit_json(result)
         return
-    for label, value in _facts(result, zone):
-        if label in (_SURFACE, _OLDER_FILE):
-            show_paragraph(f"{label:<16}{value}", indent=16)
-        elif value is not None:
-            say(f"{label:<16}{value}")
+    for label, value, may_wrap in _facts(result, zone):
+        line = f"{label}{' ' * (_LABEL_WIDTH - columns(label))}{value}"
+        if may_wrap:
+            show_paragraph(line, indent=_LABEL_WIDTH)
+        else:
+            say(line)
     say()
     if not result.compactions:
-        say("Never compacted.")
+        say(tr("Never compacted."))
         return
     failed = sum(found.status == "failed" for found in result.compactions)
-    say(f"{plural(len(result.compactions), 'compaction')}, {failed:,} failed.")
+    say(
+        trn(
+            "{count:,} compaction, {failed:,} failed.",
+            "{count:,} compactions, {failed:,} failed.",
+            len(result.compactions),
+            failed=failed,
+        )
+    )
     shown = last(result.compactions, 8, show_all)
     show_rest(len(result.compactions) - len(shown), "earlier")
-    results = {"done": "done", "failed": "FAILED: ", "unfinished": "UNFINISHED", "dshslim": "cut by dshslim"}
     show_table(
-        (">Seq", "Time", ">Turn", ">Messages hidden", ">Tokens", "~Result"),
+        (
+            ">" + tr("Seq"),
+            tr("Time"),
+            ">" + tr("Turn"),
+            ">" + tr("Messages hidden"),
+            ">" + tr("Tokens"),
+            "~" + tr("Result"),
+        ),
         [
             (
                 str(c.seq),
@@ -125,48 +170,85 @@ def overview(name: str, home: str | None, zone: tzinfo | None, show_all: bool, a
                 bare(c.session_turn),
                 c.messages_hidden,
                 c.tokens_hidden,
-                results[c.status] + (c.error or ""),
+                tr(_RESULTS[c.status], error=c.error or ""),
             )
             for c in shown
         ],
     )
 
 
-def _facts(result: library.Overview, zone: tzinfo | None) -> list[tuple[str, str | None]]:
-    header, surface = result.header, result.surface
-    window = f", {result.tokens / result.window:.0%} of {result.window:,}" if result.window else ""
-    earlier = f" ({result.turns_dropped_earlier:,} more were cut earlier)" if result.turns_dropped_earlier else ""
-    replaced = {
-        "checkpoint": surface.checkpoints,
-        "pruned result": surface.pruned_results,
-        "prompt rewrite": surface.prompt_rewrites,
-        "other replacement": surface.other_replacements,
-        "offloaded image": surface.images_offloaded,
-    }
-    operations = [plural(surface.appended, "append"), *(plural(n, noun) for noun, n in replaced.items() if n)]
-    origin = [
-        header.origin,
-        "fork" if header.is_seeded else None,
-        header.parent_session and f"of {header.parent_session}",
+def _facts(result: library.Overview, zone: tzinfo | None) -> Iterator[tuple[str, str, bool]]:
+    """Each label and value, and whether the value may be wrapped."""
+    header = result.header
+    size = trn(
+        "{size} on disk, {count:,} event, format {version}",
+        "{size} on disk, {count:,} events, format {version}",
+        result.events,
+        size=byte_size(result.bytes),
+        version=header.version,
+    )
+    turns = f"{result.turns:,}"
+    if result.turns_dropped_earlier:
+        turns = tr("{turns} ({count:,} more were cut earlier)", turns=turns, count=result.turns_dropped_earlier)
+    context = trn(
+        "{count:,} message, about {tokens:,} tokens",
+        "{count:,} messages, about {tokens:,} tokens",
+        result.visible_messages,
+        tokens=result.tokens,
+    )
+    if result.window:
+        context += tr(", ") + tr("{share:.0%} of {window:,}", share=result.tokens / result.window, window=result.window)
+    facts = [
+        (tr("Session"), header.id, False),
+        (tr("Title"), result.title or tr("(none)"), False),
+        (tr("Log"), str(result.log), False),
+        (tr("Directory"), header.cwd, False),
+        (tr("Origin"), _origin(header), False),
+        (tr("Depth"), str(header.delegation_depth) if header.delegation_depth else None, False),
+        (tr("Preset"), header.agent_preset, False),
+        (tr("Model"), result.model and f"{result.model} ({result.provider})", False),
+        (tr("Size"), size, False),
+        (tr("Turns"), turns, False),
+        (tr("Context"), context, False),
+        (tr("Messages"), _changes(result.surface), True),
+        (tr("Created"), when(header.created_at, zone), False),
+        (tr("First activity"), when(result.first_activity, zone), False),
+        (tr("Last activity"), when(result.last_activity, zone), False),
     ]
-    return [
-        ("Session", header.id),
-        ("Title", result.title or "(none)"),
-        ("Log", str(result.log)),
-        ("Directory", header.cwd),
-        ("Origin", " ".join(filter(None, origin)) or None),
-        ("Depth", str(header.delegation_depth) if header.delegation_depth else None),
-        ("Preset", header.agent_preset),
-        ("Model", result.model and f"{result.model} ({result.provider})"),
-        ("Size", f"{byte_size(result.bytes)} on disk, {plural(result.events, 'event')}, format {header.version}"),
-        ("Turns", f"{result.turns:,}{earlier}"),
-        ("Context", f"{plural(result.visible_messages, 'message')}, about {result.tokens:,} tokens{window}"),
-        (_SURFACE, ", ".join(operations)),
-        ("Created", when(header.created_at, zone)),
-        ("First activity", when(result.first_activity, zone)),
-        ("Last activity", when(result.last_activity, zone)),
-        *(
-            (_OLDER_FILE, f"{f.name}, {byte_size(f.bytes)}; DSH ignores it, a cut leaves it")
-            for f in result.older_files
+    yield from ((label, value, may_wrap) for label, value, may_wrap in facts if value is not None)
+    for file in result.older_files:
+        remark = tr("{name}, {size}; DSH ignores it, a cut leaves it", name=file.name, size=byte_size(file.bytes))
+        yield tr("Older file"), remark, True
+
+
+def _origin(header: Header) -> str | None:
+    kinds = [tr("subagent") if header.origin == "subagent" else header.origin, tr("fork") if header.is_seeded else None]
+    kind = tr(", ").join(filter(None, kinds))
+    if kind and header.parent_session:
+        return tr("{kind} of {parent}", kind=kind, parent=header.parent_session)
+    return kind or header.parent_session
+
+
+def _changes(surface: library.SurfaceOperations) -> str:
+    """How messages came into the context, and how they were replaced."""
+    counts = [
+        (tr("{count:,} added", count=surface.appended), True),
+        (trn("{count:,} summary", "{count:,} summaries", surface.checkpoints), surface.checkpoints),
+        (
+            trn("{count:,} shortened tool result", "{count:,} shortened tool results", surface.pruned_results),
+            surface.pruned_results,
+        ),
+        (
+            trn("{count:,} new system prompt", "{count:,} new system prompts", surface.prompt_rewrites),
+            surface.prompt_rewrites,
+        ),
+        (
+            trn("{count:,} other replacement", "{count:,} other replacements", surface.other_replacements),
+            surface.other_replacements,
+        ),
+        (
+            trn("{count:,} image taken out", "{count:,} images taken out", surface.images_offloaded),
+            surface.images_offloaded,
         ),
     ]
+    return tr(", ").join(words for words, is_shown in counts if is_shown)
