@@ -10,6 +10,7 @@ from dshslim.cli.output import byte_size, emit_json, json_option, say
 from dshslim.cli.plugin_output import show_status, show_strategy
 from dshslim.cli.session_argument import home_option
 from dshslim.home.locate import resolve_home
+from dshslim.language import tr, translatable
 from dshslim.plugin import install as installer
 from dshslim.plugin.choice import current_strategy, set_strategy
 from dshslim.plugin.status import read_status
@@ -17,13 +18,13 @@ from dshslim.watch.config import read_settings
 from dshslim.watch.settings import STRATEGIES
 
 _CHOICES = click.Choice([*STRATEGIES, "none"], case_sensitive=False)
-_OFFER = """\
-DSH can slim a session by itself before its log reaches {limit}. Each slim is backed up and can be undone.
-  gentle         keeps all that the model sees
-  moderate       keeps as many turns as fill half of the model's window
-  aggressive     keeps as many as fill a fifth of it
-  task-boundary  is like moderate, and cuts at a finished goal or a long pause
-  none           slims only when you send /slim in the chat view"""
+_OFFERED = {
+    "gentle": translatable("keeps all that the model sees"),
+    "moderate": translatable("keeps as many turns as fill half of the model's window"),
+    "aggressive": translatable("keeps as many as fill a fifth of it"),
+    "task-boundary": translatable("is like moderate, and cuts at a finished goal or a long pause"),
+    "none": translatable("slims only when you send /slim in the chat view"),
+}
 
 
 @click.group()
@@ -60,16 +61,26 @@ def install(rescue: bool | None, strategy: str | None, home: str | None, as_json
         emit_json(asdict(change) | {"strategy": current_strategy(root)})
         return
     if change.changed:
-        say(f"The plugin is installed in {change.folder}, and {change.patch} names it.")
-        say("Restart DSH. `dshslim plugin status` then shows that it is loaded.")
+        say(tr("The plugin is installed in {folder}, and {patch} names it.", folder=change.folder, patch=change.patch))
+        say(tr("Restart DSH. `dshslim plugin status` then shows that it is loaded."))
     else:
-        say("The plugin is already installed and up to date.")
+        say(tr("The plugin is already installed and up to date."))
     show_strategy(current_strategy(root))
 
 
 def _offer_strategy(home: Path) -> str:
-    click.echo(_OFFER.format(limit=byte_size(read_settings(home, {}).critical)), err=True)
-    return str(click.prompt("Which strategy?", type=_CHOICES, default="none", show_choices=False, err=True))
+    limit = byte_size(read_settings(home, {}).critical)
+    say(
+        tr(
+            "DSH can slim a session by itself before its log reaches {limit}. Each slim is backed up and can be "
+            "undone.",
+            limit=limit,
+        ),
+        err=True,
+    )
+    for name, meaning in _OFFERED.items():
+        say(f"  {name:<15}{tr(meaning)}", err=True)
+    return str(click.prompt(tr("Which strategy?"), type=_CHOICES, default="none", show_choices=False, err=True))
 
 
 @plugin.command()
@@ -84,9 +95,9 @@ def uninstall(home: str | None, as_json: bool) -> None:
     if as_json:
         emit_json(change)
     elif change.changed:
-        say("The plugin is removed. Your sessions and backups are as they were. Restart DSH to unload it.")
+        say(tr("The plugin is removed. Your sessions and backups are as they were. Restart DSH to unload it."))
     else:
-        say("The plugin is not installed.")
+        say(tr("The plugin is not installed."))
 
 
 @plugin.command()

@@ -10,6 +10,7 @@ from dshslim.amounts import parse_keep
 from dshslim.analyze.policy import why_no_gain
 from dshslim.errors import Problem, UsageError
 from dshslim.home.locate import Session, require_changeable
+from dshslim.language import tr
 from dshslim.ops.pipeline import Run
 from dshslim.ops.rollback import Rollback
 from dshslim.ops.slim import Slim
@@ -69,7 +70,7 @@ class Undo(Struct):
 def undo(home: Path, request: Undo) -> Answer:
     """For a slimmed log that DSH does not reopen."""
     Rollback(_session(home, request.session), to=request.backup).perform()
-    return Answer("left", "DSH could not open the slimmed session, so the slim was undone.")
+    return Answer("left", tr("DSH could not open the slimmed session, so the slim was undone."))
 
 
 def _slim(home: Path, request: Request, *, dry_run: bool) -> Answer:
@@ -77,8 +78,9 @@ def _slim(home: Path, request: Request, *, dry_run: bool) -> Answer:
         return _unasked(home, request, dry_run=dry_run)
     with Slim(_session(home, request.session), _options(request.keep), Run(dry_run=dry_run)).prepared() as job:
         if why := why_no_gain(job.index, job.plan, job.preview):
-            more = "" if request.keep.strip() else " To keep only the last 20 turns, send /slim 20."
-            return Answer("left", why.message + more)
+            if request.keep.strip():
+                return Answer("left", why.message)
+            return Answer("left", tr("{why} To keep only the last 20 turns, send /slim 20.", why=why.message))
         return _go(job.preview) if dry_run else _applied(job, None)
 
 
@@ -87,8 +89,10 @@ def _options(typed: str) -> Options:
     try:
         return Options(keep=parse_keep(typed) if typed.strip() else None)
     except ValueError:
-        hint = "Send /slim alone, or with the number of turns to keep, as in /slim 20."
-        raise UsageError("bad-keep", "/slim takes nothing but a number of turns, `visible` or `all`.", hint) from None
+        hint = tr("Send /slim alone, or with the number of turns to keep, as in /slim 20.")
+        raise UsageError(
+            "bad-keep", tr("/slim takes nothing but a number of turns, `visible` or `all`."), hint
+        ) from None
 
 
 def _unasked(home: Path, request: Request, *, dry_run: bool) -> Answer:
@@ -133,19 +137,28 @@ def _beyond(mark: Marks, size: int, tokens: int) -> Marks:
 
 
 def _go(shown: Preview) -> Answer:
-    turns = f"It keeps {shown.after.turns:,} of {shown.before.turns:,} turns."
-    return Answer("go", f"Reload this page (F5) to go on: dshslim is slimming this session. {turns}")
+    text = tr(
+        "Reload this page (F5) to go on: dshslim is slimming this session. It keeps {kept:,} of {turns:,} turns.",
+        kept=shown.after.turns,
+        turns=shown.before.turns,
+    )
+    return Answer("go", text)
 
 
 def _applied(job: Slim, reason: str | None) -> Answer:
     done = job.apply(reason)
     before, after = done.preview.before, done.preview.after
-    text = (
-        f"Slimmed from {before.bytes / 1e6:,.2f} MB to {after.bytes / 1e6:,.2f} MB, "
-        f"keeping {after.turns:,} of {before.turns:,} turns. Backup {done.backup} holds the session as it was."
+    text = tr(
+        "Slimmed from {was} to {size}, keeping {kept:,} of {turns:,} turns. Backup {backup} holds the session as it "
+        "was.",
+        was=f"{before.bytes / 1e6:,.2f} MB",
+        size=f"{after.bytes / 1e6:,.2f} MB",
+        kept=after.turns,
+        turns=before.turns,
+        backup=done.backup,
     )
     if done.verification and not all(found.ok for found in done.verification.findings):
-        text += " A check of the new log failed: run `dshslim verify` on this session."
+        text = tr("{done} A check of the new log failed: run `dshslim verify` on this session.", done=text)
     return Answer("slimmed", text, backup=done.backup)
 
 

@@ -12,9 +12,11 @@ from dshslim.history.recall import interpreter
 from dshslim.home.files import discard_folder, explained, stat_of
 from dshslim.home.owner import make_shared_folder, usual_owner
 from dshslim.home.plugin import plugin_folder, record_path
+from dshslim.language import language, tr
 from dshslim.log.durable import hand_over, write_whole
 from dshslim.plugin.patch import Patch
 from dshslim.plugin.record import Record, answers, read_record
+from dshslim.plugin.words import CHAT_WORDS
 
 _SOURCE = Path(__file__).with_name("js")
 
@@ -29,17 +31,19 @@ def install(home: Path, *, rescue: bool | None = None) -> PluginChange:
     """`rescue` stays as it was unless given. The row comes last, so that DSH never loads half a plugin."""
     require_home(home)
     folder, owner, path, python = plugin_folder(home), usual_owner(home), patch_path(home), str(interpreter())
-    with explained("install the plugin"):
+    with explained(tr("install the plugin")):
         read_patch(home).with_row()  # any refusal comes before the first write
         if not answers(python, home):
-            what = f"DSH could not start dshslim with {python}"
-            raise RefusedError("not-run", what, "Install dshslim with pip or pipx, then run this again.")
+            what = tr("DSH could not start dshslim with {python}", python=python)
+            raise RefusedError("not-run", what, tr("Install dshslim with pip or pipx, then run this again."))
         earlier = read_record(home) or Record(python=python, dshslim=__version__)
         record = Record(
             python=python,
             dshslim=__version__,
             rescue=earlier.rescue if rescue is None else rescue,
             made_patch=earlier.made_patch or not os.path.lexists(path),
+            language=language(),
+            words={english: tr(english) for english in CHAT_WORDS if tr(english) != english},
         )
         make_shared_folder(home, folder, owner)
         files = {folder / name: content for name, content in shipped_files().items()}
@@ -54,7 +58,7 @@ def uninstall(home: Path) -> PluginChange:
     """Backups and `config.toml` stay."""
     require_home(home)
     folder, path = plugin_folder(home), patch_path(home)
-    with explained("uninstall the plugin"):
+    with explained(tr("uninstall the plugin")):
         patch, record, has_folder = read_patch(home), read_record(home), folder.is_dir()
         if patch.has_row:
             rest = patch.without_row()
@@ -69,8 +73,8 @@ def uninstall(home: Path) -> PluginChange:
 
 def require_home(home: Path) -> None:
     if not home.is_dir():
-        hint = "Start DSH once, or name its home with --home or DSH_HOME."
-        raise RefusedError("no-home", f"the DSH home {home} does not exist", hint)
+        hint = tr("Start DSH once, or name its home with --home or DSH_HOME.")
+        raise RefusedError("no-home", tr("the DSH home {home} does not exist", home=home), hint)
 
 
 def shipped_files() -> dict[str, bytes]:

@@ -9,6 +9,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from dshslim.errors import RefusedError
+from dshslim.language import tr
 
 ID = "dshslim"
 _FILE = "dshslim/plugin/index.mjs"
@@ -29,7 +30,9 @@ class Patch:
     def __init__(self, path: Path, content: bytes) -> None:
         self._path = path
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise RefusedError("bad-patch", f"{path} is saved as UTF-16, which DSH cannot read", "Save it as UTF-8.")
+            raise RefusedError(
+                "bad-patch", tr("{path} is saved as UTF-16, which DSH cannot read", path=path), tr("Save it as UTF-8.")
+            )
         self._mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
         # DSH starts with comments in GBK too. One ASCII letter for each other byte keeps every position.
         self._content = content.removeprefix(self._mark)
@@ -63,17 +66,21 @@ class Patch:
         return self._checked(after.without_row(), after._others() == self._others())
 
     def _parse(self) -> SequenceNode | None:
-        hint = "DSH does not start with such a file either. Mend it, then run this again."
+        hint = tr("DSH does not start with such a file either. Mend it, then run this again.")
         try:
             # DSH takes a tab as a blank in most places; PyYAML does not.
             rows = yaml.compose(self._text.replace("\t", " "), yaml.SafeLoader)
         except yaml.YAMLError as error:
             line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
-            raise RefusedError("bad-patch", f"{self._path} is not valid YAML near line {line}", hint) from error
+            raise RefusedError(
+                "bad-patch", tr("{path} is not valid YAML near line {line}", path=self._path, line=line), hint
+            ) from error
         if rows is None or (isinstance(rows, ScalarNode) and not rows.value and not rows.style):
             return None
         if not isinstance(rows, SequenceNode):
-            raise RefusedError("bad-patch", f"{self._path} is not a list of rows that each start with a dash", hint)
+            raise RefusedError(
+                "bad-patch", tr("{path} is not a list of rows that each start with a dash", path=self._path), hint
+            )
         return rows
 
     def _entries(self) -> Iterator[tuple[Node, Node]]:
@@ -126,8 +133,10 @@ class Patch:
 
     def _checked(self, changed: bytes, is_right: bool) -> bytes:
         if not is_right:
-            what = f"dshslim cannot edit {self._path} without changing the meaning of your own rows"
-            raise RefusedError("odd-patch", what, "Start each row with a dash on a line of its own, then try again.")
+            what = tr("dshslim cannot edit {path} without changing the meaning of your own rows", path=self._path)
+            raise RefusedError(
+                "odd-patch", what, tr("Start each row with a dash on a line of its own, then try again.")
+            )
         return changed
 
 

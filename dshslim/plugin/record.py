@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dshslim.errors import RefusedError
 from dshslim.home.plugin import record_path
+from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.plugin import operations
 
@@ -21,6 +22,8 @@ class Record(Struct, kw_only=True):
     dshslim: str  # the release that the plugin was copied from
     rescue: bool = True
     made_patch: bool = False  # the home had no patch file before
+    language: str = "en"  # of whoever installed it, for what a person reads in the chat
+    words: dict[str, str] = {}  # the sentences of the JavaScript, in that language
 
 
 def read_record(home: Path) -> Record | None:
@@ -29,8 +32,13 @@ def read_record(home: Path) -> Record | None:
     try:
         document = msgspec.json.decode(path.read_bytes())
         if isinstance(version := dig(document, "version"), int) and version > VERSION:
-            what = f"{path} has version {version}; this dshslim reads version {VERSION}"
-            raise RefusedError("newer-plugin", what, "Upgrade dshslim.")
+            what = tr(
+                "{path} has version {version}; this dshslim reads version {known}",
+                path=path,
+                version=version,
+                known=VERSION,
+            )
+            raise RefusedError("newer-plugin", what, tr("Upgrade dshslim."))
         return msgspec.convert(document, Record)
     except (FileNotFoundError, msgspec.DecodeError):
         return None

@@ -10,6 +10,7 @@ from msgspec import Struct
 from dshslim.check.request import message_bytes, request_size
 from dshslim.errors import RefusedError
 from dshslim.history.recall import recall_hint
+from dshslim.language import tr
 from dshslim.log.jsontext import Json, dig
 from dshslim.plugin.record import read_record
 from dshslim.plugin.sessions import session_with_id
@@ -73,11 +74,11 @@ def rescue(home: Path, request: Rescue) -> Cure:
 
 def _require_understood(index: Index, events: int) -> None:
     if len(index) < events or not index.all_turns or index.all_turns[-1].end is not None:
-        raise RefusedError("log-behind", "The log on disk does not show the turn that failed.")
+        raise RefusedError("log-behind", tr("The log on disk does not show the turn that failed."))
     if newer := next((found for found in index.errors if found.code in NEWER), None):
         raise RefusedError(newer.code, str(newer), newer.fix)
     if any(bracket.end is None and bracket.start > index.all_turns[-1].start for bracket in index.compactions):
-        raise RefusedError("compacting", "DSH is compacting this session.")
+        raise RefusedError("compacting", tr("DSH is compacting this session."))
 
 
 def _in_tokens(index: Index, failure: Failure) -> Scale:

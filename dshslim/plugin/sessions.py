@@ -4,10 +4,13 @@ from pathlib import Path
 
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session, list_logs, match_session
+from dshslim.language import tr
 
 
 def session_with_id(home: Path, id: str) -> Session:
     """Never a prefix or a path, as on the command line: those could lead to another chat."""
     if found := match_session(id, (stored.session for stored in list_logs(home) if stored.session.id == id)):
         return found
-    raise RefusedError("no-session", "This session has no log that dshslim can find.", "`dshslim ls` lists the logs.")
+    raise RefusedError(
+        "no-session", tr("This session has no log that dshslim can find."), tr("`dshslim ls` lists the logs.")
+    )

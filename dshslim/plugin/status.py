@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.plugin import plugin_folder
+from dshslim.language import tr, translatable
 from dshslim.plugin.choice import current_strategy
 from dshslim.plugin.install import patch_path, read_patch, require_home, shipped_files
 from dshslim.plugin.record import Record, answers, read_record
@@ -18,7 +19,7 @@ from dshslim.watch.settings import Strategy
 
 VERSION = 1
 _SILENCE = 75_000  # milliseconds; a running DSH writes its file every 30 seconds
-_AGAIN = "Run `dshslim plugin install`, then restart DSH."
+_AGAIN = translatable("Run `dshslim plugin install`, then restart DSH.")
 
 
 class Deed(Struct, frozen=True):
@@ -96,18 +97,28 @@ def _problems(home: Path, record: Record | None, running: list[Process]) -> Iter
     patch, folder = read_patch(home), plugin_folder(home)
     if record is None:
         if patch.has_row:
-            yield Problem("files-gone", f"The plugin's files in {folder} are missing or damaged.", _AGAIN)
+            yield Problem(
+                "files-gone", tr("The plugin's files in {folder} are missing or damaged.", folder=folder), tr(_AGAIN)
+            )
         return
     if not patch.has_row:
-        yield Problem("row-gone", f"{patch_path(home)} no longer names the plugin.", _AGAIN)
+        yield Problem("row-gone", tr("{path} no longer names the plugin.", path=patch_path(home)), tr(_AGAIN))
     elif patch.is_turned_off:
-        yield Problem("disabled", f"{patch_path(home)} turns the plugin off.", "Remove its line `disabled: true`.")
+        yield Problem(
+            "disabled",
+            tr("{path} turns the plugin off.", path=patch_path(home)),
+            tr("Remove its line `disabled: true`."),
+        )
     copies = list(folder.glob("*.mjs"))
     if {file.name: file.read_bytes() for file in copies} != shipped_files():
-        yield Problem("outdated", "The installed plugin differs from the one in this dshslim.", _AGAIN)
+        yield Problem("outdated", tr("The installed plugin differs from the one in this dshslim."), tr(_AGAIN))
     elif any(process.loaded < file.stat().st_mtime * 1000 for process in running for file in copies):
-        yield Problem("restart", "DSH is still running the plugin from before the last install.", "Restart DSH.")
+        yield Problem(
+            "restart", tr("DSH is still running the plugin from before the last install."), tr("Restart DSH.")
+        )
     if not answers(record.python, home):
         yield Problem(
-            "not-run", f"The plugin does nothing, since it cannot start dshslim with {record.python}.", _AGAIN
+            "not-run",
+            tr("The plugin does nothing, since it cannot start dshslim with {python}.", python=record.python),
+            tr(_AGAIN),
         )

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 
 /**
- * @typedef {{code: string, message: string, hint?: string}} Problem
+ * @typedef {{code: string, message: string, hint?: string, said?: string}} Problem `said` is both, for the chat
  * @typedef {{result: any, error?: undefined} | {result?: undefined, error: Problem}} Reply
  * @typedef {{op: string, [field: string]: unknown}} Request
  * @typedef {(request: Request, options?: {signal?: AbortSignal, timeout?: number}) => Promise<Reply>} Ask
@@ -27,9 +27,10 @@ export function createBridge(folder, home) {
     new Promise((resolve) => {
       if (signal?.aborted) return resolve(failure('cancelled', 'The request was cancelled.'))
       // Read each time, so that a new install takes effect in a running DSH.
-      const { python } = JSON.parse(readFileSync(join(folder, 'install.json'), 'utf8'))
+      const { python, language = 'en' } = readRecord(folder)
       const input = JSON.stringify({ ...request, version: VERSION, home })
-      const options = { cwd: folder, timeout, maxBuffer: MOST_BYTES, windowsHide: true }
+      const env = { ...process.env, DSHSLIM_LANG: language }
+      const options = { cwd: folder, env, timeout, maxBuffer: MOST_BYTES, windowsHide: true }
       const stop = () => {
         child.kill('SIGKILL')
         // A process that it started may still hold the pipes.
@@ -47,6 +48,25 @@ export function createBridge(folder, home) {
       child.stdin?.on('error', () => {}).end(input)
     }).catch((error) => failure('not-run', String(error)))
 }
+
+/**
+ * Puts a sentence that words.py lists into the language of whoever installed the plugin. Never throws.
+ * @param {string} folder the plugin's own
+ * @returns {(english: string) => string}
+ */
+export function createTranslator(folder) {
+  return (english) => {
+    try {
+      const translated = readRecord(folder).words[english]
+      return typeof translated === 'string' ? translated : english
+    } catch {
+      return english
+    }
+  }
+}
+
+/** @type {(folder: string) => {python: string, language?: string, words: Record<string, string>}} */
+const readRecord = (folder) => JSON.parse(readFileSync(join(folder, 'install.json'), 'utf8'))
 
 /**
  * @param {string} text

@@ -32,7 +32,6 @@ const LONGEST_TIMER = 2 ** 31 - 1
 
 /** @type {(text: string) => Outcome} */
 const refusal = (text) => ({ kind: 'error', text })
-const BUSY = refusal('A turn, a job, a subagent or a goal is at work. Nothing was changed. Send /slim again afterwards.')
 /** @type {import('./bridge.mjs').Reply} */
 const NOT_CLOSED = { error: { code: 'not-closed', message: 'DSH could not close the session. Nothing was changed.' } }
 
@@ -54,10 +53,11 @@ export function apply(ctx, host) {
  * @param {import('./dsh.js').Context} ctx
  * @param {import('./index.mjs').Host} host
  */
-function start(ctx, { home, ask, status }) {
+function start(ctx, { home, ask, tr, status }) {
   for (const [service, method] of [['sessions', 'flush'], ['sessionPersistence', 'stat'], ['tokenMeter', 'measure']]) {
     if (typeof ctx[service][method] !== 'function') throw new Error(`${service}.${method}`)
   }
+  const busy = refusal(tr('A turn, a job, a subagent or a goal is at work. Nothing was changed. Send /slim again afterwards.'))
   const unloaded = new AbortController()
   let isOff = false
   let hasSeenActivity = false
@@ -109,11 +109,11 @@ function start(ctx, { home, ask, status }) {
     if (error) {
       if (keep === undefined) watch.notBefore = Date.now() + PAUSE_AFTER_FAILURE
       if (error.code !== 'bad-keep') status.did('slim-failed', { session: held.id, detail: error.message })
-      return refusal(`${error.message} ${error.hint ?? ''}`.trim())
+      return refusal(error.said ?? `${tr(error.message)} ${error.hint ?? ''}`.trim())
     }
     if (keep === undefined) watch.marks = Array.isArray(result.marks) ? result.marks : []
     else if (result.outcome === 'slimmed') watch.marks = watch.approval = undefined
-    return { kind: 'success', text: String(result.text) }
+    return { kind: 'success', text: String(result.said ?? result.text) }
   }
 
   /** @type {(held: Held, keep?: string) => Promise<Approval | Outcome>} */
@@ -122,7 +122,7 @@ function start(ctx, { home, ask, status }) {
     const began = Date.now()
     const reply = await ask(request(held, 'held-plan', keep), { signal: unloaded.signal, timeout: PLAN_TIMEOUT })
     if (reply.result?.outcome !== 'go') return outcomeOf(held, keep, reply)
-    return { keep, text: String(reply.result.text), timeout: Math.max(LEAST_TIMEOUT, 10 * (Date.now() - began)) }
+    return { keep, text: String(reply.result.said ?? reply.result.text), timeout: Math.max(LEAST_TIMEOUT, 10 * (Date.now() - began)) }
   }
 
   /** @type {(held: Held, approval: Approval) => Promise<Outcome>} */
@@ -140,9 +140,9 @@ function start(ctx, { home, ask, status }) {
       },
       onWait: () => status.did('waiting-to-reopen', { session }),
     })
-    if (pause === undefined) return BUSY
+    if (pause === undefined) return busy
     const outcome = outcomeOf(held, keep, reply)
-    if (reply.result) status.did(reply.result.outcome === 'slimmed' ? 'slimmed' : 'not-slimmed', { session, detail: outcome.text, pause })
+    if (reply.result) status.did(reply.result.outcome === 'slimmed' ? 'slimmed' : 'not-slimmed', { session, detail: reply.result.text, pause })
     return outcome
   }
 
@@ -175,7 +175,7 @@ function start(ctx, { home, ask, status }) {
     } catch (error) {
       watch.notBefore = Date.now() + PAUSE_AFTER_FAILURE
       status.did('slim-failed', { session: held.id, detail: String(error) })
-      return refusal(`The slim failed: ${error}`)
+      return refusal(tr('The slim failed: {error}').replace('{error}', () => String(error)))
     } finally {
       watch.isBusy = false
       if (watch.isStale) setImmediate(consider, held)
@@ -186,13 +186,13 @@ function start(ctx, { home, ask, status }) {
   /** @type {(invocation: {agent: any, rawInput: string}) => Promise<Outcome | void> | Outcome} */
   function command({ agent, rawInput }) {
     const held = sessions.find(agent.id)
-    if (isOff) return refusal('dshslim cannot slim open sessions in this release of DSH. Quit DSH, then run `dshslim slim`.')
-    if (!held) return refusal('dshslim can slim only a main session that was opened after the plugin was loaded. Restart DSH, then send /slim again.')
-    if (held.owner === 'acp') return refusal('An ACP client would lose this session. Close it there, then run `dshslim slim`.')
-    if (watchOf(held).isBusy) return refusal('dshslim is already at work on this session. Wait a moment.')
+    if (isOff) return refusal(tr('dshslim cannot slim open sessions in this release of DSH. Quit DSH, then run `dshslim slim`.'))
+    if (!held) return refusal(tr('dshslim can slim only a main session that was opened after the plugin was loaded. Restart DSH, then send /slim again.'))
+    if (held.owner === 'acp') return refusal(tr('An ACP client would lose this session. Close it there, then run `dshslim slim`.'))
+    if (watchOf(held).isBusy) return refusal(tr('dshslim is already at work on this session. Wait a moment.'))
     const early = Promise.withResolvers()
     const final = alone(held, async () => {
-      if (await isAtWork(held)) return BUSY
+      if (await isAtWork(held)) return busy
       const approval = await dryRun(held, rawInput)
       if ('kind' in approval) return approval
       if (held.owner !== CHAT_VIEW) return slim(held, approval)
@@ -245,7 +245,7 @@ function start(ctx, { home, ask, status }) {
         }
         watch.approval = approval
       }
-      if ((await slim(held, watch.approval)) !== BUSY) watch.approval = undefined
+      if ((await slim(held, watch.approval)) !== busy) watch.approval = undefined
     })
   }
 
@@ -258,7 +258,7 @@ function start(ctx, { home, ask, status }) {
   })
 
   ctx.inject(['commands'], (ctx) => {
-    const description = 'Make this session small again; what is taken out stays searchable'
-    ctx.commands.register({ name: 'slim', description, input: { hint: '[turns to keep]' }, handler: command })
+    const description = tr('Make this session small again; what is taken out stays searchable')
+    ctx.commands.register({ name: 'slim', description, input: { hint: tr('[turns to keep]') }, handler: command })
   })
 }

@@ -1,7 +1,7 @@
 // dshslim inside DSH. `dshslim plugin install` copies this folder to <home>/dshslim/plugin.
 // DSH exits on an unhandled rejection and waits for `apply`, so nothing here may reject, and `apply` never waits.
 import { resolve } from 'node:path'
-import { createBridge } from './bridge.mjs'
+import { createBridge, createTranslator } from './bridge.mjs'
 import { createStatus } from './status.mjs'
 
 /**
@@ -9,6 +9,7 @@ import { createStatus } from './status.mjs'
  * @typedef {object} Host
  * @property {string} home
  * @property {import('./bridge.mjs').Ask} ask
+ * @property {(english: string) => string} tr
  * @property {import('./status.mjs').PartStatus} status
  */
 
@@ -23,12 +24,13 @@ export function apply(ctx) {
   const folder = import.meta.dirname
   const home = ctx.get('profileContext')?.home ?? resolve(folder, '..', '..')
   const ask = createBridge(folder, home)
+  const tr = createTranslator(folder)
   const report = createStatus(ctx, folder)
   for (const [at, module] of modules.entries()) {
     const status = report(PARTS[at])
     try {
       if (module.status === 'rejected') throw module.reason
-      module.value.apply(ctx, { home, ask, status })
+      module.value.apply(ctx, { home, ask, tr, status })
     } catch (error) {
       status.off('failed', String(error))
     }
