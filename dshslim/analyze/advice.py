@@ -53,7 +53,7 @@ def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
     found = why_stuck(Session(index.header.id, subject.log, subject.home), index)
     if found is None:
         return None
-    advice = found.remedy.summary if found.remedy else found.hint
+    advice = tr("Remedy: {summary}", summary=found.remedy.summary) if found.remedy else found.hint
     reason = tr("No turn of this session can succeed. {why} {advice}", why=found.message, advice=advice)
     return Advice(reason, subject.doctor_command(fix=found.remedy is not None), stuck=found.rule)
 

@@ -80,5 +80,5 @@ def _symptom(case: Case, faults: list[Fault], message: str) -> Symptom | None:
     turn = None if first.seq is None else case.index.turn_at(first.seq)
     message = message.format(fault=first)
     if faults[1:]:
-        message += " " + tr("`dshslim check` lists {count:,} more.", count=len(faults) - 1)
+        message = tr("{first} `dshslim check SESSION` lists {count:,} more.", first=message, count=len(faults) - 1)
     return Symptom(message, first.fix, case.index.session_turn(turn.number) if turn else None)

@@ -37,10 +37,13 @@ def too_large(record: Record) -> Symptom | None:
         megabytes=size.total / 1000000.0,
     )
     if size.images > _HARDLY * size.total:
-        message += " " + tr("Images take {megabytes:.2f} MB of it.", megabytes=size.images / 1000000.0)
+        message = tr(
+            "{request} Images take {megabytes:.2f} MB of it.", request=message, megabytes=size.images / 1000000.0
+        )
     if size.upload > _HARDLY * size.total:
-        message += " " + tr(
-            "The part of the log that DSH has yet to upload takes {megabytes:.2f} MB of it.",
+        message = tr(
+            "{request} The part of the log that DSH has yet to upload takes {megabytes:.2f} MB of it.",
+            request=message,
             megabytes=size.upload / 1000000.0,
         )
     return record.symptom(Cause.TOO_LARGE, message, tr(_NOTHING_TO_CUT))
@@ -165,9 +168,9 @@ def _cut(record: Record, limit: Options, summary: str) -> Remedy | None:
 def _cuts(record: Record, limit: Options, summary: str) -> Iterator[tuple[Options, str]]:
     """Where not even the last turn fits, its long texts move to files; failing that, it goes too."""
     yield limit, summary
-    moved = tr("Long tool results move to files, which the agent can read.")
+    with_files = tr("{cut} Long tool results move to files, which the agent can read.", cut=summary)
     for size in _LONG_TEXTS:
-        yield replace(limit, externalize=size), f"{summary} {moved}"
+        yield replace(limit, externalize=size), with_files
     alone = tr("Keep only a digest of the conversation, since not even its last turn fits.")
     yield replace(limit, keep=0), alone
     yield Options(keep=0), alone

@@ -48,7 +48,7 @@ def test_all_lists_what_was_left_out(tmp_path: Path) -> None:
 def test_chinese_text_keeps_later_columns_in_line() -> None:
     lines = run("stateevents", recording("chat-bot"), 3).stdout.split("\n\n")[-1].splitlines()[1:]
     assert not all(map(str.isascii, lines))
-    assert len({columns(re.sub("(At the cut|rescued|kept|dropped)$", "", line)) for line in lines}) == 1
+    assert len({columns(re.sub("(At the cut|carried over|kept|dropped)$", "", line)) for line in lines}) == 1
 
 
 def test_text_from_the_log_stays_text(tmp_path: Path) -> None:

@@ -33,4 +33,5 @@ def test_only_what_a_person_reads_is_chinese(tmp_path, monkeypatch):
         assert "保留了 4 轮中的 1 轮" in run(home, "plugin", "status", env={"DSHSLIM_LANG": "zh"}).stdout
         assert dsh.turn("chat", "look", [call("recall", turn=1)], [say("found")]) == "completed"
         sent = str(dsh.model.requests[-1]["messages"])
-        assert "turn 1  " in sent and not CHINESE.search(sent)
+        assert "turn 1  " in sent
+        assert not CHINESE.search(sent)

@@ -22,11 +22,11 @@ from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 
 _MOST_FAULTS = 3
-_FATES = {
-    "kept": translatable("kept"),
-    "summarised": translatable("summarised"),
-    "digested": translatable("digested"),
-    "left_out": translatable("left out"),
+_FATES = {  # alone, and with a number of turns
+    "kept": (translatable("kept"), translatable("{count:,} kept")),
+    "summarised": (translatable("summarised"), translatable("{count:,} summarised")),
+    "digested": (translatable("digested"), translatable("{count:,} digested")),
+    "left_out": (translatable("left out"), translatable("{count:,} left out")),
 }
 _ENDINGS = {
     None: translatable("OPEN"),
@@ -83,9 +83,8 @@ def bare(number: int | None) -> str | None:
 
 def fates_in_words(fates: Fates) -> list[str]:
     """With counts only if the turns fare differently."""
-    counts = {tr(_FATES[name]): getattr(fates, name) for name in Fates.__struct_fields__}
-    present = {word: count for word, count in counts.items() if count}
-    return [f"{count:,} {word}" for word, count in present.items()] if len(present) > 1 else list(present) or [""]
+    present = {name: count for name in Fates.__struct_fields__ if (count := getattr(fates, name))}
+    return [tr(_FATES[name][len(present) > 1], count=count) for name, count in present.items()] or [""]
 
 
 def ending_in_words(ending: str | None) -> str | None:

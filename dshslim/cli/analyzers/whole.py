@@ -121,7 +121,7 @@ def _show_advice(advice: Advice, zone: tzinfo | None) -> None:
         if cut.turns_dropped and cut.turns_kept:
             say(tr("The kept turns start at {time}.", time=when(cut.kept_from, zone)))
     if not advice.command:
-        say(tr("`dshslim turnstats` shows what each KEEP would give."))
+        say(tr("`dshslim turnstats SESSION` shows what keeping fewer turns would give."))
 
 
 @click.command()
