@@ -53,10 +53,6 @@ def byte_size(count: float) -> str:
     return f"{count:.2f} GB"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def show_reading(done: int, total: int) -> None:
     """How far a large log has been read, on a terminal only."""
     if total > _SLOW_BYTES and sys.stderr.isatty():
