@@ -77,7 +77,12 @@ def figures(index: Index) -> Figures:
 
 
 def preview(
-    index: Index, plan: Plan, size: int, zone: tzinfo | None = None, day_of: Callable[[int], str] | None = None
+    index: Index,
+    plan: Plan,
+    size: int,
+    zone: tzinfo | None = None,
+    day_of: Callable[[int], str] | None = None,
+    fates: list[str] | None = None,
 ) -> Preview:
     """`size` is that of the new log; dates are in `zone`, or local. Many previews can share one `days_in(zone)`."""
     days, options = _dropped_days(index, plan, day_of or days_in(zone)), plan.options
@@ -100,7 +105,7 @@ def preview(
         events_emptied=len(plan.emptied),
         stepped_over=[found for found in index.faults if _is_left_behind(found, plan)],
         warnings=[*_kept_warnings(index, plan), *plan.warnings, *_only_failures(index, plan)],
-        fates=Fates.counting(fates_of(index, plan)),
+        fates=Fates.counting(fates or fates_of(index, plan)),
     )
 
 

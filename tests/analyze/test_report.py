@@ -90,3 +90,19 @@ def test_a_damaged_session_gets_the_finding_and_the_command_of_doctor(home, tmp_
     assert (top["lines"][0], top["command"]) == (doctor["findings"][0]["message"], doctor["command"])
     run(home, *shlex.split(top["command"])[1:], "--yes")
     assert view(tmp_path, home, "report", "subagents")["top"]["tone"] == "well"
+
+
+@pytest.mark.parametrize("name", ["auto-compacted", odd("flipped-bit")], ids=["well", "damaged"])
+def test_the_chinese_page_has_no_english_sentence_and_the_same_commands(home, tmp_path, name):
+    english, chinese = (view(tmp_path, home, "report", name, env={"DSHSLIM_LANG": code}) for code in ("en", "zh"))
+    top, figures = chinese["top"], chinese["figures"]
+    body = (tmp_path / "page.html").read_text(encoding="utf-8").partition("<main>")[2].partition("</main>")[0]
+    texts = [
+        *filter(None, map(str.strip, re.split("<[^>]*>", body))),
+        *(top["headline"], *top["lines"], *chinese["words"].values()),
+        *(text for stop in figures["stops"] for text in (stop["name"], stop["verdict"], stop["figures"][0][0])),
+        *(text for cause in figures["causes"] for text in (cause["cells"][0], cause["meaning"])),
+        *(text for fate in figures["fates"] for text in (fate["label"], fate["meaning"])),
+    ]
+    assert [text for text in texts if not re.search("[一-鿿]", text) or re.search(r"\b(the|of|is)\b", text)] == []
+    assert [stop["command"] for stop in figures["stops"]] == [stop["command"] for stop in english["figures"]["stops"]]
