@@ -40,13 +40,7 @@ def top_of_page(session: Session, diagnosis: Diagnosis, report: Report | None) -
     cause, size = largest_causes(report)[0]
     fills = tr(CAUSE_WORDS[cause][1], share=f"{size / report.plain_bytes:.0%}")
     if not advice.cut or not (shown := advice.cut.preview):
-        return Top(
-            "well",
-            sentences(fills, "" if advice.command else tr("You can leave the log as it is.")),
-            [advice.reason],
-            advice.command,
-            notes,
-        )
+        return Top("well", sentences(fills, advice.reason), [], advice.command, notes)
     action = tr(
         "Run this command to shrink the log from {before} to {after}.",
         before=byte_size(shown.before.bytes),
@@ -59,9 +53,9 @@ def top_of_page(session: Session, diagnosis: Diagnosis, report: Report | None) -
             after=shown.after.tokens,
         )
     safety = (
-        tr("It shows a preview, asks first and makes a backup.")
+        tr("The command shows a preview, asks first and makes a backup.")
         if session.home
-        else tr("It writes a smaller copy, and leaves this file as it is.")
+        else tr("The command writes a smaller copy, and leaves this file as it is.")
     )
     return Top(
         "well",
