@@ -109,7 +109,7 @@ def _in_chinese(english: str) -> str:
 
 
 def _place(spec: str | None) -> str:
-    return r"(-?[\d,.]+%?)" if spec else "(.+?)"
+    return r"([-+]?[\d,.]+%?)" if spec else "(.+?)"
 
 
 def _is_glue(form: str) -> bool:

@@ -50,7 +50,10 @@ def main() -> None:
             for file in clone.glob("dshslim/plugin/js/*.mjs"):
                 if not (home / "dshslim" / "plugin" / file.name).is_file():
                     sys.exit(f"{way}: the plugin lacks {file.name}")
-            print(f"{way}: the demo runs, and the plugin installs", flush=True)
+            chinese = os.environ | {"DSHSLIM_LANG": "zh", "PYTHONIOENCODING": "utf-8"}
+            if "瘦身" not in subprocess.check_output([programs / "dshslim", "--help"], env=chinese, encoding="utf-8"):
+                sys.exit(f"{way}: the help is not in Chinese")
+            print(f"{way}: the demo runs, the plugin installs, and the help is translated", flush=True)
         programs = environment(
             scratch / "lowest", sources["wheel"], *lowest, "pytest", "pytest-xdist", "hypothesis", "tzdata"
         )
