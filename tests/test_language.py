@@ -138,17 +138,22 @@ STEPS = [
     "repair retries {folder}/home/mended.zstd --salvage",
 ]
 # The fields of JSON output that hold sentences for a person.
-WORDING = {"message", "hint", "warnings", "label", "summary", "action"}
+WORDING = {"message", "hint", "warnings"}
+MORE_WORDING = {
+    "analyze": {"reason"},
+    "doctor": {"summary"},
+    "refcheck": {"rule", "action"},
+    "repair": {"action", "what"},
+    "stateevents": {"label", "value"},
+    "tail": {"gist"},
+}
 CLOCK = re.compile(r"\b1\d{12}\b|\d{4}-?\d\d-?\d\dT[\d:.+Z-]+|\"checksum\":\"\w+|\"pid\": ?\d+|\"stamp\": ?\[.*?\]")
 
 
-def without_wording(value):
+def without(fields, value):
     if isinstance(value, dict):
-        return {
-            key: None if key in WORDING and not isinstance(item, dict) else without_wording(item)
-            for key, item in value.items()
-        }
-    return list(map(without_wording, value)) if isinstance(value, list) else value
+        return {key: None if key in fields else without(fields, item) for key, item in value.items()}
+    return [without(fields, item) for item in value] if isinstance(value, list) else value
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +183,8 @@ def both(tmp_path_factory):
 
 @pytest.mark.parametrize("step", STEPS)
 def test_json_differs_only_in_its_sentences(both, step):
-    english, chinese = (CLOCK.sub("", json.dumps(without_wording(each["printed"][step]))) for each in both)
+    wording = WORDING | MORE_WORDING.get(step.split()[0], set())
+    english, chinese = (CLOCK.sub("", json.dumps(without(wording, each["printed"][step]))) for each in both)
     assert english == chinese
 
 
