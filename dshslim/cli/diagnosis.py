@@ -26,6 +26,7 @@ _VERDICTS = {
     Severity.NOTE: translatable("{session} opens, and nothing stands in the way of its next turn."),
 }
 _MOST_FILES = 5
+_CHECK = "dshslim check SESSION"
 _MENDED_COPY = "repaired.jsonl.zstd"
 
 
@@ -62,7 +63,11 @@ def finding_lines(found: Finding, session: Session) -> list[str]:
 
 def _lines(found: Finding, session: Session | None) -> Iterator[tuple[str, bool]]:
     """Each line, and whether it may be wrapped: paths and commands may not."""
-    yield found.message, True
+    message = found.message
+    if session and _CHECK in message:
+        name = words_for(session) if session.home else [session.log]
+        message = message.replace(_CHECK, shell.join(["dshslim", "check", *name]))
+    yield message, True
     if found.words and found.since:
         yield tr('Since turn {since:,}, DSH reports: "{words}"', since=found.since, words=found.words), True
     elif found.words:
