@@ -149,7 +149,7 @@ def test_turns_are_numbered_as_search_numbers_them(home, tmp_path):
     assert [(turn["turn"], turn["session_turn"]) for turn in turns] == [(2, 97), (3, 98), (4, 99), (5, 100)]
     assert turns[0]["first_words"][:10] in run(home, "search", "chat-bot", "--turn", 97).stdout
     assert [turn["session_turn"] for turn in tail["turns"]] == [98, 99, 100]
-    assert "== turn 100 ends: completed" in run(home, "tail", "chat-bot").stdout
+    assert "== turn 100: completed" in run(home, "tail", "chat-bot").stdout
     assert run(home, "turnstats", "chat-bot").stdout.splitlines()[1].split()[0] == "97"
     assert "before turn 99," in run(home, "keptstats", "chat-bot", 2).stdout
     events = [*ask(home, "analyze", "chat-bot")["largest"], *ask(home, "stateevents", "chat-bot", "--all")["events"]]

@@ -208,7 +208,7 @@ def test_tail_calls_out_an_open_turn_and_a_torn_tail() -> None:
     assert "Turn 8 is OPEN" in run("tail", LOGS["crashed"]).stdout
     assert "The end of the log is INCOMPLETE" in run("tail", odd("torn-tail")).stdout
     ended = run("tail", LOGS["stateful"]).stdout
-    assert "No turn is open" in ended
+    assert "Every turn has ended" in ended
     assert "Queued for the agent: 1 message." in ended
 
 

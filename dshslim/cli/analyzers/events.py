@@ -102,9 +102,7 @@ def _words(event: EventFacts) -> str:
     if event.type == "turn/start" and event.session_turn is not None:
         return "== " + tr("turn {turn} starts", turn=event.session_turn)
     if event.type == "turn/end" and event.session_turn is not None:
-        return "== " + tr(
-            "turn {turn} ends: {ending}", turn=event.session_turn, ending=ending_in_words(event.gist) or "?"
-        )
+        return "== " + tr("turn {turn}: {ending}", turn=event.session_turn, ending=ending_in_words(event.gist) or "?")
     return event.gist
 
 
