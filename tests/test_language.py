@@ -147,7 +147,11 @@ MORE_WORDING = {
     "stateevents": {"label", "value"},
     "tail": {"gist"},
 }
-CLOCK = re.compile(r"\b1\d{12}\b|\d{4}-?\d\d-?\d\dT[\d:.+Z-]+|\"checksum\":\"\w+|\"pid\": ?\d+|\"stamp\": ?\[.*?\]")
+CLOCK = re.compile(r"\b1\d{12}\b|\d{4}-?\d\d-?\d\dT[\d:.+Z-]+|\"checksum\": \"\w+|\"pid\": ?\d+|\"stamp\": ?\[.*?\]")
+
+
+def timeless(document):
+    return CLOCK.sub("", json.dumps(document, sort_keys=True))
 
 
 def without(fields, value):
@@ -184,14 +188,14 @@ def both(tmp_path_factory):
 @pytest.mark.parametrize("step", STEPS)
 def test_json_differs_only_in_its_sentences(both, step):
     wording = WORDING | MORE_WORDING.get(step.split()[0], set())
-    english, chinese = (CLOCK.sub("", json.dumps(without(wording, each["printed"][step]))) for each in both)
+    english, chinese = (timeless(without(wording, each["printed"][step])) for each in both)
     assert english == chinese
 
 
 def test_stored_files_are_the_same(both):
     english, chinese = (
         {
-            CLOCK.sub("", name): CLOCK.sub("", content.decode()) if name.endswith(".json") else content
+            CLOCK.sub("", name): timeless(json.loads(content)) if name.endswith(".json") else content
             for name, content in each["files"].items()
         }
         for each in both
