@@ -11,7 +11,7 @@ import pytest
 from dshslim.cli.main import cli
 from dshslim.log.reader import LogFile
 from dshslim.sample import install_sample
-from scripts.guide_output import GUIDES
+from scripts.guide_output import GUIDES, with_output
 from tests.command import run
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -61,6 +61,16 @@ def test_the_commands_run_on_the_sample(page, tmp_path, monkeypatch):
 def test_the_steps_by_hand_run(home, monkeypatch):
     monkeypatch.chdir(home.parent)
     run_all("docs/backups.md", home, "chat-bot")
+
+
+@pytest.mark.parametrize("language", GUIDES)
+def test_the_guide_shows_what_its_commands_print(language):
+    def without_figures(text):  # dates, and sizes that depend on the path of Python
+        return re.sub(r" *\d[\d,.]*", "0", text)
+
+    shown = read(GUIDES[language])
+    assert shown.count("\n$ dshslim ") > 5
+    assert without_figures(shown) == without_figures(with_output(language)), "run scripts/guide_output.py"
 
 
 def test_both_guides_give_the_same_commands():
