@@ -19,6 +19,7 @@ def localized(command: Command) -> Command:
     """A copy with its help translated, so that one process can speak both languages."""
     twin = copy.copy(command)
     twin.context_class = _Context
+    twin._help_option = None  # click keeps it, in the language of its first use
     twin.help = tr(as_message(command.help))
     twin.short_help = twin.help.partition("\n")[0]
     twin.epilog = tr(as_message(command.epilog)) or None

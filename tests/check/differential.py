@@ -69,6 +69,6 @@ def _outcome(passes: bool, faults: str, refusal: str | None) -> Outcome:
         return Outcome.NEWER if "[newer-" in faults else Outcome.MISSED
     if passes:
         return Outcome.FALSE_ALARM if "[newer-" in faults else Outcome.BOTH_PASS
-    if "for a torn tail" in faults and "[damaged-frame]" in faults:
+    if "for an unfinished write" in faults and "[damaged-frame]" in faults:
         return Outcome.LOST_FRAMES
     return Outcome.NOT_UTF8 if "[not-utf8]" in faults else Outcome.FALSE_ALARM

@@ -96,7 +96,7 @@ def test_a_second_clip_still_counts_every_character_that_is_gone(cut):
 def test_the_budget_that_the_preview_names_holds_every_request(tmp_path, limit):
     source = distinct(150).write(tmp_path / "in.jsonl.zstd")
     shown = run("rewrite", source, tmp_path / "out.jsonl.zstd", *limit, "--dry-run").output
-    keep, budget = re.search(r"give (?:KEEP (\d+) and )?`--digest-tokens (\d+)`", shown).groups()
+    keep, budget = re.search(r"give `(?:--keep (\d+) )?--digest-tokens (\d+)`", shown).groups()
     assert (keep is None) == (limit == ["5"])
     after = run("rewrite", source, tmp_path / "out.jsonl", keep or 5, "--digest-tokens", budget).output
     assert "--digest-tokens" not in after
