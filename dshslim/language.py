@@ -6,7 +6,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ CATALOGS = Path(__file__).with_name("locale")
 DOMAIN = "dshslim"
 CHINESE = "zh_CN"
 
+_HAN = "[\u3001-\u9fff\uff01-\uff5e]"  # with its punctuation
 _LANG_CHINESE = 0x04  # Windows' primary language id, whatever the region
 
 _fixed: ContextVar[str | None] = ContextVar("language", default=None)
@@ -24,12 +25,18 @@ _fixed: ContextVar[str | None] = ContextVar("language", default=None)
 def tr(message: str, /, **values: object) -> str:
     """`values` fill the {named} places, after translation."""
     text = message and _catalog(language()).gettext(message)  # to gettext, "" names the catalog's header
-    return text.format(**values) if values else text
+    return _filled(text, values) if values else text
 
 
 def trn(one: str, many: str, count: int, /, **values: object) -> str:
     """The form that suits `count`, which fills the place {count}."""
-    return _catalog(language()).ngettext(one, many, count).format(count=count, **values)
+    return _filled(_catalog(language()).ngettext(one, many, count), {"count": count, **values})
+
+
+def sentences(*each: str) -> str:
+    """One after another. Chinese has no space after a full stop."""
+    said = list(filter(None, each))
+    return "".join(text if text.endswith(tuple("。？！")) else f"{text} " for text in said[:-1]) + "".join(said[-1:])
 
 
 def translatable(message: str) -> str:
@@ -55,6 +62,18 @@ def translate_stored(english: str) -> str:
 def language() -> str:
     """`zh` or `en`."""
     return _fixed.get() or _named(os.environ.get("DSHSLIM_LANG", "")) or _of_the_system()
+
+
+def _filled(template: str, values: Mapping[str, object]) -> str:
+    """A Chinese template has spaces around a place for the sake of Latin text. Chinese text goes without them."""
+    if not template.isascii():
+        for name, value in values.items():
+            if isinstance(value, str) and value and not re.search(r"[/\\]", value):  # a path keeps its bounds
+                if re.match(_HAN, value[0]):
+                    template = re.sub(rf"(?<={_HAN}) (?=\{{{name}\}})", "", template)
+                if re.match(_HAN, value[-1]):
+                    template = re.sub(rf"(?<=\{{{name}\}}) (?={_HAN})", "", template)
+    return template.format(**values)
 
 
 def _named(name: str) -> str | None:
@@ -104,7 +123,7 @@ def _in_chinese(english: str) -> str:
             continue
         named = dict(zip([name for _, name, *_ in pieces if name], values, strict=True))
         chinese = _catalog("zh").ngettext(message, "", 2) or tr(message)
-        return "".join(text + named.get(name or "", "") for text, name, *_ in Formatter().parse(chinese))
+        return _filled(re.sub(r"\{(\w+):.*?\}", r"{\1}", chinese), named)  # the values have their format already
     return english
 
 

@@ -14,7 +14,7 @@ from dshslim.cli.main import COMMANDS
 from dshslim.cli.output import confirm
 from dshslim.cli.table import columns, wrap
 from dshslim.errors import RefusedError
-from dshslim.language import in_english, tr, translate_stored, trn
+from dshslim.language import in_english, sentences, tr, translate_stored, trn
 from tests.command import run
 from tests.homes import copy_home
 
@@ -209,3 +209,16 @@ def test_the_errors_in_the_watchers_state_are_shown_in_chinese(both):
     assert b"is damaged at" in chinese["files"]["dshslim/watch/state.json"]
     assert re.findall(r"[a-z]+ [a-z]+ [a-z]+ [a-z]+", english["status"])
     assert re.findall(r"[a-z]+ [a-z]+ [a-z]+ [a-z]+", chinese["status"]) == []
+
+
+def test_chinese_words_have_no_space_between_them(monkeypatch):
+    monkeypatch.setenv("DSHSLIM_LANG", "zh")
+    message = "{path} is missing or damaged"
+    assert tr(message, path="当前日志") == "当前日志不存在或已损坏"
+    assert tr(message, path="log") == "log 不存在或已损坏"
+    assert tr(message, path="D:\\备份") == "D:\\备份 不存在或已损坏"
+    assert sentences("一。", "", "Two.", "三。") == "一。Two. 三。"
+
+
+def test_a_command_stays_on_one_line():
+    assert wrap("Run `dshslim check a --home b` now.", 12) == ["Run", "`dshslim check a --home b`", "now."]

@@ -13,11 +13,15 @@ from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
 from dshslim.language import tr
+from dshslim.rewrite.limits import LONG_FOLDER
 from dshslim.rewrite.options import DEFAULT_KEEP
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Figures, Preview, figures
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
+
+_LONG = 8000  # a tool result's event may hold its text twice
+_HEAVY = 512 << 10  # what a desktop shell of DSH loads of the newest messages
 
 
 class Advice(Struct, frozen=True):
@@ -39,14 +43,15 @@ def advise(cuts: Cuts) -> Advice:
         return Advice(reason, cuts.subject.check_command())
     if advice := _make_room(cuts, figures(cuts.index)):
         return advice
-    if default.preview and is_worth_a_backup(default.preview):
-        reason = tr("This takes only what the model does not see: replay streams, and whatever a compaction hid.")
-        return Advice(reason, default.command, default)
+    if advice := _take_the_unseen(cuts):
+        return advice
     if is_crowded(cuts.index.context_tokens, context_window(cuts.index)):
         return Advice(
             tr("The context is nearly full, but no cut would free any of it. Choose a model with a larger window.")
         )
-    return Advice(tr("No cut is needed: none would gain much without changing what the model sees."))
+    return _move_long_text(cuts) or Advice(
+        tr("No cut is needed: none would gain much without changing what the model sees.")
+    )
 
 
 def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
@@ -59,7 +64,7 @@ def advise_if_stuck(index: Index, subject: Subject) -> Advice | None:
 
 
 def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, has_gain: bool) -> Advice | None:
-    """A KEEP for one whose slim leaves the context crowded, or gains nothing as the model still sees every turn."""
+    """A better command for one whose slim leaves the context crowded, or gains nothing."""
     if advice := advise_if_stuck(index, subject):
         # A smaller context may cure a request that is too large, but nothing else; what was edited, the user chose.
         may_cure = shown.edits or (shown.context_changes and advice.stuck in ("too-large", "overflow"))
@@ -72,11 +77,44 @@ def advise_after(index: Index, subject: Subject, plan: Plan, shown: Preview, *, 
     cuts = Cuts(index, subject, options=options)
     if is_crowded(shown.after.tokens, shown.window):
         return _make_room(cuts, shown.after)
-    if has_gain or not plan.exact or plan.turns_kept < 2:
+    if has_gain:
+        return None
+    plain = Cuts(index, subject, options.zone)
+    if not plan.options.is_default_slim and not plan.options.drop_turns and (advice := _take_the_unseen(plain)):
+        return advice
+    if plan.options.is_default_slim and (advice := _move_long_text(plain)):
+        return advice
+    if not plan.exact or plan.turns_kept < 2:
         return None
     cut = cuts.cut(min(DEFAULT_KEEP, plan.turns_kept // 2))
     reason = tr("To replace older turns with a digest, give a number of turns to keep.")
     return Advice(reason, cut.command, cut) if cut.command else None
+
+
+def _take_the_unseen(cuts: Cuts) -> Advice | None:
+    default = cuts.default_slim
+    if not default.preview or not is_worth_a_backup(default.preview):
+        return None
+    reason = tr("This takes only what the model does not see: replay streams, and whatever a compaction hid.")
+    return Advice(reason, default.command, default)
+
+
+def _move_long_text(cuts: Cuts) -> Advice | None:
+    """For a log that is mostly long tool output, of which dropping old turns may free next to nothing."""
+    index = cuts.index
+    long = sum(size for seq, size in enumerate(index.sizes) if size > 2 * _LONG and index.type_of(seq) == "tool/result")
+    if not cuts.subject.session or long < max(_HEAVY, sum(index.sizes) / 2):
+        return None
+    moving = replace(cuts.options, externalize=_LONG, external_dir=LONG_FOLDER)
+    moved = Cuts(index, cuts.subject, options=moving).default_slim
+    if not moved.preview or moved.no_gain:
+        return None
+    reason = tr(
+        "Long tool output fills {share:.0%} of the log, and may be too much for a chat view to load. This moves it to "
+        "files and keeps every turn. The model sees both ends of each text, and where to read the rest.",
+        share=long / sum(index.sizes),
+    )
+    return Advice(reason, cuts.subject.command("slim", "--externalize", f"{_LONG // 1000}k"))
 
 
 def _make_room(cuts: Cuts, now: Figures) -> Advice | None:

@@ -39,7 +39,7 @@ def samples(index: Index, *, types: tuple[str, ...] = (), seqs: tuple[int, ...] 
             hint = (
                 tr("Did you mean {names}?", names=tr(", ").join(near))
                 if near
-                else tr("`dshslim samples SESSION` lists its types.")
+                else tr("Leave out --type to list its types.")
             )
             raise RefusedError("no-such-type", tr("the log has no event of the type {name}", name=name), hint)
     for seq in seqs:

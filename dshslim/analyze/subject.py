@@ -1,5 +1,6 @@
 """The commands that are suggested for a log."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,9 +46,12 @@ class Subject(Struct, frozen=True):
             options = plain
         return shell.join(["dshslim", "slim", name, *_words(options), *where])
 
-    def doctor_command(self, *, fix: bool) -> str:
+    def command(self, command: str, *more: str) -> str:
         name, *where = self.session or (self.log,)
-        return shell.join(["dshslim", "doctor", name, *(["--fix"] if fix and self.session else []), *where])
+        return shell.join(["dshslim", command, name, *more, *where])
+
+    def doctor_command(self, *, fix: bool) -> str:
+        return self.command("doctor", *(["--fix"] if fix and self.session else []))
 
     def check_command(self) -> str:
         return shell.join(["dshslim", "check", self.log])
@@ -59,6 +63,16 @@ def words_for(session: Session) -> tuple[str, ...]:
     is_plain = shell.quote(id) == id and id[0].isalnum() and "/" not in id
     is_certain = is_plain and sum(stored.session.id == id for stored in list_logs(home)) == 1
     return (id if is_certain else str(session.log), *(() if home == resolve_home() else ("--home", str(home))))
+
+
+def with_name(text: str, session: Session) -> str:
+    """Names the session in each command of a message that was written for any SESSION."""
+
+    def named(command: re.Match[str]) -> str:
+        name, *where = words_for(session) if session.home else (session.log,)
+        return f"`{command[1]} {shell.join([name])}{command[2]} {shell.join(where)}".rstrip() + "`"
+
+    return re.sub(r"`(dshslim [\w-]+) SESSION([^`]*)`", named, text)
 
 
 def _words(options: Options) -> Iterator[object]:

@@ -1,12 +1,13 @@
 """A diagnosis as lines for a person, and as JSON."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from dshslim import shell
-from dshslim.analyze.subject import words_for
+from dshslim.analyze.subject import with_name
 from dshslim.cli.output import say
 from dshslim.cli.session_argument import command_for
 from dshslim.cli.table import show_paragraph
@@ -26,14 +27,19 @@ _VERDICTS = {
     Severity.NOTE: translatable("{session} opens, and nothing stands in the way of its next turn."),
 }
 _MOST_FILES = 5
-_CHECK = "dshslim check SESSION"
 _MENDED_COPY = "repaired.jsonl.zstd"
 
 
-def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
-    findings = list(map(finding_document, diagnosis.findings))
+def as_document(diagnosis: Diagnosis, home: Path | None) -> dict[str, Any]:
+    session = Session(diagnosis.session, diagnosis.log, home)
+    findings = [finding_document(named(found, session)) for found in diagnosis.findings]
     verdict = {"well": diagnosis.is_well, "opens": diagnosis.opens, "severity": diagnosis.severity}
     return {"session": diagnosis.session, "log": diagnosis.log, **verdict, "findings": findings}
+
+
+def named(found: Finding, session: Session) -> Finding:
+    """With commands that can be run as they stand."""
+    return replace(found, message=with_name(found.message, session), hint=with_name(found.hint, session))
 
 
 def finding_document(found: Finding) -> dict[str, Any]:
@@ -63,11 +69,8 @@ def finding_lines(found: Finding, session: Session) -> list[str]:
 
 def _lines(found: Finding, session: Session | None) -> Iterator[tuple[str, bool]]:
     """Each line, and whether it may be wrapped: paths and commands may not."""
-    message = found.message
-    if session and _CHECK in message:
-        name = words_for(session) if session.home else [session.log]
-        message = message.replace(_CHECK, shell.join(["dshslim", "check", *name]))
-    yield message, True
+    found = named(found, session) if session else found
+    yield found.message, True
     if found.words and found.since:
         yield tr('Since turn {since:,}, DSH reports: "{words}"', since=found.since, words=found.words), True
     elif found.words:
@@ -79,11 +82,8 @@ def _lines(found: Finding, session: Session | None) -> Iterator[tuple[str, bool]
     if found.remedy:
         yield tr("Remedy: {summary}", summary=found.remedy.summary), True
     elif found.hint:
-        hint = found.hint
-        if "SESSION" in found.hint and "\n" not in found.hint and session and session.home:
-            hint = found.hint.replace("SESSION", shell.join(words_for(session)))
-        advice, _, command = hint.partition("\n")
-        yield advice, hint == found.hint and not (session and session.log.name in advice)  # a command stays whole
+        advice, _, command = found.hint.partition("\n")
+        yield advice, True
         if command:
             yield f"  {command}", False
 

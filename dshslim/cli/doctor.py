@@ -61,7 +61,7 @@ def doctor(name: str | None, fix: bool, aside_number: int | None, home: str | No
 
         document = fix_session(session, diagnosis, given, view)
     else:
-        document = as_document(diagnosis) | {"command": _advise(session, diagnosis, given["as_json"])}
+        document = as_document(diagnosis, session.home) | {"command": _advise(session, diagnosis, given["as_json"])}
     if given["as_json"]:
         emit_json(document)
     sys.exit(0 if document.get("ok", document["well"]) else 1)

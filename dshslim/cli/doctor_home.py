@@ -8,7 +8,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from dshslim.cli.diagnosis import as_document, finding_document, show_finding
+from dshslim.cli.diagnosis import as_document, finding_document, named, show_finding
 from dshslim.cli.output import byte_size, emit_json, say, warn
 from dshslim.cli.table import columns, show_paragraph, show_table
 from dshslim.cli.tidy import home_command, tidy_home
@@ -39,7 +39,7 @@ def doctor_home(home: Path, given: dict[str, Any], *, fix: bool) -> int:
     outcome, failures = _fix_all(home, given) if fix else ({}, {})
     checkup, disk = examine_home(home, _show_progress), measure_disk(home)
     if given["as_json"]:
-        findings, sessions = map(finding_document, checkup.findings), map(as_document, checkup.sessions)
+        findings, sessions = map(finding_document, checkup.findings), (as_document(d, home) for d in checkup.sessions)
         found = {"findings": list(findings), "sessions": list(sessions), "only_in_database": checkup.only_in_database}
         counts = {"home": home, "well": checkup.is_well, "examined": checkup.examined}
         emit_json(counts | found | {"problems": checkup.problems, "disk": disk} | outcome)
@@ -106,17 +106,18 @@ def _show_checkup(checkup: Checkup) -> None:
         say()
         show_finding(found)
     for severity, group in groupby(checkup.sessions, key=lambda each: each.findings[0].severity):
-        _show_group(severity, list(group))
+        _show_group(severity, list(group), checkup.home)
     if checkup.only_in_database:
         say()
         say(tr("Sessions that only DSH's SQLite database holds: {count:,}", count=len(checkup.only_in_database)))
 
 
-def _show_group(severity: Severity, group: list[Diagnosis]) -> None:
+def _show_group(severity: Severity, group: list[Diagnosis], home: Path) -> None:
     say()
     say(tr(_HEADINGS[severity], count=len(group)))
     for each in group[:_MOST_ROWS]:
-        show_paragraph(f"  {each.session}: {each.findings[0].message}", indent=4)
+        worst = named(each.findings[0], Session(each.session, each.log, home))
+        show_paragraph(f"  {each.session}: {worst.message}", indent=4)
     if group[_MOST_ROWS:]:
         say("  " + tr("... and {count:,} more; --json lists them.", count=len(group) - _MOST_ROWS))
 

@@ -97,9 +97,18 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         from dshslim.cli.failure import reported
+        from dshslim.errors import RefusedError
 
+        word = "".join(ctx.args[:1])
         with reported(as_json="--json" in ctx.args):
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except RefusedError as error:
+                from dshslim.cli.near_misses import NO_NAMES
+
+                if error.code == "no-session" and (meant := NO_NAMES.get((ctx.invoked_subcommand or "", word))):
+                    error.hint = tr("Did you mean {names}?", names=f"`dshslim {meant}`")
+                raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

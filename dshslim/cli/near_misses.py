@@ -26,6 +26,15 @@ _OTHER_WORDS = {
     "--help": "help 帮助",
     "--version": "version 版本",
 }
+# A word that was taken for a session's name.
+NO_NAMES = {
+    ("slim", "all"): "slim --all",
+    ("doctor", "fix"): "doctor --fix",
+    ("doctor", "all"): "doctor",
+    ("backup", "prune"): "backups prune",
+    ("backup", "list"): "backups",
+    ("backups", "list"): "backups",
+}
 
 
 def commands_like(typed: str, commands: Sequence[str]) -> list[str]:

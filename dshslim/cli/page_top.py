@@ -5,11 +5,11 @@ from msgspec import Struct
 from dshslim.analyze.report import Report
 from dshslim.cli.diagnosis import finding_lines, helping_command, verdict
 from dshslim.cli.output import byte_size
-from dshslim.cli.page_view import effect_on_model, largest_causes, sentences, size_after
+from dshslim.cli.page_view import effect_on_model, largest_causes, size_after
 from dshslim.cli.page_words import CAUSE_WORDS
 from dshslim.diagnose.findings import Diagnosis, Severity
 from dshslim.home.locate import Session
-from dshslim.language import tr
+from dshslim.language import sentences, tr
 
 
 class Top(Struct, frozen=True):

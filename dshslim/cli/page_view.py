@@ -10,7 +10,7 @@ from dshslim.analyze.overview import CompactionFacts, Overview
 from dshslim.analyze.report import Report, SliderStop
 from dshslim.cli.output import byte_size
 from dshslim.cli.page_words import CAUSE_WORDS, FATE_WORDS
-from dshslim.language import tr, trn
+from dshslim.language import sentences, tr, trn
 from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.preview import Preview
 from dshslim.session.clock import format_time
@@ -59,11 +59,6 @@ def effect_on_model(shown: Preview) -> str:
         leaving,
         trn("The digest has no room for {count:,} turn.", "The digest has no room for {count:,} turns.", left_out),
     )
-
-
-def sentences(*each: str) -> str:
-    """Chinese has no space after a full stop."""
-    return " ".join(filter(None, each)).replace("。 ", "。")
 
 
 def figures(report: Report, remedy: str | None) -> dict[str, Any]:

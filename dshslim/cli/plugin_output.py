@@ -2,7 +2,7 @@
 
 from dshslim.cli.output import say
 from dshslim.cli.table import columns
-from dshslim.language import tr, translatable, translate_stored
+from dshslim.language import sentences, tr, translatable, translate_stored
 from dshslim.plugin.status import Deed, Part, PluginStatus, Process
 from dshslim.session.clock import format_time
 
@@ -43,7 +43,7 @@ def show_status(status: PluginStatus) -> None:
     for name, deed in status.last.items():
         say(_row(name, _deed(deed)))
     for problem in status.problems:
-        say(f"{problem.message} {problem.hint}")
+        say(sentences(problem.message, problem.hint))
 
 
 def show_strategy(strategy: str | None) -> None:

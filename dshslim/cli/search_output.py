@@ -8,7 +8,7 @@ import click
 from dshslim.cli.output import say
 from dshslim.history.export import plain_text, speaker
 from dshslim.history.search import Hit, Line, SearchResult
-from dshslim.language import tr, trn
+from dshslim.language import sentences, tr, trn
 from dshslim.session.clock import format_time
 from dshslim.session.messages import Message
 from dshslim.shell import printable
@@ -31,7 +31,7 @@ def print_hits(found: SearchResult, context: list[Line], turns: int | None, zone
         for line in near:
             if line not in before:
                 say(f"  {_heading(line, zone)}: {line.snippet}")
-    say(" ".join(_closing(found)))
+    say(sentences(*_closing(found)))
 
 
 def print_messages(messages: list[Message], zone: tzinfo | None) -> None:

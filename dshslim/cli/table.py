@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 _GAP = "  "
 _NARROWEST = 10
-_WORD = re.compile(r" *(?:[^ ，。；：、？！]+[，。；：、？！]*[）”]*|[，。；：、？！]+)")
+_WORD = re.compile(r" *(?:(?:`dshslim [^`]*`|[^ ，。；：、？！])+[，。；：、？！]*[）”]*|[，。；：、？！]+)")
 # A Chinese character or a run of others, with the punctuation that may not end or start a line.
 _SYLLABLE = re.compile(r" *[（“「]*(?:[^\u3000-\u9fff\uff00-\uffef“]+|.)[，。；：、？！）”」]*")
 
@@ -63,7 +63,7 @@ def show_paragraph(text: str, indent: int = 0) -> None:
 
 
 def wrap(text: str, width: int, indent: int = 0) -> list[str]:
-    """Breaks at spaces and between Chinese characters, but not within a path or a quoted name."""
+    """Breaks at spaces and between Chinese characters, but not within a path, a command or a quoted name."""
     lines = [""]
     for word in _WORD.findall(text):
         for piece in [word] if re.search(r'[/\\`"]', word) else _SYLLABLE.findall(word):

@@ -75,8 +75,12 @@ def fix_session(session: Session, diagnosis: Diagnosis, given: dict[str, Any], h
         | {"backup": step.applied and step.applied.backup, "verification": step.applied and step.applied.verification}
         for step in done.steps
     ]
-    outcome = {"steps": steps, "after": as_document(done.after), "ok": done.ok, "changed": done.changed}
-    return as_document(diagnosis) | outcome | {"undo": undo or next(iter(put_backs), None), "put_back": put_backs}
+    outcome = {"steps": steps, "after": as_document(done.after, session.home), "ok": done.ok, "changed": done.changed}
+    return (
+        as_document(diagnosis, session.home)
+        | outcome
+        | {"undo": undo or next(iter(put_backs), None), "put_back": put_backs}
+    )
 
 
 def _show_job(remedy: Remedy, job: Any, *, is_announced: bool) -> None:

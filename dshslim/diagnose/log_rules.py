@@ -9,7 +9,8 @@ from dshslim.home.backups import pass_over
 from dshslim.home.ledger import judged_backups
 from dshslim.language import tr
 from dshslim.session.failures import Cause, classify, failed_turns
-from dshslim.session.faults import BLEMISHES, NEWER, Fault
+from dshslim.session.faults import BLEMISHES, NEWER, Fault, fix_for
+from dshslim.session.mending import Mending
 
 _NOT_OPENED = ("plugin-event", "surplus-header-key")
 
@@ -81,4 +82,5 @@ def _symptom(case: Case, faults: list[Fault], message: str) -> Symptom | None:
     message = message.format(fault=first)
     if faults[1:]:
         message = tr("{first} `dshslim check SESSION` lists {count:,} more.", first=message, count=len(faults) - 1)
-    return Symptom(message, first.fix, case.index.session_turn(turn.number) if turn else None)
+    fix = fix_for(first.code, Mending(case.session.log, is_live=True)) if case.session.home else first.fix
+    return Symptom(message, fix, case.index.session_turn(turn.number) if turn else None)

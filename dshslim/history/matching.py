@@ -32,7 +32,9 @@ def split_words(given: Sequence[str]) -> list[str]:
     # No shell splits at the full-width space that a Chinese input method types.
     if words := [word for one in given for word in map(str.strip, one.split("\u3000")) if word]:
         return words
-    raise UsageError("no-words", tr("there are no words to search for"), tr("Give some, or --turn N."))
+    raise UsageError(
+        "no-words", tr("there are no words to search for"), tr("Name the session first, then give words or --turn N.")
+    )
 
 
 class Words:

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dshslim import shell
 from dshslim.check.blocking import own_errors
 from dshslim.check.compare import compare
 from dshslim.errors import DshslimError, RefusedError
@@ -168,7 +169,9 @@ def _judge(
         hint = tr("`dshslim check FILE --against LOG` gives the details. If you meant it, give --accept-changes.")
         if needs_repair(whole):
             hint = tr(
-                "`dshslim slim SESSION --repair` mends the live log, also from its backups. {advice}", advice=hint
+                "`{command}` mends the live log, also from its backups. {advice}",
+                command=shell.join(["dshslim", "slim", session.log, "--repair"]),
+                advice=hint,
             )
         raise RefusedError(
             "not-a-cut",

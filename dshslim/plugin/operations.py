@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from dshslim import __version__
 from dshslim.errors import DshslimError, Problem
-from dshslim.language import in_english, language, tr, translate_stored
+from dshslim.language import in_english, language, sentences, tr, translate_stored
 
 VERSION = 1
 # Operation -> the module and function that hold it, imported only when asked for.
@@ -48,7 +48,7 @@ def answer(request: bytes) -> dict[str, Any]:
         reply = _answer(request)
     if language() != "en":
         if error := reply.get("error"):
-            error["said"] = " ".join(translate_stored(error[part]) for part in ("message", "hint")).strip()
+            error["said"] = sentences(translate_stored(error["message"]), translate_stored(error["hint"]))
         elif (result := reply["result"]).keys() >= {"outcome", "text"}:  # a held.Answer
             result["said"] = translate_stored(result["text"])
     return reply

@@ -7,7 +7,7 @@ from pathlib import Path
 from dshslim.check.blocking import blocking_errors, own_errors
 from dshslim.check.torn import stable_bytes
 from dshslim.errors import RefusedError
-from dshslim.language import tr, translatable
+from dshslim.language import sentences, tr, translatable
 from dshslim.log.rows import Row, parse_row
 from dshslim.log.writer import write_log
 from dshslim.session.index import Index
@@ -54,7 +54,7 @@ def cannot_graft(why: str, advice: str = "") -> RefusedError:
     return RefusedError(
         "cannot-graft",
         tr("newer turns cannot be moved onto the backup: {why}", why=why),
-        f"{advice} {tr(_OR_DISCARD)}".lstrip(),
+        sentences(advice, tr(_OR_DISCARD)),
     )
 
 

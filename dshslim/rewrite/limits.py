@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
-from dshslim.language import tr
+from dshslim.language import sentences, tr
 from dshslim.rewrite.emit import fits_in, planned_size
 from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS, SMALLEST_EXTERNALIZE, Options
 from dshslim.rewrite.plan import Plan
@@ -15,7 +15,7 @@ from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
 _THRESHOLDS = (16_000, 8000, 4000, SMALLEST_EXTERNALIZE)
-_LONG_FOLDER = Path("f" * 160)  # each moved text leaves its path in the context
+LONG_FOLDER = Path("f" * 160)  # each moved text leaves its path in the context
 
 
 def token_limit(index: Index, options: Options) -> int | None:
@@ -71,7 +71,7 @@ class Limits:
             hints.append(tr("KEEP 0 keeps only the checkpoint, and that fits."))
         if not hints and self._options.summary is None and self._would_fit(0, no_summary=True):
             hints.append(tr("KEEP 0 with --no-summary fits, but the model then knows nothing of the conversation."))
-        hint = " ".join(hints or [tr("Raise the limit.")])
+        hint = sentences(*hints) or tr("Raise the limit.")
         if not turns:
             return RefusedError("over-budget", tr("even with no turn kept, the session takes {over}", over=over), hint)
         what = tr("the last turn alone, with the prompt, tools and checkpoint, takes {over}", over=over)
@@ -79,7 +79,7 @@ class Limits:
 
     def threshold_that_fits(self) -> int | None:
         """The largest usual value of --externalize with which the last turn keeps to the limits."""
-        folder, now = self._options.external_dir or _LONG_FOLDER, self._options.externalize
+        folder, now = self._options.external_dir or LONG_FOLDER, self._options.externalize
         lower = (size for size in _THRESHOLDS if now is None or size < now)
         return next((size for size in lower if self._would_fit(1, externalize=size, external_dir=folder)), None)
 

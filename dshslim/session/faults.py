@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from dshslim.language import tr, translatable
+from dshslim.language import sentences, tr, translatable
 from dshslim.log.jsontext import well_formed
 from dshslim.session.mending import Mending, Outlook
 
@@ -136,9 +136,12 @@ def follows_from_unread(code: str) -> bool:
 def fault(code: str, message: str, mending: Mending, seq: int | None, offset: int | None) -> Fault:
     if len(message) > _LONGEST_MESSAGE:  # it may quote any value of the log
         message = f"{message[: _LONGEST_MESSAGE // 2]}...{message[-_LONGEST_MESSAGE // 2 :]}"
-    weight, sentences = CODES[code]
-    fix = " ".join(
+    return Fault(code, well_formed(message), CODES[code][0], fix_for(code, mending), seq, offset)
+
+
+def fix_for(code: str, mending: Mending) -> str:
+    parts = (
         mending.advice(part, still_works=code in BLEMISHES) if isinstance(part, Outlook) else tr(part)
-        for part in sentences
+        for part in CODES[code][1]
     )
-    return Fault(code, well_formed(message), weight, well_formed(fix), seq, offset)
+    return well_formed(sentences(*parts))

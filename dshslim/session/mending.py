@@ -18,9 +18,10 @@ class Outlook(Enum):
 class Mending:
     """A live log is mended in place, with a backup, and any other file into a copy."""
 
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Path, *, is_live: bool = False) -> None:
+        """`is_live` is for a caller that knows more than the path shows."""
         absolute = Path(os.path.abspath(log))
-        self._is_live = layout.is_live_in_a_home(absolute)
+        self._is_live = is_live or layout.is_live_in_a_home(absolute)
         self._path = shell.quote(str(absolute if self._is_live or str(log).startswith("-") else log))
         self._copy = shell.quote(f"repaired-{log.name.partition('.jsonl')[0]}.jsonl.zstd")
 

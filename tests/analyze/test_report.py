@@ -87,7 +87,7 @@ def test_a_damaged_session_gets_the_finding_and_the_command_of_doctor(home, tmp_
     recording("subagents", home).write_bytes(odd(damage).read_bytes())
     top = view(tmp_path, home, "report", "subagents", code=int(damage == "no-header"))["top"]
     doctor = ask(home, "doctor", "subagents", code=1)
-    finding = doctor["findings"][0]["message"].replace("SESSION", "subagents")
+    finding = doctor["findings"][0]["message"]
     assert (top["lines"][0], top["command"]) == (finding, doctor["command"])
     run(home, *shlex.split(top["command"])[1:], "--yes")
     assert view(tmp_path, home, "report", "subagents")["top"]["tone"] == "well"

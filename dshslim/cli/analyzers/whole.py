@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from dshslim.analyze import overview as library
 from dshslim.analyze.advice import Advice
 from dshslim.analyze.breakdown import Breakdown, breakdown
+from dshslim.analyze.subject import Subject
 from dshslim.cli.analyzers.common import analyzer, bare, cuts_of, opened, when
 from dshslim.cli.output import byte_size, emit_json, say
 from dshslim.cli.preview import show_preview
@@ -57,7 +58,7 @@ def analyze(name: str, home: str | None, zone: tzinfo | None, show_all: bool, as
             ],
         )
     say()
-    _show_advice(result.advice, zone)
+    _show_advice(result.advice, cuts.subject, zone)
 
 
 def _show_file(result: Breakdown, show_all: bool) -> None:
@@ -111,7 +112,7 @@ def _show_causes(result: Breakdown) -> None:
         )
 
 
-def _show_advice(advice: Advice, zone: tzinfo | None) -> None:
+def _show_advice(advice: Advice, subject: Subject, zone: tzinfo | None) -> None:
     if advice.command:
         say(tr("Recommended:"))
         say(f"  {advice.command}")
@@ -121,7 +122,7 @@ def _show_advice(advice: Advice, zone: tzinfo | None) -> None:
         if cut.turns_dropped and cut.turns_kept:
             say(tr("The kept turns start at {time}.", time=when(cut.kept_from, zone)))
     if not advice.command:
-        say(tr("`dshslim turnstats SESSION` shows what keeping fewer turns would give."))
+        say(tr("`{command}` shows what keeping fewer turns would give.", command=subject.command("turnstats")))
 
 
 @click.command()
