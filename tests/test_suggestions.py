@@ -73,3 +73,16 @@ def test_a_log_full_of_tool_output_is_told_to_move_it(home, asked):
 @pytest.mark.parametrize(("typed", "meant"), [("slim all", "slim --all"), ("backup prune", "backups prune")])
 def test_a_word_in_the_place_of_a_session_gets_its_command(home, typed, meant):
     assert quoted(run(home, *typed.split(), code=1).stderr) == meant.split()
+
+
+@pytest.mark.parametrize("typed", ["plugin status", "plugin install", "backups prune", "rollback", "slim zzz"])
+def test_advice_stays_in_the_home_that_was_given(home, typed):
+    for words in (["--home", home, *typed.split()], [*typed.split(), "--home", home]):
+        commands = re.findall("`dshslim [^`]*`", run(*words, code=None).output)
+        assert commands
+        assert all(quoted(command)[-2:] == ["--home", str(home)] for command in commands)
+
+
+def test_verify_names_the_session_whose_cache_to_clear(home):
+    shutil.rmtree(home / "storages")
+    assert quoted(run(home, "slim", "retries", "--yes").output) == ["evict", "retries"]

@@ -78,7 +78,7 @@ def backups(
         raise click.UsageError(tr("Give at most one SESSION, after `prune` if you mean to prune."))
     if is_prune != (keep is not None):
         what = tr("prune needs --keep N") if is_prune else tr("--keep belongs to `backups prune`")
-        raise UsageError("bad-keep", what, tr("For example: dshslim backups prune --keep 3"))
+        raise UsageError("bad-keep", what, tr("For example: `dshslim backups prune --keep 3`"))
     problems: list[DshslimError] = []
     root = resolve_home(home)
     if not names and not root.is_dir():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import click
 
-from dshslim.cli.output import emit_json, say
+from dshslim.cli.output import emit_json, in_given_home, say
 from dshslim.errors import DshslimError, os_reason
 from dshslim.language import tr
 from dshslim.log.limits import too_deep
@@ -48,6 +48,7 @@ def _is_closed_pipe(error: OSError) -> bool:
 
 
 def _fail(error: DshslimError, as_json: bool) -> None:
+    error.hint = in_given_home(error.hint)
     if as_json:
         emit_json(
             {"error": {"code": error.code, "message": error.message, "hint": error.hint, "changed": error.changed}}

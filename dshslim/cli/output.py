@@ -1,6 +1,7 @@
 """Print results. Text from a log stays text: no control character reaches the terminal."""
 
 import json
+import re
 import sys
 from pathlib import PurePath
 from typing import Any
@@ -11,7 +12,7 @@ import msgspec
 from dshslim.amounts import plain
 from dshslim.errors import RefusedError
 from dshslim.language import tr
-from dshslim.shell import printable
+from dshslim.shell import printable, quote
 
 _SLOW_BYTES = 32 << 20
 _YES = ("y", "yes", "是", "好", "确认", "确定")
@@ -22,6 +23,15 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 def say(line: str = "", *, err: bool = False) -> None:
     click.echo(printable(line), err=err)
+
+
+def in_given_home(advice: str) -> str:
+    """Adds this run's --home to the commands in our own advice, which would otherwise act on the usual home."""
+    ctx = click.get_current_context(silent=True)
+    if not ctx or not (home := ctx.meta.get("home")):
+        return advice
+    command = r"`(dshslim (?:ls|backups|plugin|watch|doctor)\b(?:(?!--home)[^`])*)`"
+    return re.sub(command, lambda found: f"`{found[1]} --home {quote(home)}`", advice)
 
 
 def warn(line: str) -> None:

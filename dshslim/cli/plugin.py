@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
-from dshslim.cli.output import byte_size, emit_json, json_option, say
+from dshslim.cli.output import byte_size, emit_json, in_given_home, json_option, say
 from dshslim.cli.plugin_output import show_status, show_strategy
 from dshslim.cli.session_argument import home_option
 from dshslim.home.locate import resolve_home
@@ -62,7 +62,7 @@ def install(rescue: bool | None, strategy: str | None, home: str | None, as_json
         return
     if change.changed:
         say(tr("The plugin is installed in {folder}, and {patch} names it.", folder=change.folder, patch=change.patch))
-        say(tr("Restart DSH. `dshslim plugin status` then shows that it is loaded."))
+        say(in_given_home(tr("Restart DSH. `dshslim plugin status` then shows that it is loaded.")))
     else:
         say(tr("The plugin is already installed and up to date."))
     show_strategy(current_strategy(root))

@@ -1,6 +1,6 @@
 """The plugin's status in words. A code without words here is shown as it is."""
 
-from dshslim.cli.output import say
+from dshslim.cli.output import in_given_home, say
 from dshslim.cli.table import columns
 from dshslim.language import sentences, tr, translatable, translate_stored
 from dshslim.plugin.status import Deed, Part, PluginStatus, Process
@@ -29,7 +29,7 @@ _DEEDS = {
 
 def show_status(status: PluginStatus) -> None:
     if not status.installed:
-        say(tr("The plugin is not installed. `dshslim plugin install` installs it."))
+        say(in_given_home(tr("The plugin is not installed. `dshslim plugin install` installs it.")))
     elif not status.processes:
         say(tr("The plugin is installed, but no DSH has loaded it yet. Start or restart DSH."))
     for process in status.processes if status.installed else ():
@@ -43,14 +43,18 @@ def show_status(status: PluginStatus) -> None:
     for name, deed in status.last.items():
         say(_row(name, _deed(deed)))
     for problem in status.problems:
-        say(sentences(problem.message, problem.hint))
+        say(sentences(problem.message, in_given_home(problem.hint)))
 
 
 def show_strategy(strategy: str | None) -> None:
     if strategy:
         say(tr("DSH slims large sessions by itself, with the strategy {strategy}.", strategy=strategy))
     else:
-        say(tr("DSH slims only on /slim. After `dshslim plugin install --strategy moderate` it does so by itself."))
+        say(
+            in_given_home(
+                tr("DSH slims only on /slim. After `dshslim plugin install --strategy moderate` it does so by itself.")
+            )
+        )
 
 
 def _heading(process: Process) -> str:
@@ -70,7 +74,7 @@ def _heading(process: Process) -> str:
 def _state(part: Part) -> str:
     if part.on:
         return tr("on")
-    return _joined(tr("off"), _words(_WHY_OFF, part.code or ""), part.detail)
+    return _joined(tr("off"), in_given_home(_words(_WHY_OFF, part.code or "")), part.detail)
 
 
 def _deed(deed: Deed) -> str:

@@ -14,11 +14,17 @@ from dshslim.home.locate import Session, find_session
 from dshslim.language import tr
 from dshslim.session.index import Index
 
+
+def _given_home(ctx: click.Context, _: click.Parameter, home: str | None) -> str | None:
+    home = ctx.meta["home"] = home or ctx.find_root().params.get("home")  # it may stand before the command
+    return home
+
+
 session_argument = click.argument("name", metavar="SESSION")
 home_option = click.option(
     "--home",
     metavar="DIR",
-    callback=lambda ctx, _, home: home or ctx.find_root().params.get("home"),  # it may stand before the command
+    callback=_given_home,
     help="The folder where DSH keeps its data. Default: DSH_HOME, else ~/.dsh.",
 )
 not_in_use_option = click.option(

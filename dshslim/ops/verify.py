@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from dshslim.analyze.subject import with_name
 from dshslim.check.blocking import blocking_errors
 from dshslim.check.derive import derive_check
 from dshslim.check.torn import as_dsh_reads
@@ -139,7 +140,7 @@ def _cache(session: Session, records: list[object], index: Index) -> Finding:
                 "cache",
                 False,
                 tr("DSH's cache is of another log: {why}", why=why),
-                tr("Quit DSH and run `dshslim evict`."),
+                with_name(tr("Quit DSH, and run `dshslim evict SESSION`."), session),
             )
     if unknown := roots.unknown.get("storages"):
         return Finding("cache", False, tr("DSH's cache was not found: {why}", why=unknown.message), unknown.hint)
@@ -147,10 +148,12 @@ def _cache(session: Session, records: list[object], index: Index) -> Finding:
         return Finding("cache", True, tr("DSH's cache agrees with the log."))
     if records:
         return Finding("cache", True, tr("DSH's cache is reset."))
-    hint = tr("Does DSH keep its caches elsewhere? {how} Then run `dshslim evict`.", how=how_to_name(home, "storages"))
+    hint = tr(
+        "Does DSH keep its caches elsewhere? {how} Then run `dshslim evict SESSION`.", how=how_to_name(home, "storages")
+    )
     is_there = any(root.is_dir() for root in roots.storages)
     what = tr("DSH has no cache of this session in {folders}.", folders=", ".join(map(str, roots.storages)))
-    return Finding("cache", True, what, "" if is_there else hint)
+    return Finding("cache", True, what, "" if is_there else with_name(hint, session))
 
 
 def _retired(session: Session) -> Finding:
