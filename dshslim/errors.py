@@ -75,3 +75,11 @@ class InUseError(DshslimError):
     """Another process holds the session."""
 
     exit_code = 3
+
+
+def other_version(code: str, path: object, version: object, known: int) -> RefusedError:
+    """For a file of ours that another release stored."""
+    what = tr(
+        "{path} has version {version}; this dshslim reads version {known}", path=path, version=version, known=known
+    )
+    return RefusedError(code, what, tr("Upgrade dshslim."))

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from dshslim.errors import RefusedError
+from dshslim.errors import RefusedError, other_version
 from dshslim.home.owner import usual_owner
 from dshslim.home.strays import Stray
 from dshslim.language import tr
@@ -81,11 +81,7 @@ def read_record(home: Path, number: int) -> tuple[list[Move], list[str]]:
             "no-record", what, tr("Give the number of a folder in {folder}.", folder=aside_root(home))
         ) from None
     if record.version != VERSION:
-        raise RefusedError(
-            "newer-record",
-            tr("{path} has version {version}", path=path, version=record.version),
-            tr("Upgrade dshslim."),
-        )
+        raise other_version("newer-record", path, record.version, VERSION)
     back = [Move(home / target, home / source) for source, target in reversed(record.moves)]
     return [move for move in back if os.path.lexists(move.source)], record.unretired
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from dshslim.errors import RefusedError, os_reason
+from dshslim.errors import RefusedError, os_reason, other_version
 from dshslim.language import tr
 from dshslim.log.jsontext import Json, dig, dumps, loads
 
@@ -88,13 +88,7 @@ def read_manifest(folder: Path) -> Manifest:
         document = loads(path.read_bytes())
         version = dig(document, "version")
         if isinstance(version, int) and version > VERSION:
-            what = tr(
-                "{path} has version {version}; this dshslim reads up to version {newest}",
-                path=path,
-                version=version,
-                newest=VERSION,
-            )
-            raise RefusedError("newer-backup", what, tr("Upgrade dshslim."))
+            raise other_version("newer-backup", path, version, VERSION)
         if version == 1:
             manifest = _from_version_1(msgspec.convert(document, Manifest))
         elif isinstance(document, dict) and document.pop("checksum", None) == _checksum(document):

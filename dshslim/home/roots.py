@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.errors import RefusedError, os_reason
+from dshslim.errors import RefusedError, os_reason, other_version
 from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.log.saved_text import decode_saved
@@ -186,13 +186,7 @@ def _named_roots(home: Path) -> dict[str, Path]:
     except (OSError, ValueError) as error:
         raise RefusedError("bad-roots", tr("cannot read {path}: {why}", path=path, why=error), hint) from None
     if (version := named.pop("version", VERSION)) != VERSION:
-        what = tr(
-            "{path} has version {version}; this dshslim reads version {known}",
-            path=path,
-            version=version,
-            known=VERSION,
-        )
-        raise RefusedError("bad-roots", what, tr("Upgrade dshslim."))
+        raise other_version("bad-roots", path, version, VERSION)
     folders = {kind: Path(os.path.expanduser(str(folder))) for kind, folder in named.items()}
     for kind, folder in folders.items():
         if kind not in _PLUGINS:

@@ -6,9 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from dshslim.errors import RefusedError
+from dshslim.errors import other_version
 from dshslim.home.plugin import record_path
-from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.plugin import operations
 
@@ -32,13 +31,7 @@ def read_record(home: Path) -> Record | None:
     try:
         document = msgspec.json.decode(path.read_bytes())
         if isinstance(version := dig(document, "version"), int) and version > VERSION:
-            what = tr(
-                "{path} has version {version}; this dshslim reads version {known}",
-                path=path,
-                version=version,
-                known=VERSION,
-            )
-            raise RefusedError("newer-plugin", what, tr("Upgrade dshslim."))
+            raise other_version("newer-plugin", path, version, VERSION)
         return msgspec.convert(document, Record)
     except (FileNotFoundError, msgspec.DecodeError):
         return None

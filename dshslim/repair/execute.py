@@ -40,7 +40,7 @@ _OWN_FAULTS = (
 _RESTORE = translatable("Restore a backup; `dshslim backups` lists them.")
 _LOST_STATE = translatable(
     "What is lost may include a change of permissions, plan mode, the goal or another setting, so an "
-    "older one may apply: look at `dshslim stateevents` before you resume. If it includes a "
+    "older one may apply: look at `dshslim stateevents SESSION` before you resume. If it includes a "
     "compaction, the model may again see the messages that it hid."
 )
 

@@ -16,7 +16,7 @@ from dshslim.session.folds.base import is_count
 
 _CUT_STATE = translatable(
     "Another tool cut turns out of this log. Permissions, plan mode or a goal that were set in them "
-    "are gone too, so DSH's defaults may apply: look at `dshslim stateevents` before you resume."
+    "are gone too, so DSH's defaults may apply: look at `dshslim stateevents SESSION` before you resume."
 )
 
 

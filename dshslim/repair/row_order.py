@@ -113,7 +113,7 @@ class RowOrder:
             tr(
                 "Two processes wrote to this log from seq {seq} on. What both wrote is kept, in the order in "
                 "which the turns began, though neither had seen the other's. Where their settings differ the "
-                "later one holds: see `dshslim stateevents`.",
+                "later one holds: see `dshslim stateevents SESSION`.",
                 seq=min(self._rivals),
             )
         )

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dshslim.amounts import parse_duration, parse_size, parse_tokens
-from dshslim.errors import RefusedError, UsageError
+from dshslim.errors import UsageError, other_version
 from dshslim.language import tr, translatable
 from dshslim.log.saved_text import decode_saved
 from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS
@@ -67,13 +67,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         what = tr("`version` in {path} is {version!r}", path=path, version=version)
         raise UsageError("bad-config", what, tr("Write version = {known}.", known=CONFIG_VERSION))
     if version > CONFIG_VERSION:
-        what = tr(
-            "{path} has version {version}; this dshslim reads version {known}",
-            path=path,
-            version=version,
-            known=CONFIG_VERSION,
-        )
-        raise RefusedError("newer-config", what, tr("Upgrade dshslim."))
+        raise other_version("newer-config", path, version, CONFIG_VERSION)
     for key, value in config.items():
         if key.replace("-", "_") not in _PARSERS:
             what = tr("{path} has the unknown key `{key}`", path=path, key=key)
