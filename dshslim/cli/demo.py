@@ -3,12 +3,12 @@ from pathlib import Path
 
 import click
 
+from dshslim.cli.options import verbose_option
 from dshslim.cli.output import emit_json, json_option, say
 from dshslim.cli.preview import show_preview
 from dshslim.cli.running import show_applied
 from dshslim.cli.search_output import print_hits
 from dshslim.cli.values import PATH, keep_argument
-from dshslim.cli.verbose import verbose_option
 from dshslim.errors import RefusedError
 from dshslim.history.search import make_query, search
 from dshslim.history.timeline import open_history

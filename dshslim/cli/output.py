@@ -1,8 +1,10 @@
 """Print results. Text from a log stays text: no control character reaches the terminal."""
 
+import contextlib
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -10,7 +12,7 @@ import click
 import msgspec
 
 from dshslim.amounts import plain
-from dshslim.errors import RefusedError
+from dshslim.errors import DshslimError, Problem, RefusedError
 from dshslim.language import tr
 from dshslim.shell import printable, quote
 
@@ -38,6 +40,23 @@ def warn(line: str) -> None:
     say(tr("warning: {message}", message=line), err=True)
 
 
+def warn_of(problem: Problem | DshslimError, about: object = None) -> None:
+    """What is wrong and what helps, for a problem that does not end the command."""
+    said = tr("{why}. {hint}", why=problem.message, hint=in_given_home(problem.hint)).strip()
+    warn(f"{about}: {said}" if about else said)
+
+
+@contextlib.contextmanager
+def beside_json(as_json: bool) -> Iterator[None]:
+    """With --json, what is said meanwhile goes to stderr, since stdout is for the one document."""
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        yield
+
+
+def say_written(file: PurePath, *, dry_run: bool) -> None:
+    say(tr("Dry run: nothing was written.") if dry_run else tr("Wrote and checked {file}", file=file))
+
+
 def emit_json(result: Any, *, indent: int | None = 2) -> None:
     """ASCII only, so that it survives any console code page."""
     click.echo(json.dumps(msgspec.to_builtins(result, enc_hook=_plain), indent=indent))
@@ -63,11 +82,17 @@ def byte_size(count: float) -> str:
     return f"{count:.2f} GB"
 
 
+def show_progress(line: str, done: int, total: int) -> None:
+    """On a terminal only. Each line takes the place of the last, and the end wipes it."""
+    if sys.stderr.isatty():
+        blank = " " * len(line.encode())  # no character takes more columns than bytes
+        click.echo(f"\r{line}" if done < total else f"\r{blank}\r", err=True, nl=False)
+
+
 def show_reading(done: int, total: int) -> None:
-    """How far a large log has been read, on a terminal only."""
-    if total > _SLOW_BYTES and sys.stderr.isatty():
-        line = tr("reading {share:4.0%}", share=done / total) if done < total else f"{'':16}\r"
-        click.echo(f"\r{line}", err=True, nl=False)
+    """How far a large log has been read."""
+    if total > _SLOW_BYTES:
+        show_progress(tr("reading {share:4.0%}", share=done / total), done, total)
 
 
 def _plain(value: Any) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from dshslim.amounts import format_turns
+from dshslim.cli.options import is_verbose
 from dshslim.cli.output import byte_size, say, warn
 from dshslim.cli.table import show_table
-from dshslim.cli.verbose import is_verbose
 from dshslim.diagnose.shares import ROOMY
 from dshslim.language import tr, trn
 from dshslim.rewrite.edits import EditFacts

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import click
 
-from dshslim.cli.cut_options import Command
+from dshslim.cli.options import is_verbose, together, verbose_option
+from dshslim.cli.options import yes_option as yes_option
 from dshslim.cli.output import emit_json, json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.table import columns
-from dshslim.cli.verbose import is_verbose, verbose_option
 from dshslim.home.lease import in_use
+from dshslim.home.locate import Session
 from dshslim.language import tr, translatable
 from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.verify import Verification
@@ -30,13 +31,9 @@ _STEPS = {
     "verify": translatable("Verifying ..."),
 }
 
-yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 wait_option = click.option("--wait", is_flag=True, help="If the session is in use, wait until it is released.")
-
-
-def run_options(command: Command) -> Command:
-    """The command takes `yes`, `home` and `as_json`, and passes its remaining keywords to `read_run`."""
-    return yes_option(wait_option(not_in_use_option(home_option(verbose_option(json_option(command))))))
+# The command takes `home`, and passes its remaining keywords on as `given`.
+run_options = together(yes_option, wait_option, not_in_use_option, home_option, verbose_option, json_option)
 
 
 def read_run(given: dict[str, Any]) -> Run:
@@ -61,8 +58,7 @@ def aside(show: Callable[[J], object], as_json: bool) -> Callable[[J], None]:
 
 def conclude(job: Job[Any], document: dict[str, Any], as_json: bool, *, undo: str | None = None) -> None:
     """`document` has `changed` and `undo`. `undo` is the sentence that offers the latter."""
-    if job.run.dry_run and in_use(job.session):
-        warn(tr("the session is in use; DSH must let go of it before its log can be replaced"))
+    warn_if_held(job.session, job.run)
     if as_json:
         emit_json(document)
     elif document["changed"]:
@@ -71,6 +67,12 @@ def conclude(job: Job[Any], document: dict[str, Any], as_json: bool, *, undo: st
             say(tr(undo or _UNDO, command=document["undo"]))
     else:
         say_unchanged(job.run)
+
+
+def warn_if_held(session: Session, run: Run) -> None:
+    """A dry run takes no lease, so it passes where the real one would be refused."""
+    if run.dry_run and in_use(session):
+        warn(tr("the session is in use; DSH must let go of it before its log can be replaced"))
 
 
 def say_unchanged(run: Run) -> None:

@@ -10,7 +10,7 @@ from dshslim.cli.output import say, warn
 from dshslim.errors import RefusedError
 from dshslim.history.recall import recall_hint
 from dshslim.home.database import missing_turns
-from dshslim.home.locate import Session, find_session
+from dshslim.home.locate import Session, find_session, resolve_home
 from dshslim.language import tr
 from dshslim.session.index import Index
 
@@ -73,3 +73,8 @@ def command_for(session: Session, command: str, *more: object) -> str:
     """A command line to suggest."""
     name, *where = words_for(session)
     return shell.join(["dshslim", command, name, *more, *where])
+
+
+def home_command(home: Path, *words: object) -> str:
+    """The same, for a command that is about a whole home."""
+    return shell.join(["dshslim", *words, *(() if home == resolve_home() else ("--home", home))])

@@ -1,19 +1,16 @@
 """The terminal's side of `slim --all`."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
-import click
 from msgspec.structs import asdict, replace
 
-from dshslim.cli.output import byte_size, confirm, emit_json, say, warn
+from dshslim.cli.options import is_verbose
+from dshslim.cli.output import byte_size, confirm, emit_json, say, show_progress, warn
 from dshslim.cli.preview import context_in_words, show_preview, side_effects, warnings_of
 from dshslim.cli.running import aside, say_unchanged, show_verification, shows_preview
-from dshslim.cli.session_argument import command_for
-from dshslim.cli.table import columns, show_table
-from dshslim.cli.tidy import home_command
-from dshslim.cli.verbose import is_verbose
+from dshslim.cli.session_argument import command_for, home_command
+from dshslim.cli.table import show_table
 from dshslim.errors import InUseError
 from dshslim.language import tr, trn
 from dshslim.ops.pipeline import Applied, Run
@@ -54,9 +51,7 @@ def slim_all(home: Path, options: Options, run: Run, given: dict[str, Any]) -> i
 
 
 def _show_progress(done: int, total: int) -> None:
-    if sys.stderr.isatty():
-        line = tr("Read {done:,} of {total:,} sessions ...", done=done, total=total)
-        click.echo(f"\r{line}" if done < total else f"\r{'':{columns(line)}}\r", err=True, nl=False)
+    show_progress(tr("Read {done:,} of {total:,} sessions ...", done=done, total=total), done, total)
 
 
 def _show_survey(job: SlimAll) -> None:

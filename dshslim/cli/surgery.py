@@ -7,6 +7,7 @@ from typing import Any
 import click
 from msgspec.structs import asdict, replace
 
+from dshslim.cli.options import is_verbose, verbose_option
 from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, show_reading, warn
 from dshslim.cli.preview import size_in_words, tokens_in_words
 from dshslim.cli.running import (
@@ -29,7 +30,6 @@ from dshslim.cli.session_argument import (
     session_argument,
 )
 from dshslim.cli.values import PATH
-from dshslim.cli.verbose import is_verbose, verbose_option
 from dshslim.errors import UsageError
 from dshslim.home.backups import find_backed_up
 from dshslim.home.locate import resolve_home

@@ -7,15 +7,14 @@ from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import click
 
 from dshslim import shell
 from dshslim.amounts import parse_age, parse_duration, parse_keep, parse_size, parse_tokens, parse_turns, plain
+from dshslim.cli.options import Command, together
 from dshslim.language import tr
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def parse_zone(text: str) -> tzinfo:
@@ -127,7 +126,7 @@ def keep_argument(default: int | None = None, kind: _Parsed = KEEP) -> Callable[
     option = click.option(
         "--keep", "named_keep", type=kind, is_eager=True, expose_value=False, callback=note, help="The same as KEEP."
     )
-    return lambda command: argument(option(command))
+    return together(argument, option)
 
 
 zone_option = click.option(
