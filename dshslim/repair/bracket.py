@@ -7,9 +7,9 @@ from dshslim.log.jsontext import Json
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.new_log import NewLog
 from dshslim.repair.single_events import made_id
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import is_name
 
-_PARTS = ("compaction/start", "compaction/summary", "compaction/end", "session/end-seed")
 _UNFINISHED = "The compaction was never finished."
 
 
@@ -67,11 +67,14 @@ class OpenCompaction:
         if self.ids and not self._is_excused:
             damaged = self._new_log.damaged
             for row, event_type in damaged.ahead():
-                if event_type in _PARTS or (event_type == "user/message" and is_checkpoint(damaged.peek(row))):
-                    self._is_excused = event_type == "session/end-seed"
+                if event_type == "session/end-seed":
+                    self._is_excused = True
+                    return
+                if event_type in types_that(Is.BRACKETED) or (
+                    event_type == "user/message" and is_checkpoint(damaged.peek(row))
+                ):
                     break
-            if not self._is_excused:
-                self.close()
+            self.close()
 
     def close(self) -> None:
         new_log = self._new_log

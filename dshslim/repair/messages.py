@@ -10,6 +10,7 @@ from dshslim.repair.single_events import made_id
 from dshslim.repair.stand_ins import recast
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
+from dshslim.session.catalog import Is, types_that
 from dshslim.transform.references import moved_notice
 
 
@@ -113,9 +114,9 @@ class Messages:
         """DSH can send a change of prompt or tools only behind input or a result. It sends both anew if need be."""
         new_log, surface = self._new_log, self._surface
         first = len(surface.nodes)
-        while first > 1 and surface.type_at(first - 1) in ("system/message", "developer/message"):
+        while first > 1 and surface.type_at(first - 1) in types_that(Is.INSTRUCTION):
             first -= 1
-        if surface.type_at(first - 1) in ("user/message", "tool/result"):
+        if surface.type_at(first - 1) in types_that(Is.INPUT):
             return
         for position in range(first, len(surface.nodes)):
             source = new_log.sources[surface.nodes[position]]

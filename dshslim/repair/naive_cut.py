@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dshslim.log.jsontext import dig, loads
 from dshslim.repair.report import Shift
 from dshslim.repair.survey import Survey
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.watermark import UPLOAD_MARKER
 
 
@@ -36,7 +37,7 @@ def _shifts(survey: Survey) -> Iterator[tuple[int, int]]:
             bracket = row
         elif event_type == "tool/call":
             calls[str(dig(loads(survey.log.line(row)), "data", "callId"))] = row
-        elif event_type in ("tool/result", "user/message"):
+        elif event_type in types_that(Is.INPUT):
             event = loads(survey.log.line(row))
             cited, target = event.get("sourceEventSeqs"), None
             if event_type == "tool/result" and event.get("surfaceOp") == "append":
@@ -62,7 +63,7 @@ def _jump(survey: Survey, after: int, before: int) -> int | None:
     """The first row behind the place between those two where turns are missing."""
     last_turn, last_end = 0, -1
     for row, event_type in enumerate(survey.types[: before + 1]):
-        if event_type in ("turn/start", "turn/end", "step/start", "step/end", "tool/call"):
+        if event_type in types_that(Is.START | Is.END) or event_type == "tool/call":
             turn = dig(loads(survey.log.line(row)), "data", "turn")
             if type(turn) is not int:
                 continue

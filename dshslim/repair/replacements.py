@@ -15,11 +15,9 @@ from dshslim.repair.stand_ins import recast, stand_in
 from dshslim.repair.surface import Surface, cited_seqs, named_ends
 from dshslim.repair.turns import Turns
 from dshslim.session.archive_note import without_archive_note
-from dshslim.session.catalog import BY_NAME
+from dshslim.session.catalog import Is, role_of, types_that
 from dshslim.session.content import CLOSE_TAG, OPEN_TAG, text_block, text_of
 from dshslim.transform.references import name_span
-
-_ENDS_PRUNING = ("turn/start", "step/start", "compaction/summary")
 
 
 class Replacements:
@@ -46,7 +44,7 @@ class Replacements:
         """A summary or prune names the span of the replacement that follows it at once."""
         damaged = self._new_log.damaged
         row, event_type = next(damaged.ahead(), (0, ""))
-        if event_type in BY_NAME and BY_NAME[event_type].role and self.is_replacement(damaged.peek(row)):
+        if role_of(event_type) and self.is_replacement(damaged.peek(row)):
             self.replace(damaged.take(damaged.peek(row)), record)
         elif span := self._locate(record, record, is_compaction=record.type == "compaction/summary"):
             self._write_record(record, span)
@@ -78,7 +76,7 @@ class Replacements:
                 self._turns.close_step()
                 self.replace(damaged.take(result), record and damaged.take(record))
                 record = None
-            elif event_type in _ENDS_PRUNING or (event_type in BY_NAME and BY_NAME[event_type].role):
+            elif event_type in types_that(Is.START) or event_type == "compaction/summary" or role_of(event_type):
                 return
 
     def rebuild_checkpoint(self) -> None:
@@ -108,7 +106,7 @@ class Replacements:
     def _fold(self, event: MendedEvent, record: MendedEvent | None) -> None:
         """Only a user message may hide any span from any place, so it becomes one unless DSH takes it as it is."""
         new_log = self._new_log
-        if event.type in ("system/message", "developer/message") and new_log.step is not None:
+        if event.type in types_that(Is.INSTRUCTION) and new_log.step is not None:
             self._turns.put_in_step(event)
             self._other(event, record)
         elif event.type == "assistant/message" and new_log.step is not None and event.message["content"]:

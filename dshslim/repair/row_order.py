@@ -7,6 +7,7 @@ from dshslim.language import tr
 from dshslim.log.jsontext import Json, loads
 from dshslim.repair.report import Notes
 from dshslim.repair.survey import Survey
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.watermark import UPLOAD_MARKER
 
 
@@ -71,7 +72,7 @@ class RowOrder:
         types = self._survey.types
         if types[row] == "step/end":
             return types[row + 1 : row + 2] == ["turn/end"] and self._is_closing_event(row + 1)
-        if types[row] not in ("tool/result", "turn/end", "session/end-seed"):
+        if types[row] not in types_that(Is.RECOVERY):
             return False
         event: Json = loads(self._survey.log.line(row))
         match types[row], event.get("data"):

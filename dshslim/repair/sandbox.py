@@ -5,10 +5,10 @@ import re
 from dshslim.language import tr
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.new_log import NewLog
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.content import text_of
 from dshslim.session.folds.sendable import SANDBOX_MODES
 
-_WITNESSES = ("permission/preset", "command/done", "user/message")
 _TOLD_TO_MODEL = re.compile(r"^Current DSH file policy: ([a-z-]+)", re.MULTILINE)
 
 
@@ -23,7 +23,7 @@ def settle_sandbox(new_log: NewLog) -> None:
             setting = new_log.damaged.again(row)
             mode, set_at = setting.data.get("mode") if isinstance(setting.data, dict) else None, setting.seq
             break
-        if shown is None and event_type in _WITNESSES:
+        if shown is None and event_type in types_that(Is.SHOWS_SANDBOX):
             shown = _mode_shown(new_log.damaged.again(row))
     if all(loss.last_seq is not None and loss.last_seq < set_at for loss in new_log.notes.losses):
         return

@@ -23,9 +23,6 @@ from dshslim.session.identity import GIVEN_ID
 from dshslim.session.later_releases import has_higher_version, newer_sign
 from dshslim.session.sources import is_new_source, migrated_kind
 
-# Their menders set the fields that the decoder would miss.
-_REBUILT = ("compaction/summary", "compaction/prune", "tool/call")
-
 
 def made_id(*parts: object) -> str:
     """An id that is the same in every run."""
@@ -68,8 +65,8 @@ class SingleEvents:
         sign = newer_sign(event.type, event.data)
         if event.type in BY_NAME and isinstance(event.data, dict) and not (sign and _is_left_alone(event)):
             self._payload(event, found)
-            if event.type in _REBUILT and not sign:
-                return
+            if event.type in types_that(Is.DERIVED) and not sign:
+                return  # its mender sets the fields that the decoder would miss
         decoded, _ = decode_carefully(event.settled().line())
         if isinstance(decoded, BadRow):
             event.problem = decoded.code, decoded.message

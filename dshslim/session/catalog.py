@@ -38,14 +38,22 @@ class Is(Flag):
 
     NOTHING = 0
     TALK = auto()  # what the user, the model and its tools say
+    INPUT = auto()  # a message that the model answers
+    INSTRUCTION = auto()  # a message that changes the prompt or the tools
     TOOL_OUTPUT = auto()
     BULKY = auto()  # may hold text for --externalize to move
     STREAMED = auto()
     COMPACTION = auto()
+    BRACKETED = auto()  # carries the id of its compaction
     PERMISSION = auto()
+    SHOWS_SANDBOX = auto()  # may name the sandbox mode without setting it
     ROUTINE = auto()  # state that changes all the time
     AUDIT = auto()
+    START = auto()  # of a turn or step
+    END = auto()
+    RECOVERY = auto()  # DSH also writes it to close what a crash left open
     BOUNDARY = auto()  # its place says all, so a repair can write its payload anew
+    DERIVED = auto()  # a repair can fill in its fields from the events that it goes with
     PLACED = auto()  # surely names the turn that is open
     TURN_BOUND = auto()  # names no turn, but must stand in one
     TARGET_BOUND = auto()  # goes when all that it names is gone
@@ -91,21 +99,24 @@ def _state(name: str, carry: Carry, state: str, payload: Any = models.Payload, *
 
 
 _SPAN = _seqs(WhenGone.NARROW, "shadowedRange.start", "shadowedRange.end", "shadowedSeqs.*")
+_START = Is.START | Is.BOUNDARY | Is.PLACED
+_END = Is.END | Is.BOUNDARY | Is.PLACED | Is.RECOVERY
+_BRACKET = Is.COMPACTION | Is.BRACKETED
 _SETTING = Is.PERMISSION | Is.ONE_FIELD
 _CITATIONS = _seqs(WhenGone.FILTER, "messageSeqs.*")
 
 TABLE = (
-    _in_turn("turn/start", traits=Is.BOUNDARY | Is.PLACED, keys="turn"),
-    _in_turn("turn/end", models.TurnEnd, traits=Is.BOUNDARY | Is.PLACED, keys="turn reason"),
-    _in_turn("step/start", models.InStep, traits=Is.BOUNDARY | Is.PLACED, keys="turn step"),
-    _in_turn("step/end", models.InStep, traits=Is.BOUNDARY | Is.PLACED, keys="turn step"),
+    _in_turn("turn/start", traits=_START, keys="turn"),
+    _in_turn("turn/end", models.TurnEnd, traits=_END, keys="turn reason"),
+    _in_turn("step/start", models.InStep, traits=_START, keys="turn step"),
+    _in_turn("step/end", models.InStep, traits=_END, keys="turn step"),
     _in_turn(
         "system/message",
         models.StepMessage,
         role="system",
         carry=Carry.FOLD,
         state="system prompt",
-        traits=Is.PLACED | Is.READ_EARLY,
+        traits=Is.INSTRUCTION | Is.PLACED | Is.READ_EARLY,
         keys="turn step message",
     ),
     _in_turn(
@@ -113,11 +124,15 @@ TABLE = (
         models.StepMessage,
         role="developer",
         seq_fields=_seqs(WhenGone.CARRY, "headerSeq"),
-        traits=Is.PLACED | Is.READ_EARLY,
+        traits=Is.INSTRUCTION | Is.PLACED | Is.READ_EARLY,
         keys="turn step message headerSeq",
     ),
     EventType(
-        "user/message", models.MessageData, role="user", traits=Is.TALK | Is.BULKY, keys="id role content source"
+        "user/message",
+        models.MessageData,
+        role="user",
+        traits=Is.TALK | Is.INPUT | Is.BULKY | Is.SHOWS_SANDBOX,
+        keys="id role content source",
     ),
     _in_turn(
         "assistant/message",
@@ -127,12 +142,12 @@ TABLE = (
         keys="turn step message stream usage interrupted",
     ),
     _in_turn("assistant/attempt", models.Attempt, traits=Is.STREAMED | Is.PLACED, keys="turn step stream"),
-    _in_turn("tool/call", models.ToolCall, traits=Is.PLACED, keys="turn step callId name arguments"),
+    _in_turn("tool/call", models.ToolCall, traits=Is.PLACED | Is.DERIVED, keys="turn step callId name arguments"),
     _in_turn(
         "tool/result",
         models.ToolResult,
         role="tool",
-        traits=Is.TALK | Is.TOOL_OUTPUT | Is.BULKY | Is.PLACED | Is.READ_EARLY,
+        traits=Is.TALK | Is.INPUT | Is.TOOL_OUTPUT | Is.BULKY | Is.PLACED | Is.READ_EARLY | Is.RECOVERY,
         keys="turn step message error meta",
     ),
     EventType(
@@ -177,23 +192,28 @@ TABLE = (
         keys="target start removedCount inserted outcome",
     ),
     _state(
-        "session/end-seed", Carry.FOLD, "fork marker", models.EndSeed, traits=Is.ROUTINE | Is.BOUNDARY, keys="inherited"
+        "session/end-seed",
+        Carry.FOLD,
+        "fork marker",
+        models.EndSeed,
+        traits=Is.ROUTINE | Is.BOUNDARY | Is.RECOVERY,
+        keys="inherited",
     ),
-    _in_turn("compaction/start", models.Bracket, traits=Is.COMPACTION, keys="compactionId sourceCommandId turn"),
+    _in_turn("compaction/start", models.Bracket, traits=_BRACKET, keys="compactionId sourceCommandId turn"),
     EventType(
         "compaction/summary",
         models.Summary,
         seq_fields=_SPAN,
-        traits=Is.COMPACTION,
+        traits=_BRACKET | Is.DERIVED,
         keys="compactionId sourceCommandId summary shadowedRange shadowedSeqs shadowedTokenCount provider model "
         "rawOutput llmStreamCall maxTokens usage",
     ),
-    _in_turn("compaction/end", models.Bracket, traits=Is.COMPACTION, keys="compactionId sourceCommandId turn error"),
+    _in_turn("compaction/end", models.Bracket, traits=_BRACKET, keys="compactionId sourceCommandId turn error"),
     EventType(
         "compaction/prune",
         models.Prune,
         seq_fields=_SPAN,
-        traits=Is.COMPACTION,
+        traits=Is.COMPACTION | Is.DERIVED,
         keys="shadowedRange shadowedSeqs shadowedTokenCount",
     ),
     EventType(
@@ -204,7 +224,7 @@ TABLE = (
         keys="targets(seq imageIndexes)",
         closed=True,
     ),
-    _state("permission/preset", Carry.LAST, "permissions", traits=_SETTING, keys="preset"),
+    _state("permission/preset", Carry.LAST, "permissions", traits=_SETTING | Is.SHOWS_SANDBOX, keys="preset"),
     _state("sandbox/mode", Carry.LAST, "sandbox", traits=_SETTING, keys="mode source"),
     _state("approval/policy", Carry.LAST, "approval policy", traits=_SETTING, keys="policy source"),
     _state("agent-preset/selected", Carry.ALL, "agent preset", traits=Is.ONE_FIELD, keys="agentPreset"),
@@ -276,6 +296,7 @@ TABLE = (
         models.Command,
         seq_fields=_seqs(WhenGone.REMOVE, "sourceEventSeq"),
         linked_by="commandId",
+        traits=Is.SHOWS_SANDBOX,
         keys="commandId kind text sourceEventSeq",
     ),
     EventType(
@@ -327,6 +348,10 @@ MISSING = UNKNOWN + 1  # the place of an event that a damaged log lacks
 def types_that(traits: Is) -> tuple[str, ...]:
     """Those with any of the traits."""
     return tuple(row.name for row in TABLE if row.traits & traits)
+
+
+def role_of(event_type: str) -> str | None:
+    return BY_NAME[event_type].role if event_type in BY_NAME else None
 
 
 def state_of(event_type: str) -> str:
