@@ -96,6 +96,6 @@ def show_reading(done: int, total: int) -> None:
 
 
 def _plain(value: Any) -> str:
-    if isinstance(value, PurePath):
+    if isinstance(value, PurePath | str):
         return str(value)
     raise NotImplementedError(type(value))

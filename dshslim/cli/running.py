@@ -1,6 +1,5 @@
 """The terminal's side of a job: its options, steps, question and last words."""
 
-import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,19 +8,20 @@ import click
 
 from dshslim.cli.options import is_verbose, together, verbose_option
 from dshslim.cli.options import yes_option as yes_option
-from dshslim.cli.output import emit_json, json_option, say, show_reading, warn
+from dshslim.cli.output import beside_json, confirm, emit_json, json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, not_in_use_option
-from dshslim.cli.table import columns
+from dshslim.cli.table import padded
 from dshslim.home.lease import in_use
 from dshslim.home.locate import Session
 from dshslim.language import tr, translatable
 from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.verify import Verification
 
-J = TypeVar("J")
+J = TypeVar("J", bound=Job[Any])
+T = TypeVar("T")
 
 RESTART = translatable("If DSH is running, restart it before you open this session, and reload its browser tabs.")
-_UNDO = translatable("To undo: {command}")
+UNDO = translatable("To undo: {command}")
 _STEPS = {
     "analyze": translatable("Reading the log ..."),
     "rewrite": translatable("Writing and checking the new log ..."),
@@ -46,25 +46,27 @@ def shows_preview(given: dict[str, Any]) -> bool:
     return not (given["as_json"] and (given["yes"] or given["dry_run"]))
 
 
-def aside(show: Callable[[J], object], as_json: bool) -> Callable[[J], None]:
-    """With --json a preview goes to stderr, since stdout is for the one document."""
-
-    def shown(job: J) -> None:
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            show(job)
-
-    return shown
+def aside(show: Callable[[T], object], as_json: bool) -> Callable[[T], object]:
+    return beside_json(as_json)(show)
 
 
-def conclude(job: Job[Any], document: dict[str, Any], as_json: bool, *, undo: str | None = None) -> None:
+def carry_out(job: J, show: Callable[[J], object], question: str, given: dict[str, Any]) -> Applied[Any] | None:
+    """Show, ask, apply, and say how it went."""
+    done = job.perform(beside_json(given["as_json"])(show), lambda _: confirm(question, yes=given["yes"]))
+    if done and not given["as_json"]:
+        show_applied(done)
+    return done
+
+
+def conclude(job: Job[Any], document: dict[str, Any], given: dict[str, Any], *, undo: str = UNDO) -> None:
     """`document` has `changed` and `undo`. `undo` is the sentence that offers the latter."""
     warn_if_held(job.session, job.run)
-    if as_json:
+    if given["as_json"]:
         emit_json(document)
     elif document["changed"]:
         say(tr(RESTART))
         if document["undo"]:
-            say(tr(undo or _UNDO, command=document["undo"]))
+            say(tr(undo, command=document["undo"]))
     else:
         say_unchanged(job.run)
 
@@ -109,7 +111,7 @@ def show_verification(result: Verification) -> None:
     for found in result.findings:
         if is_verbose() or found.hint or not found.ok:
             mark = tr("FAIL") if not found.ok else tr("note") if found.hint else tr("ok")
-            say(f"  {mark}{' ' * (5 - columns(mark))}{found.message}")
+            say(f"  {padded(mark, 5)}{found.message}")
             if found.hint:
                 say(f"{'':7}{found.hint}")
 

@@ -1,30 +1,27 @@
 import contextlib
 import sys
+from functools import partial
 from typing import Any
 
 import click
 from msgspec.structs import asdict, replace
 
 from dshslim.analyze.advice import advise_after
-from dshslim.analyze.policy import why_no_gain
-from dshslim.cli.check import dsh_options, read_dsh
 from dshslim.cli.cut_options import cut_options, read_options, suggesting_units
-from dshslim.cli.output import confirm, say, warn
+from dshslim.cli.output import say, warn
 from dshslim.cli.preview import show_preview, show_warnings
-from dshslim.cli.running import aside, conclude, read_run, run_options, show_applied, shows_preview
+from dshslim.cli.running import UNDO, carry_out, conclude, read_run, run_options, shows_preview
 from dshslim.cli.session_argument import command_for, read_session, subject_of
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
-from dshslim.cli.values import KEEP_OR_SHARE, keep_argument, parse_keep_or_share
+from dshslim.cli.values import KEEP_OR_SHARE, dsh_options, keep_argument, parse_keep_or_share, read_dsh
 from dshslim.diagnose.shares import is_crowded
-from dshslim.errors import DshslimError, UsageError
+from dshslim.errors import UsageError
 from dshslim.home.locate import Session, resolve_home
 from dshslim.language import tr, translatable
-from dshslim.ops.pipeline import Applied, Run
-from dshslim.ops.slim import Slim
+from dshslim.ops.pipeline import Applied, Job, Run
+from dshslim.ops.slim import Slim, SummarizedSlim, repair_then_cut
 from dshslim.rewrite.options import Keep, Options
-from dshslim.rewrite.plan import Plan
 
-_Outcome = tuple[dict[str, Any], Applied[Any] | None]
 _UNDO_BOTH = translatable("To undo the cut, run this once; to undo the repair too, run it twice: {command}")
 
 
@@ -41,15 +38,7 @@ _UNDO_BOTH = translatable("To undo the cut, run this once; to undo the repair to
 @dsh_options
 @click.option("--dry-run", is_flag=True, help="Show the preview, but change and send nothing.")
 @run_options
-def slim(
-    name: str | None,
-    keep: Keep | float | None,
-    everyone: bool,
-    repair: bool,
-    salvage: bool,
-    home: str | None,
-    **given: Any,
-) -> None:
+def slim(name: str | None, keep: Keep | float | None, everyone: bool, home: str | None, **given: Any) -> None:
     """Make SESSION small again. It shows a preview, asks and backs up first, and `dshslim rollback` undoes it.
 
     SESSION is an id or a title from `dshslim ls`. With nothing more, it takes out only what the model no longer sees,
@@ -60,41 +49,36 @@ def slim(
     A limit alone keeps as many turns as fit. KEEP `all` drops nothing, and only packs the file tighter.
     """
     check_summarize_options(given, dry_run=given["dry_run"])
-    if salvage and not repair:
+    if given["salvage"] and not given["repair"]:
         raise UsageError("salvage-unused", tr("--salvage has no effect without --repair"), tr("Add --repair."))
     if everyone:
         from dshslim.cli.slim_all import slim_all
 
-        options = read_options(_keep_for_all(name, keep, given | {"repair": repair}), given["zone"], given)
+        options = read_options(_keep_for_all(name, keep, given), given["zone"], given)
         sys.exit(slim_all(resolve_home(home), options, _read_run(given), given))
     if name is None:
         raise click.UsageError(tr("Name a SESSION from `dshslim ls`, or give --all for every session."))
     options, session, run = read_options(keep, given["zone"], given), read_session(name, home), _read_run(given)
-    cut, wants_cut = (
-        Slim(session, options, run),
-        not repair or options != Options(zone=options.zone) or given["summarize"],
-    )
-    # Two swaps, so that the turns said later can be grafted onto a sound log.
+    cut = _cut_job(session, options, run, given)
     document: dict[str, Any] = {"session": session.id}
-    repaired = slimmed = None
-    if repair:
-        document["repair"], repaired = _repair(session, run, salvage, given)
-        if run.dry_run and wants_cut and not document["repair"]["nothing_to_do"]:
+
+    def perform(job: Job[Any]) -> Applied[Any] | None:
+        return _cut(job, given, document) if isinstance(job, Slim) else _repair(job, given, document)
+
+    if given["repair"]:
+        from dshslim.ops.repair import Repair
+
+        repair = Repair(session, run, salvage=given["salvage"])
+        wants_cut = options != Options(zone=options.zone) or given["summarize"]
+        results = repair_then_cut(repair, cut, perform) if wants_cut else [perform(repair)]
+        if wants_cut and len(results) == 1:
             warn(tr("the cut can be previewed only once the log has been repaired"))
-            wants_cut = False
-    if wants_cut:
-        try:
-            with suggesting_units(given):
-                facts, slimmed = _cut(cut, given)
-        except DshslimError as error:
-            if repaired:
-                error.changed, error.hint = True, tr("The repair is in place. {advice}", advice=error.hint).strip()
-            raise
-        document |= facts
-    last = slimmed or repaired
-    document |= {"changed": bool(last), "undo": command_for(session, "rollback") if last else None}
-    conclude(cut, document, given["as_json"], undo=_UNDO_BOTH if repaired and slimmed else None)
-    if last and last.verification and not last.verification.ok:
+    else:
+        results = [perform(cut)]
+    swaps = [done for done in results if done]
+    document |= {"changed": bool(swaps), "undo": command_for(session, "rollback") if swaps else None}
+    conclude(cut, document, given, undo=_UNDO_BOTH if len(swaps) == 2 else UNDO)
+    if swaps and not swaps[-1].ok:
         sys.exit(1)
 
 
@@ -117,74 +101,49 @@ def _keep_for_all(word: str | None, keep: Keep | float | None, given: dict[str, 
     raise UsageError("all-and-session", what, tr("Leave out one of the two."))
 
 
-def _repair(session: Session, run: Run, salvage: bool, given: dict[str, Any]) -> _Outcome:
-    from dshslim.cli.repair import show_repair, show_repair_warnings
-    from dshslim.ops.repair import Repair
+def _cut_job(session: Session, options: Options, run: Run, given: dict[str, Any]) -> Slim:
+    if not given["summarize"]:
+        return Slim(session, options, run)
+    with_summary = partial(summarized, given=given, yes=given["yes"], dry_run=run.dry_run, compress=session.compressed)
+    return SummarizedSlim(session, options, run, with_summary)
 
-    def show(job: Repair) -> None:
+
+def _repair(job: Job[Any], given: dict[str, Any], document: dict[str, Any]) -> Applied[Any] | None:
+    from dshslim.cli.repair import show_repair, show_repair_warnings
+
+    def show(job: Job[Any]) -> None:
         if shows_preview(given):
-            show_repair(job.preview, run.zone)
+            show_repair(job.preview, job.run.zone)
         else:
             show_repair_warnings(job.preview)
 
-    job = Repair(session, run, salvage=salvage)
-    question = tr("Back up and repair {session}?", session=session.log.parent.name)
-    done = job.perform(aside(show, given["as_json"]), lambda _: confirm(question, yes=given["yes"]))
-    return asdict(job.preview) | {"nothing_to_do": not job.has_gain} | _told(done, given["as_json"]), done
+    done = carry_out(job, show, tr("Back up and repair {session}?", session=job.session.log.parent.name), given)
+    document["repair"] = asdict(job.preview) | {"nothing_to_do": not job.has_gain} | _outcome(done)
+    return done
 
 
-def _cut(job: Slim, given: dict[str, Any]) -> _Outcome:
-    facts: dict[str, Any] = {}
-    usual: Plan | None = None  # set while a stand-in takes the summary's place
-
-    def with_summary(plan: Plan) -> Plan:
-        yes, compress = given["yes"], job.session.compressed
-        return summarized(job.index, plan, given, yes=yes, dry_run=job.run.dry_run, compress=compress)
-
-    def show(job: Slim) -> None:
-        nonlocal usual
-        # A summary costs money, so until the slim is certain a stand-in of its full length takes its place.
-        if given["summarize"] and not job.run.dry_run and (stand_in := _with_room_for_summary(job)):
-            usual, job.plan = job.plan, stand_in
-        else:
-            job.plan = with_summary(job.plan)
-        facts.update(_show_cut(job, in_full=shows_preview(given)))
-
-    def ask(job: Slim) -> None:
-        confirm(tr("Back up and slim {session}?", session=job.session.log.parent.name), yes=given["yes"])
-        if usual:
-            job.require_applicable()
-            job.plan = with_summary(usual)
-
-    done = job.perform(aside(show, given["as_json"]), ask)
-    return facts | {"preview": job.preview} | _told(done, given["as_json"]), done
+def _cut(job: Slim, given: dict[str, Any], document: dict[str, Any]) -> Applied[Any] | None:
+    question = tr("Back up and slim {session}?", session=job.session.log.parent.name)
+    with suggesting_units(given):
+        done = carry_out(job, lambda _: document.update(_show_cut(job, in_full=shows_preview(given))), question, given)
+    document |= {"preview": job.preview} | _outcome(done)
+    return done
 
 
-def _told(done: Applied[Any] | None, as_json: bool) -> dict[str, Any]:
-    """Say how a swap went, and return its part of the JSON document."""
-    if done and not as_json:
-        show_applied(done)
+def _outcome(done: Applied[Any] | None) -> dict[str, Any]:
     return {name: value for name, value in asdict(done).items() if name != "preview"} if done else {}
-
-
-def _with_room_for_summary(job: Slim) -> Plan | None:
-    """None if there is nothing to summarize."""
-    from dshslim.summarize.job import plan_summary
-
-    summary = plan_summary(job.index, job.plan, compress=job.session.compressed)
-    if summary:
-        say(
-            tr("The figures allow {tokens:,} tokens for the summary, which is requested last.", tokens=summary.budget),
-            err=True,
-        )
-    return summary.reserved if summary else None
 
 
 def _show_cut(job: Slim, *, in_full: bool) -> dict[str, Any]:
     """Say what the cut does and what else may help, and return that part of the JSON document."""
+    if isinstance(job, SummarizedSlim) and job.room is not None:
+        say(
+            tr("The figures allow {tokens:,} tokens for the summary, which is requested last.", tokens=job.room),
+            err=True,
+        )
     index, plan, shown = job.index, job.plan, job.preview
     show_warnings(shown)
-    if no_gain := why_no_gain(index, plan, shown):
+    if no_gain := job.no_gain:
         say(no_gain.message)
     elif in_full:
         show_preview(shown)

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from dshslim.cli.options import is_verbose
-from dshslim.cli.output import byte_size, confirm, emit_json, say, show_progress, warn
+from dshslim.cli.output import beside_json, byte_size, confirm, emit_json, say, show_progress, warn
 from dshslim.cli.preview import context_in_words, show_preview, side_effects, warnings_of
-from dshslim.cli.running import aside, say_unchanged, show_verification, shows_preview
+from dshslim.cli.running import say_unchanged, show_verification, shows_preview
 from dshslim.cli.session_argument import command_for, home_command
 from dshslim.cli.table import show_table
 from dshslim.errors import InUseError
@@ -26,7 +26,8 @@ def slim_all(home: Path, options: Options, run: Run, given: dict[str, Any]) -> i
     job = SlimAll(home, options, quiet)
     job.survey(_show_progress)
     if shows_preview(given):
-        aside(_show_survey, as_json)(job)
+        with beside_json(as_json):
+            _show_survey(job)
     for candidate in job.candidates:
         for warning in warnings_of(candidate.preview):
             warn(f"{candidate.session.id}: {warning}")
@@ -45,7 +46,7 @@ def slim_all(home: Path, options: Options, run: Run, given: dict[str, Any]) -> i
         _conclude(done, len(job.skipped), home)
     else:
         say_unchanged(run)
-    if not all(map(_is_verified, done)) or not all(one.in_use for one in job.skipped):
+    if not all(one.ok for one in done) or not all(one.in_use for one in job.skipped):
         return 1
     return InUseError.exit_code if job.skipped else 0
 
@@ -122,16 +123,12 @@ def _apply(job: SlimAll, candidate: Candidate, home: Path, as_json: bool) -> App
     _show_skipped(job.skipped[known:], home)
     if done and done.verification and not as_json:
         facts = {"session": candidate.session.id, "number": done.backup}
-        if done.verification.ok:
+        if done.ok:
             say(tr("{session}: done and verified. Backup {number} holds the old log.", **facts))
         else:
             say(tr("{session}: replaced, but FAILED its verification. Backup {number} holds the old log.", **facts))
         show_verification(done.verification)
     return done
-
-
-def _is_verified(done: Applied[Preview]) -> bool:
-    return bool(done.verification and done.verification.ok)
 
 
 def _as_document(candidate: Candidate, done: Applied[Preview] | None) -> dict[str, Any]:

@@ -8,18 +8,9 @@ import click
 from msgspec.structs import asdict, replace
 
 from dshslim.cli.options import is_verbose, verbose_option
-from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, show_reading, warn
+from dshslim.cli.output import byte_size, emit_json, json_option, say, show_reading, warn
 from dshslim.cli.preview import size_in_words, tokens_in_words
-from dshslim.cli.running import (
-    RESTART,
-    aside,
-    conclude,
-    read_run,
-    run_options,
-    show_applied,
-    show_verification,
-    wait_option,
-)
+from dshslim.cli.running import RESTART, carry_out, conclude, read_run, run_options, show_verification, wait_option
 from dshslim.cli.session_argument import (
     announced,
     command_for,
@@ -46,28 +37,15 @@ from dshslim.session.clock import format_time
 @click.option("--accept-changes", is_flag=True, help="Take a FILE whose state or kept turns differ from the live log.")
 @click.option("--discard-newer", is_flag=True, help="Take a FILE that lacks the live log's latest events.")
 @run_options
-def swap(
-    name: str,
-    file: Path,
-    accept_changes: bool,
-    discard_newer: bool,
-    yes: bool,
-    home: str | None,
-    as_json: bool,
-    **given: Any,
-) -> None:
+def swap(name: str, file: Path, accept_changes: bool, discard_newer: bool, home: str | None, **given: Any) -> None:
     """Make FILE the log of SESSION, after checking it and backing up the present log. FILE itself stays."""
-    session = read_session(name, home)
-    job = SwapIn(
-        session, read_log(file, home), read_run(given), accept_changes=accept_changes, discard_newer=discard_newer
-    )
+    session, file = read_session(name, home), read_log(file, home)
+    job = SwapIn(session, file, read_run(given), accept_changes=accept_changes, discard_newer=discard_newer)
     question = tr("Back up and replace the log of {session}?", session=session.log.parent.name)
-    done = job.perform(aside(_show_change, as_json), lambda _: confirm(question, yes=yes))
+    done = carry_out(job, _show_change, question, given)
     assert done
-    if not as_json:
-        show_applied(done)
     outcome = {"backup": done.backup, "backup_folder": done.backup_folder, "undo": command_for(session, "rollback")}
-    conclude(job, asdict(job.preview) | outcome | {"changed": True}, as_json)
+    conclude(job, asdict(job.preview) | outcome | {"changed": True}, given)
 
 
 @click.command()
@@ -121,9 +99,7 @@ def verify(name: str, unretire: bool, home: str | None, as_json: bool) -> None:
 @click.option("--discard-newer", is_flag=True, help="Restore the backup as it is, without the turns that came after.")
 @click.option("--dry-run", is_flag=True, help="Show what would be restored, but change nothing.")
 @run_options
-def rollback(
-    name: str | None, to: int | None, discard_newer: bool, yes: bool, home: str | None, as_json: bool, **given: Any
-) -> None:
+def rollback(name: str | None, to: int | None, discard_newer: bool, home: str | None, **given: Any) -> None:
     """Undo the latest slim, fix or swap of SESSION, or of any session. What was said since is kept.
 
     Run it again to undo the one before that. The log that it replaces becomes a new backup, which --to restores.
@@ -132,13 +108,11 @@ def rollback(
         raise UsageError("no-session", tr("--to needs a SESSION, since each one numbers its own backups"))
     session = last_swapped(resolve_home(home)) if name is None else announced(find_backed_up(name, home))
     job = Rollback(session, read_run(given), to=to, discard_newer=discard_newer)
-    done = job.perform(aside(_show_rollback, as_json), lambda _: confirm(tr("Roll back?"), yes=yes))
+    done = carry_out(job, _show_rollback, tr("Roll back?"), given)
     number, folder = (done.backup, done.backup_folder) if done else (None, None)
-    if done and not as_json:
-        show_applied(done)
     undo = command_for(session, "rollback", "--to", number) if number else None
     outcome = {"changed": bool(done), "displaced": number, "displaced_folder": folder, "undo": undo}
-    conclude(job, asdict(job.preview) | outcome, as_json)
+    conclude(job, asdict(job.preview) | outcome, given)
 
 
 def _verdict(result: checks.Verification) -> str:

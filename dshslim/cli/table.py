@@ -37,6 +37,11 @@ def clip(text: str, width: int) -> str:
     return text[: sum(used <= width - 3 for used in accumulate(map(columns, text)))].rstrip() + "..."
 
 
+def padded(text: str, width: int, *, right: bool = False) -> str:
+    padding = " " * (width - columns(text))
+    return padding + text if right else text + padding
+
+
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """A heading that starts with `>` aligns its column right; one that starts with `~` lets it be clipped to fit."""
     names = [heading.lstrip(">~") for heading in headings]
@@ -48,11 +53,10 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
         widths[widest] -= 1
         excess -= 1
     for row in cells:
-        line = []
-        for text, width, heading in zip(row, widths, headings, strict=True):
-            fitted = clip(text, width)
-            padding = " " * (width - columns(fitted))
-            line.append(padding + fitted if heading.startswith(">") else fitted + padding)
+        line = [
+            padded(clip(text, width), width, right=heading.startswith(">"))
+            for text, width, heading in zip(row, widths, headings, strict=True)
+        ]
         say(_GAP.join(line).rstrip())
 
 

@@ -1,4 +1,4 @@
-"""The types of options, and paths, dates and time zones as people type them."""
+"""Options that take a value, and paths, dates and time zones as people type them."""
 
 import os
 import re
@@ -132,3 +132,21 @@ def keep_argument(default: int | None = None, kind: _Parsed = KEEP) -> Callable[
 zone_option = click.option(
     "--tz", "zone", type=ZONE, help="Time zone for dates, such as Asia/Shanghai. Default: local."
 )
+dsh_options = together(
+    click.option(
+        "--with-dsh",
+        is_flag=True,
+        help="Also have DSH itself open a copy, in a temporary folder. No model is asked and nothing is sent.",
+    ),
+    click.option(
+        "--dsh", metavar="PATH", help="The DSH executable for that. Default: the one from dshslim's `dsh` extra."
+    ),
+)
+
+
+def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
+    if not with_dsh and not executable:
+        return None
+    from dshslim.home.dsh_resume import find_dsh
+
+    return find_dsh(executable)

@@ -62,6 +62,11 @@ class Applied(Struct, Generic[P], frozen=True):
     dsh: ResumeResult | None
     preview: P
 
+    @property
+    def ok(self) -> bool:
+        """False if the verification failed."""
+        return self.verification is None or self.verification.ok
+
 
 class Job(ABC, Generic[P]):
     """One change of one session's log. It is prepared once; its preview stays readable afterwards."""
@@ -100,7 +105,11 @@ class Job(ABC, Generic[P]):
         return True
 
     def perform(
-        self, show: Callable[[Self], object] = _nothing, confirm: Callable[[Self], object] = _nothing
+        self,
+        show: Callable[[Self], object] = _nothing,
+        confirm: Callable[[Self], object] = _nothing,
+        *,
+        reason: str | None = None,
     ) -> Applied[P] | None:
         """None after a dry run, or if there is nothing to gain. `confirm` declines by raising."""
         with self.prepared():
@@ -108,7 +117,7 @@ class Job(ABC, Generic[P]):
             if not self.has_gain or self.run.dry_run:  # in this order, a lazy preview is made while the log is open
                 return None
             confirm(self)
-            return self.apply()
+            return self.apply(reason)
 
     @contextlib.contextmanager
     def prepared(self) -> Iterator[Self]:
@@ -141,16 +150,12 @@ class Job(ABC, Generic[P]):
             beside = Path(self.held.enter_context(tempfile.TemporaryDirectory(prefix="dshslim-"))) / "log"
         return self.held.enter_context(staged(beside) if beside else staged_log(self.session, self._room_needed))
 
-    def require_applicable(self) -> None:
-        """Refuse now what `apply` would refuse at its end; for use before anything is paid for."""
-        self._await_release()
-        require_unchanged(self.session, self.seen)
-
     def apply(self, reason: str | None = None) -> Applied[P]:
-        session, run, backup, resumed = self.session, self.run, None, None
+        """`reason` takes the place of `name` in the backup's manifest."""
+        backup = resumed = None
         with self._explained():
             if self.seen is None:
-                put_back(session, self.stage, wait=run.wait)
+                put_back(self.session, self.stage, wait=self.run.wait)
             else:
                 backup, resumed = self._replace(self.seen, reason or self.name)
         self._may_be_overtaken = False

@@ -1,17 +1,22 @@
 """Cut a live log in place."""
 
+from collections.abc import Callable
+from typing import Any
+
 from msgspec.structs import replace
 
 from dshslim.analyze.policy import why_no_gain
+from dshslim.errors import DshslimError, Problem
 from dshslim.history.recall import recall_hint
 from dshslim.home.expectation import expectation_of
 from dshslim.home.external import external_folder
-from dshslim.home.install import describe
+from dshslim.home.install import describe, require_unchanged
 from dshslim.home.locate import Session
 from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.store import PendingBackup
+from dshslim.language import tr
 from dshslim.log.durable import hand_over
-from dshslim.ops.pipeline import Job, Run
+from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.restore.rebuild import CUT_NAME, cut_record
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.edits import Edits
@@ -59,8 +64,13 @@ class Slim(Job[Preview]):
         return self._preview
 
     @property
+    def no_gain(self) -> Problem | None:
+        """Why the log is best left as it is."""
+        return why_no_gain(self.index, self.plan, self.preview)
+
+    @property
     def has_gain(self) -> bool:
-        return why_no_gain(self.index, self.plan, self.preview) is None
+        return self.no_gain is None
 
     def _room_needed(self) -> int:
         return self.preview.after.bytes
@@ -91,3 +101,63 @@ class Slim(Job[Preview]):
         finally:
             for file in set(folder.iterdir()) - earlier if folder else ():
                 hand_over(file, owner)
+
+
+class SummarizedSlim(Slim):
+    """A summary costs money, so until the slim is certain a stand-in of its full length takes its place."""
+
+    room: int | None = None  # the tokens of that stand-in
+
+    def __init__(self, session: Session, options: Options, run: Run, summarized: Callable[[Index, Plan], Plan]) -> None:
+        """`summarized` gives the plan with its summary, and sends nothing in a dry run."""
+        super().__init__(session, options, run)
+        self._summarized = summarized
+
+    def _prepare(self) -> None:
+        from dshslim.summarize.job import plan_summary
+
+        super()._prepare()
+        self._usual = self.plan
+        if not self.run.dry_run and (summary := plan_summary(self.index, self.plan, compress=self.session.compressed)):
+            self.plan, self.room = summary.reserved, summary.budget
+        else:
+            self.plan = self._summarized(self.index, self.plan)
+
+    def apply(self, reason: str | None = None) -> Applied[Preview]:
+        if self.room is not None:
+            # What would be refused at the end is refused before anything is paid for.
+            self._await_release()
+            require_unchanged(self.session, self.seen)
+            self.plan = self._summarized(self.index, self._usual)
+        return super().apply(reason)
+
+
+class Edit(Slim):
+    """Change what the model is sent, and drop no turn from the log."""
+
+    name = "edit"
+
+    def __init__(self, session: Session, edits: Edits, run: Run | None = None) -> None:
+        super().__init__(session, Options(keep="all"), run, edits)
+
+    @property
+    def has_gain(self) -> bool:
+        return self.preview.edits is not None
+
+
+def repair_then_cut(
+    repair: Job[Any], cut: Slim, perform: Callable[[Job[Any]], Applied[Any] | None]
+) -> list[Applied[Any] | None]:
+    """Two swaps, so that the turns said later can be grafted onto a sound log.
+
+    A dry run mends nothing, so for a damaged log it gives only the first result.
+    """
+    repaired = perform(repair)
+    if repair.run.dry_run and repair.has_gain:
+        return [repaired]
+    try:
+        return [repaired, perform(cut)]
+    except DshslimError as error:
+        if repaired:
+            error.changed, error.hint = True, tr("The repair is in place. {advice}", advice=error.hint).strip()
+        raise

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dshslim.home.locate import find_session
-from dshslim.ops.edit import Edit
+from dshslim.ops.slim import Edit
 from dshslim.rewrite.edits import Block, Edits, images_in, refused_since
 from dshslim.session.failures import last_success
 from dshslim.session.scan import open_log

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from dshslim.cli import slim
+from dshslim.cli import running
 from tests.command import ask, run
 from tests.rig import plaintext
 from tests.summarize.conftest import server  # noqa: F401
@@ -22,9 +22,9 @@ def test_nothing_is_sent_until_the_slim_is_certain(home, server, monkeypatch):  
     assert "The log keeps 2 of 12 turns" in run(home, *SLIM, code=1).stdout
     with other_process_leasing(log):
         assert refusal(home, *SLIM, "--yes", code=3) == "in-use"
-    monkeypatch.setattr(slim, "confirm", lambda *_, **__: talk(log, "said during the question"))
+    monkeypatch.setattr(running, "confirm", lambda *_, **__: talk(log, "said during the question"))
     assert ask(home, *SLIM, "--yes", code=1)["error"]["code"] == "log-changed"
-    monkeypatch.setattr(slim, "confirm", lambda *_, **__: asked.append(len(server.requests)))
+    monkeypatch.setattr(running, "confirm", lambda *_, **__: asked.append(len(server.requests)))
     result = ask(home, *SLIM, "--yes")
     assert asked == [0]
     assert b"NOTES-1." in plaintext(log)
