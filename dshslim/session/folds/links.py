@@ -41,9 +41,7 @@ class LinkFold(Fold):
             "session/title-llm-request": self._title_request,
             "command/run": self._run,
             "command/done": self._done,
-            **{
-                f"tool-workflow/{part}": self._workflow for part in ("run-start", "agent-start", "agent-end", "run-end")
-            },
+            **{row.name: self._workflow for row in TABLE if row.payload is Workflow},
         }
 
     def _title(self, event: Event[Title]) -> None:

@@ -9,7 +9,7 @@ from dshslim.language import tr
 from dshslim.log.limits import MAX_CITED_SEQS, over_limit
 from dshslim.log.models import Event, Offload, SurfaceEvent
 from dshslim.log.rows import expand_seqs
-from dshslim.session.catalog import BY_NAME, KIND, TABLE
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, Is, types_that
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count
 from dshslim.session.index import Index
@@ -150,7 +150,7 @@ class SurfaceFold(Fold):
         index, seen = self.index, set()
         for target in event.data.targets:
             seq, wanted = target.seq, target.image_indexes
-            if seq in seen or self._position(seq) is None or index.type_of(seq) not in ("user/message", "tool/result"):
+            if seq in seen or self._position(seq) is None or index.type_of(seq) not in types_that(Is.INPUT):
                 self.report(
                     "image-offload",
                     event.seq,
@@ -158,11 +158,7 @@ class SurfaceFold(Fold):
                 )
                 continue
             seen.add(seq)
-            images = [
-                block
-                for block in index.message(seq)["content"]
-                if isinstance(block, dict) and block.get("type") == "image"
-            ]
+            images = [block for block in index.message(seq)["content"] if block.get("type") == "image"]
             if wanted != sorted(set(wanted)) or any(
                 at >= len(images) or images[at].get("offloaded") is True for at in wanted
             ):

@@ -9,6 +9,7 @@ from msgspec import UNSET, Struct
 from dshslim.language import tr
 from dshslim.log.jsontext import loads
 from dshslim.log.models import ContentBlock, Dispatch, Event, MessageData, Reply, SurfaceEvent, ToolCall, ToolResult
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import Fold, Handler, is_name
 from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Index, Question
@@ -45,7 +46,7 @@ class ToolFold(Fold):
             "user/message": self._late_answer,
             "tool/ptc-dispatch-start": self._dispatch_start,
             "tool/ptc-dispatch": self._dispatch,
-            **dict.fromkeys(("step/end", "turn/end", "turn/start"), self._close),
+            **dict.fromkeys((*types_that(Is.END), "turn/start"), self._close),
         }
 
     def _close(self, event: Event[Any]) -> None:

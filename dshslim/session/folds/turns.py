@@ -5,7 +5,7 @@ from typing import Any
 from dshslim.language import tr
 from dshslim.log.jsontext import dig
 from dshslim.log.models import Event, InStep, InTurn, TurnEnd
-from dshslim.session.catalog import TABLE
+from dshslim.session.catalog import TABLE, Is, types_that
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count, is_same
 from dshslim.session.index import Index, Turn
@@ -28,7 +28,7 @@ class TurnFold(Fold):
             "turn/end": self._turn_end,
             "step/start": self._step_start,
             "step/end": self._step_end,
-            **dict.fromkeys(("system/message", "developer/message", "assistant/attempt"), self.require_step),
+            **dict.fromkeys((*types_that(Is.INSTRUCTION), "assistant/attempt"), self.require_step),
             **dict.fromkeys(("request/header", "request/context"), self.require_turn),
         }
 
