@@ -17,8 +17,8 @@ from dshslim.cli.help import localized
 from dshslim.cli.main import COMMANDS, cli
 from dshslim.language import CATALOGS, CHINESE, DOMAIN, in_english
 
-PACKAGE = CATALOGS.parent
-PO = CATALOGS / CHINESE / "LC_MESSAGES" / f"{DOMAIN}.po"
+PACKAGE = Path(CATALOGS).parent
+PO = Path(CATALOGS, CHINESE, "LC_MESSAGES", f"{DOMAIN}.po")
 MO = PO.with_suffix(".mo")
 MARKERS = {"tr": 1, "translatable": 1, "trn": 2}  # how many of the first arguments are messages
 

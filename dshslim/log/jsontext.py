@@ -13,6 +13,7 @@ Json = dict[str, Any]
 # Whole pairs and escaped backslashes are matched only to be stepped over.
 _ESCAPES = re.compile(rb"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_HALF = "[\ud800-\udfff]"
 
 
 def loads(text: bytes | msgspec.Raw) -> Any:
@@ -50,7 +51,7 @@ def mask_lone_surrogates(line: bytes) -> bytes:
 
 
 def well_formed(text: str) -> str:
-    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+    return text if text.isascii() or not re.search(_HALF, text) else re.sub(_HALF, "\ufffd", text)
 
 
 def _refuse_constant(name: str) -> None:
