@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from dshslim.cli.output import byte_size, emit_json, json_option, say, show_reading, warn
+from dshslim.cli.output import byte_size, emit_json, json_option, say, say_written, show_reading, warn
 from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.values import PATH, zone_option
 from dshslim.language import tr, translatable, trn
@@ -48,7 +48,7 @@ def repair(
         emit_json(outcome | msgspec.structs.asdict(report))
         return
     show_repair(report, zone)
-    say(tr("Dry run: nothing was written.") if dry_run else tr("Wrote and checked {path}", path=target))
+    say_written(target, dry_run=dry_run)
 
 
 def show_repair(report: RepairReport, zone: tzinfo | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dshslim.log.jsontext import Json, dumps, mask_lone_surrogates, well_formed
+from dshslim.log.jsontext import Json, dig, dumps, mask_lone_surrogates, well_formed
 from dshslim.session.content import text_block
 from dshslim.session.folds.base import is_name
 
@@ -23,11 +23,6 @@ def without_surrogates(value: Any) -> Any:
     return clean
 
 
-def with_types(content: list[Any], stream: Any) -> list[Any]:
-    """Each block with the type that it shows. Only a reply's stream tells reasoning from text."""
-    return [_typed(block, stream) for block in content]
-
-
 def as_note(block: Any) -> Json:
     """A text block that tells the model what stood here. The block itself rides along, and is not sent."""
     words = block.get("text") if isinstance(block, dict) else None
@@ -37,9 +32,10 @@ def as_note(block: Any) -> Json:
     return text_block(f"[dshslim: a block that cannot be sent stood here: {words}]") | {_ORIGINAL_KEY: block}
 
 
-def _typed(block: Any, stream: Any) -> Any:
+def with_type(block: Any, stream: Any) -> Any:
+    """The block with the type that it shows. Only a reply's stream tells reasoning from text."""
     if isinstance(block, str):
-        return _typed(text_block(block) | {"type": None}, stream)
+        return with_type(text_block(block) | {"type": None}, stream)
     if not isinstance(block, dict) or is_name(block.get("type")):
         return block
     match block:
@@ -53,10 +49,6 @@ def _typed(block: Any, stream: Any) -> Any:
 
 
 def _was_reasoning(block: Json, stream: Any) -> bool:
-    for entry in stream if isinstance(stream, list) else ():
-        match entry:
-            case {"chunk": {"type": "block-end", "block": {"type": "reasoning", "text": text}}} if (
-                text == block["text"]
-            ):
-                return True
-    return False
+    chunks = (dig(entry, "chunk") for entry in stream) if isinstance(stream, list) else ()
+    ended = (chunk.get("block") for chunk in chunks if dig(chunk, "type") == "block-end")
+    return any(dig(one, "type") == "reasoning" and one.get("text") == block["text"] for one in ended)

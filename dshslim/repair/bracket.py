@@ -4,9 +4,8 @@ from msgspec import UNSET
 
 from dshslim.language import tr
 from dshslim.log.jsontext import Json
-from dshslim.repair.event import MendedEvent
+from dshslim.repair.event import MendedEvent, made_id
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.single_events import made_id
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import is_name
 

@@ -14,7 +14,8 @@ from dshslim.session.content import text_block
 from dshslim.session.folds.base import is_name
 from dshslim.session.folds.tools import FORKED_RESULT, NOT_STARTED_TEXT
 from dshslim.session.identity import GIVEN_ID
-from dshslim.transform.interrupted import error_result
+from dshslim.transform.interrupted import INTERRUPTED_RESULT, error_result
+from dshslim.transform.references import has_seq_in_id
 
 _UNKNOWN_TOOL = "unknown_tool"
 _LOOK_AHEAD = 2000  # events, in search of a result that came late
@@ -52,9 +53,8 @@ class Calls:
                 if not is_name(block.get("id")) or any(call.block["id"] == block["id"] for call in self._open):
                     reply.set(block, id=f"{'call_' if old_id else GIVEN_ID}{len(self._new_log)}_{position}")
                     self._new_log.note("tool-pairing", tr("gave a tool call an id of its own"), reply)
-                if not is_name(block.get("name")) and (
-                    "nameless-call" in self._new_log.damaged.codes(reply) or not isinstance(block.get("name"), str)
-                ):
+                name = block.get("name")
+                if not isinstance(name, str) or (not name and "nameless-call" in reply.found):
                     reply.set(block, name=self._recorded_name(old_id, block))
                     self._new_log.note("nameless-call", tr("gave a tool call a name"), reply)
                 self._open.append(_Call(old_id, block))
@@ -88,25 +88,23 @@ class Calls:
         if call.started is None and not _says_not_started(result):
             call.started = new_log.add("tool/call", new_log.place | _asked_for(call))
             new_log.note("tool-pairing", tr("added the tool/call that the result answers"), result)
-        if _has_seq_in_id(result):
+        if has_seq_in_id(result.data):
             result.set(message, id=f"{FORKED_RESULT}{call_id}-{len(new_log)}")
-        self._remember(self._surface.append(result), result, result.source)
+        self._append(result)
 
     def settle(self) -> None:
         self._fetch_late_results()
         new_log = self._new_log
         for call in self._open:
-            result = MendedEvent(
-                error_result(new_log.place, call.block["id"], call.started, len(new_log), new_log.time)
-            )
-            self._remember(self._surface.append(result), result, MADE)
+            row = error_result(new_log.place, call.block["id"], call.started, len(new_log), new_log.time)
+            self._append(MendedEvent(row))
             new_log.note("unanswered-call", tr("closed a tool call with an error result, as DSH does after a crash"))
         self._open = []
 
     def prune(self, result: MendedEvent, position: int) -> None:
         """Put `result` in place of the one at `position` of the surface."""
         new_log, original = self._new_log, self._identities[self._surface.nodes[position]]
-        if "result-rewrite" in new_log.damaged.codes(result) and original.source != MADE:
+        if "result-rewrite" in result.found and original.source != MADE:
             content = result.message["content"]
             result.data, result.edited = new_log.damaged.again(original.source).data, True
             result.message["content"] = content
@@ -124,9 +122,12 @@ class Calls:
             )
         self._identities[self._surface.replace(result, slice(position, position + 1))] = original
 
-    def _remember(self, seq: int, result: MendedEvent, source: int) -> None:
+    def _append(self, result: MendedEvent) -> None:
         new_log, message = self._new_log, result.message
-        self._identities[seq] = _Identity(source, new_log.turn, new_log.step, message["id"], message["toolCallId"])
+        seq = self._surface.append(result)
+        self._identities[seq] = _Identity(
+            result.source, new_log.turn, new_log.step, message["id"], message["toolCallId"]
+        )
 
     def _named(self, call_id: Any) -> list[_Call]:
         return [call for call in self._open if call.old_id == _plain(call_id)]
@@ -158,19 +159,13 @@ def _asked_for(call: _Call) -> Json:
     return {"callId": call.block["id"], **fields}
 
 
-def _has_seq_in_id(result: MendedEvent) -> bool:
-    error = result.data.get("error")
-    never_started = isinstance(error, dict) and error.get("code") == "TOOL_NOT_STARTED"
-    return never_started and bool(result.message["id"].startswith(FORKED_RESULT))
-
-
 def _says_not_started(result: MendedEvent) -> bool:
     """Whether it is one of the two results that DSH takes for a call which never started."""
     message, error = result.message, result.data.get("error")
     if not isinstance(error, dict) or result.row.source_event_seqs is not UNSET:
         return False
     stem, _, number = message["id"].rpartition("-")
-    is_recovery = stem == f"interrupted-tool-result-{message['toolCallId']}" and number.isdecimal()
+    is_recovery = stem == f"{INTERRUPTED_RESULT}{message['toolCallId']}" and number.isdecimal()
     return (error.get("name"), error.get("code")) == ("ToolNotStartedError", "TOOL_NOT_STARTED") and (
-        _has_seq_in_id(result) or (is_recovery and message["content"] == [text_block(NOT_STARTED_TEXT)])
+        has_seq_in_id(result.data) or (is_recovery and message["content"] == [text_block(NOT_STARTED_TEXT)])
     )

@@ -22,11 +22,11 @@ class RowFaults(Struct):
 
 
 class DamagedEvents:
-    def __init__(self, survey: Survey, findings: RowFaults, notes: Notes) -> None:
-        self.survey, self.row_order = survey, RowOrder(survey, notes)
-        self._findings, self._notes, self._single_events = findings, notes, SingleEvents(notes)
+    def __init__(self, survey: Survey, findings: RowFaults) -> None:
+        self.survey, self.row_order, self.findings = survey, RowOrder(survey), findings
+        self._single_events = SingleEvents(survey.notes)
         self._order = self.row_order.order
-        self._gaps = find_gaps(survey, self._order, notes)
+        self._gaps = find_gaps(survey, self._order)
         self._next = 0
         self._time = survey.log.header.created_at
         self._read: dict[int, MendedEvent] = {}
@@ -57,8 +57,8 @@ class DamagedEvents:
 
     def peek(self, row: int) -> MendedEvent:
         if row not in self._read:
-            event = self._read[row] = self._event(row, self._notes)
-            if found := self._findings.hopeless.get(row):
+            event = self._read[row] = self._event(row, self._single_events)
+            if found := self.findings.hopeless.get(row):
                 if sign := newer_sign(event.type, event.data):
                     raise newer_refusal(event, sign)
                 event.problem = found.code, found.message
@@ -71,15 +71,10 @@ class DamagedEvents:
 
     def again(self, row: int) -> MendedEvent:
         """An event that has passed, as it was before the menders saw it."""
-        return self._event(row, Notes())
+        return self._event(row, SingleEvents(Notes()))
 
-    def codes(self, event: MendedEvent) -> set[str]:
-        return self.codes_of_row(event.source)
-
-    def codes_of_row(self, row: int) -> set[str]:
-        return self._findings.mendable.get(row, set())
-
-    def _event(self, row: int, notes: Notes) -> MendedEvent:
-        event = read_event(self.survey.log.line(row), row, self.survey.seqs[row], self._time, notes)
-        (self._single_events if notes is self._notes else SingleEvents(notes)).mend(event, self.codes(event))
+    def _event(self, row: int, mender: SingleEvents) -> MendedEvent:
+        event = read_event(self.survey.log.line(row), row, self.survey.seqs[row], self._time, mender.notes)
+        event.found = self.findings.mendable.get(row, ())
+        mender.mend(event)
         return event

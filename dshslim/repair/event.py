@@ -1,5 +1,7 @@
 """One event on its way from the damaged log to the new one."""
 
+import uuid
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -22,6 +24,7 @@ class MendedEvent:
 
     def __init__(self, row: Row, source: int = MADE) -> None:
         self.row, self.source, self.type, self.seq = row, source, row.type, row.seq
+        self.found: Container[str] = ()  # the codes of its faults that only a check can see
         self.data: Any = row.payload()
         self.edited = False
         self.problem: tuple[str, str] | None = None  # the code and message of a fault that nothing mends
@@ -53,12 +56,14 @@ class MendedEvent:
 
 
 def unknown_of(event: MendedEvent) -> Unknown | None:
-    if event.type in BY_NAME:
-        return None
     row = event.row
-    return describe(
-        OddEvent(row.type, row.seq, row.time, event.data, row.surface_op, row.source_event_seqs, row.ignorable)
-    )
+    odd = OddEvent(row.type, row.seq, row.time, event.data, row.surface_op, row.source_event_seqs, row.ignorable)
+    return None if event.type in BY_NAME else describe(odd)
+
+
+def made_id(*parts: object) -> str:
+    """An id that is the same in every run."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, ascii(("dshslim repair", *parts))))
 
 
 def read_event(line: bytes, source: int, seq: int, time: int, notes: Notes) -> MendedEvent:
@@ -71,12 +76,13 @@ def read_event(line: bytes, source: int, seq: int, time: int, notes: Notes) -> M
             notes.change(
                 "bad-envelope", tr("removed {keys}, which DSH allows on no event", keys=", ".join(extra)[:200]), seq
             )
-        own_time = fields.get("time")
-        if type(own_time) is not int:
+        if type(fields.get("time")) is not int:
+            fields["time"] = time
             notes.change("bad-envelope", tr("gave the event the time of the one before it"), seq)
         if "data" not in fields:
+            fields["data"] = {}
             notes.change("bad-envelope", tr("gave the event an empty data field"), seq)
-        fields |= {"seq": seq, "time": own_time if type(own_time) is int else time, "data": fields.get("data", {})}
+        fields["seq"] = seq
         row = parse_row(dumps({key: value for key, value in fields.items() if key in _ENVELOPE}))
     row.seq = seq
     if abs(row.time) >= 2**53:

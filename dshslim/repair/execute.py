@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dshslim.errors import RefusedError
-from dshslim.language import tr, translatable
+from dshslim.language import sentences, tr, translatable
 from dshslim.log.durable import staged
 from dshslim.log.jsontext import dumps, loads
 from dshslim.log.writer import wants_compression, write_log
@@ -15,7 +17,7 @@ from dshslim.repair.event import MADE
 from dshslim.repair.mender import Mender
 from dshslim.repair.naive_cut import restore_old_seqs
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.report import Loss, Notes, RepairReport, seq_range
+from dshslim.repair.report import Loss, Notes, RepairReport, needs_upgrade, seq_range
 from dshslim.repair.survey import Survey
 from dshslim.session.catalog import KIND, Is, types_that
 from dshslim.session.faults import NEWER, Fault
@@ -78,18 +80,14 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
             if not needs_repair(written):
                 return _report(index, written, Notes()), SeqMap.unmoved(len(written))
     if unread := next((found for found in index.faults if found.code == "newer-layout"), None):
-        raise RefusedError(
-            unread.code,
-            tr("a repair might spoil what it cannot read: {fault}", fault=unread),
-            tr("Upgrade dshslim, or restore a backup."),
-        )
+        raise needs_upgrade(unread.code, tr("a repair might spoil what it cannot read: {fault}", fault=unread))
     findings = RowFaults()
     for _ in range(_MOST_ROUNDS):
-        notes = Notes()
-        survey = Survey(index.log, notes)
+        survey = Survey(index.log)
+        notes = survey.notes
         old_seqs, header = list(survey.seqs), _mended_header(index, notes)
         notes.shift = restore_old_seqs(survey)
-        new_log = NewLog(DamagedEvents(survey, findings, notes), notes)
+        new_log = NewLog(DamagedEvents(survey, findings))
         _refuse_losses(notes, salvage)
         with _write(header, Mender(new_log).lines(), stage, compress) as written:
             _refuse_losses(notes, salvage)
@@ -97,7 +95,7 @@ def write_repaired(index: Index, stage: Path, *, compress: bool, salvage: bool =
                 _require_every_message(new_log, written)
                 pairs = ((seq, old_seqs[row]) for seq, row in enumerate(new_log.sources) if row != MADE)
                 return _report(index, written, notes), SeqMap.of(pair for pair in pairs if pair[1] >= 0)
-            left = next(iter(written.errors or written.faults), None)
+            left = (written.errors or written.faults)[0]
             if not _learn(findings, written, new_log):
                 break
     raise _beyond_repair(left, new_log)
@@ -197,15 +195,9 @@ def _refuse_bad_header(index: Index) -> None:
 def _refuse_losses(notes: Notes, salvage: bool) -> None:
     if (losses := notes.losses) and not salvage:
         first = min(losses, key=lambda loss: loss.first_seq)
-        advice = (
-            tr(
-                "Save the file as UTF-8, not ANSI or GBK. Or give --salvage to keep all the rest; with --dry-run "
-                "it only lists what is lost."
-            )
-            if first.code == "not-utf8"
-            else tr(
-                "Restore a backup. Or give --salvage to keep all the rest; with --dry-run it only lists what is lost."
-            )
+        advice = sentences(
+            tr("Save the file as UTF-8, not ANSI or GBK.") if first.code == "not-utf8" else tr("Restore a backup."),
+            tr("Or give --salvage to keep all the rest; with --dry-run it only lists what is lost."),
         )
         what = tr(
             "a repair would have to give something up: {place}: {what} [{code}]",
@@ -223,23 +215,13 @@ def _place(loss: Loss) -> str:
     return seqs if loss.offset is None else tr("byte {offset:,}, {seqs}", offset=loss.offset, seqs=seqs)
 
 
-def _beyond_repair(left: Fault | None, new_log: NewLog) -> RefusedError:
+def _beyond_repair(left: Fault, new_log: NewLog) -> RefusedError:
     hint = tr(
         "Restore a backup; `dshslim backups` lists them. If the fault lies in an old turn, a `dshslim "
         "rewrite` that drops the turn may work."
     )
-    if left is None or left.seq is None or not len(new_log):
-        what = tr("the log cannot be repaired: {fault}", fault=left) if left else tr("the log cannot be repaired")
-        return RefusedError("cannot-repair", what, hint)
-    rows = (row for row in reversed(new_log.sources[: left.seq + 1]) if row != MADE)
-    seq = next((new_log.damaged.survey.seqs[row] for row in rows), 0)
-    return RefusedError(
-        left.code,
-        tr(
-            "this fault cannot be repaired: seq {seq}: {message} [{code}]",
-            seq=seq,
-            message=left.message,
-            code=left.code,
-        ),
-        hint,
-    )
+    code = "cannot-repair"
+    if left.seq is not None and len(new_log):
+        rows = (row for row in reversed(new_log.sources[: left.seq + 1]) if row != MADE)
+        code, left = left.code, replace(left, seq=next((new_log.damaged.survey.seqs[row] for row in rows), 0))
+    return RefusedError(code, tr("the log cannot be repaired: {fault}", fault=left), hint)

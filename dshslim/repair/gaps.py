@@ -3,13 +3,12 @@
 import bisect
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
 
 from msgspec import Struct
 
 from dshslim.language import tr, translatable, trn
-from dshslim.log.jsontext import loads
-from dshslim.repair.report import Loss, Notes
+from dshslim.log.jsontext import dig
+from dshslim.repair.report import Loss
 from dshslim.repair.survey import Damage, Survey
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.folds.base import is_count
@@ -49,9 +48,9 @@ class Gap(Struct):
         return not self.is_inside_step and not is_between_turns
 
 
-def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
+def find_gaps(survey: Survey, order: list[int]) -> dict[int, Gap]:
     """Each gap, by the position in `order` of the event that follows it."""
-    seqs, rows = survey.seqs, survey.rows
+    seqs, rows, notes = survey.seqs, survey.rows, survey.notes
     claimed = sorted({seqs[row] for row in rows})
     missing = {high: low + 1 for low, high in pairwise([-1, *claimed]) if high > low + 1}
     damaged: dict[int | None, list[Damage]] = {}  # by the seq that follows
@@ -93,16 +92,14 @@ def find_gaps(survey: Survey, order: list[int], notes: Notes) -> dict[int, Gap]:
 def _loss(first: int, last: int | None, damage: list[Damage]) -> Loss:
     if not damage:
         return Loss(code="seq-gap", what=tr("the log lacks these events"), first_seq=first, last_seq=last)
-    what = (
-        trn(
+    what = damage[0].message
+    if more := len(damage) - 1:
+        what = trn(
             "{first}, and {count:,} more place cannot be read",
             "{first}, and {count:,} more places cannot be read",
-            len(damage) - 1,
-            first=damage[0].message,
+            more,
+            first=what,
         )
-        if damage[1:]
-        else damage[0].message
-    )
     return Loss(
         code=damage[0].code,
         what=what,
@@ -128,14 +125,14 @@ def _surround(survey: Survey, order: list[int], position: int, loss: Loss) -> Ga
 def _nearest_place(survey: Survey, rows: Iterable[int]) -> Place | None:
     for row in rows:
         if survey.types[row] in types_that(Is.PLACED):
-            event = loads(survey.log.line(row))
-            data = event.get("data")
+            event = survey.field(row)
+            turn, step = dig(event, "data", "turn"), dig(event, "data", "step")
             # A pruned result names the turn of its original.
-            if isinstance(data, dict) and is_count(data.get("turn")) and not isinstance(event.get("surfaceOp"), dict):
-                return Place(survey.types[row], data["turn"], data["step"] if is_count(data.get("step")) else None)
+            if is_count(turn) and not isinstance(event.get("surfaceOp"), dict):
+                return Place(survey.types[row], turn, step if is_count(step) else None)
     return None
 
 
 def _time(survey: Survey, row: int) -> int | None:
-    time: Any = loads(survey.log.line(row)).get("time")
+    time = survey.field(row, "time")
     return time if type(time) is int else None

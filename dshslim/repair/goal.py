@@ -6,11 +6,10 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from dshslim.language import tr
-from dshslim.log.jsontext import Json
+from dshslim.log.jsontext import Json, dig
 from dshslim.log.models import Count, Name
-from dshslim.repair.event import MADE, MendedEvent
+from dshslim.repair.event import MADE, MendedEvent, made_id
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.single_events import made_id
 from dshslim.session.folds.goal import follows_newer_rules
 from dshslim.session.later_releases import known_keys
 
@@ -46,7 +45,7 @@ class Goal:
         if self._is_foreign:
             self._new_log.emit(event)
             return
-        if isinstance(event.data, dict) and event.data.get("operation") == "clear":
+        if dig(event.data, "operation") == "clear":
             if self._goal:
                 self._clear(event)
             else:

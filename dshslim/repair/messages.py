@@ -1,12 +1,12 @@
 """Put each message on the surface, behind a system prompt."""
 
 from dshslim.language import tr
+from dshslim.log.jsontext import dig
 from dshslim.repair.calls import Calls
-from dshslim.repair.event import MADE, MendedEvent
+from dshslim.repair.event import MADE, MendedEvent, made_id
 from dshslim.repair.goal import Goal
 from dshslim.repair.inbox import Inbox
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.single_events import made_id
 from dshslim.repair.stand_ins import recast
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
@@ -43,8 +43,9 @@ class Messages:
                 new_log.discard(event, "tool-pairing", tr("no reply asks for its call"))
         elif event.type == "assistant/message":
             self._reply(event)
-        else:
-            self._developer(event)
+        elif self.place_developer(event):
+            self.require_head()
+            self._surface.append(event)
 
     def require_head(self) -> None:
         """The log's first system message comes forward; without one, DSH fills in an empty one at its next step."""
@@ -98,8 +99,7 @@ class Messages:
 
     def _reply(self, event: MendedEvent) -> None:
         self._turns.put_in_step(event)
-        blocks = (block for block in event.message["content"] if isinstance(block, dict))
-        has_calls = any(block.get("type") == "tool-call" for block in blocks)
+        has_calls = any(dig(block, "type") == "tool-call" for block in event.message["content"])
         if has_calls and self._new_log.is_repeat(event):
             self._new_log.discard(event, "tool-pairing", tr("it is repeated"))
             return
@@ -119,19 +119,13 @@ class Messages:
         if surface.type_at(first - 1) in types_that(Is.INPUT):
             return
         for position in range(first, len(surface.nodes)):
-            source = new_log.sources[surface.nodes[position]]
-            if source != MADE and (update := new_log.damaged.again(source)).message["content"]:
-                message = update.message | {"content": [], "id": made_id(source, "retracted")}
+            if (update := new_log.original(surface.nodes[position])) and update.message["content"]:
+                message = update.message | {"content": [], "id": made_id(update.source, "retracted")}
                 empty = new_log.make(update.type, new_log.place | {"message": message})
                 surface.replace(empty, slice(position, position + 1))
                 new_log.note(
                     "stranded-update", tr("emptied a change of prompt or tools that no input goes with"), update
                 )
-
-    def _developer(self, event: MendedEvent) -> None:
-        if self.place_developer(event):
-            self.require_head()
-            self._surface.append(event)
 
     def place_developer(self, event: MendedEvent) -> bool:
         """Says whether it can stay. Every request header defines all tools, so one that cannot is not missed."""

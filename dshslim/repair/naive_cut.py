@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dshslim.log.jsontext import dig, loads
+from dshslim.log.jsontext import dig
 from dshslim.repair.report import Shift
 from dshslim.repair.survey import Survey
 from dshslim.session.catalog import Is, types_that
@@ -36,9 +36,9 @@ def _shifts(survey: Survey) -> Iterator[tuple[int, int]]:
         if event_type == "compaction/start":
             bracket = row
         elif event_type == "tool/call":
-            calls[str(dig(loads(survey.log.line(row)), "data", "callId"))] = row
+            calls[str(survey.field(row, "data", "callId"))] = row
         elif event_type in types_that(Is.INPUT):
-            event = loads(survey.log.line(row))
+            event = survey.field(row)
             cited, target = event.get("sourceEventSeqs"), None
             if event_type == "tool/result" and event.get("surfaceOp") == "append":
                 target = calls.pop(str(dig(event, "data", "message", "toolCallId")), None)
@@ -54,7 +54,7 @@ def _upload_shifts(survey: Survey) -> Iterator[tuple[int, int]]:
     """Less sure: an upload marker names the event just before it, unless others came during the upload."""
     for row, event_type in enumerate(survey.types):
         if event_type == UPLOAD_MARKER:
-            through = dig(loads(survey.log.line(row)), "data", "throughSeq")
+            through = survey.field(row, "data", "throughSeq")
             if type(through) is int and through >= row - 1:
                 yield row, through - (row - 1)
 
@@ -64,7 +64,7 @@ def _jump(survey: Survey, after: int, before: int) -> int | None:
     last_turn, last_end = 0, -1
     for row, event_type in enumerate(survey.types[: before + 1]):
         if event_type in types_that(Is.START | Is.END) or event_type == "tool/call":
-            turn = dig(loads(survey.log.line(row)), "data", "turn")
+            turn = survey.field(row, "data", "turn")
             if type(turn) is not int:
                 continue
             if turn > last_turn + 1 and row > after:

@@ -9,7 +9,7 @@ from dshslim.log.jsontext import Json, well_formed
 from dshslim.log.rows import make_row
 from dshslim.repair.damaged_events import DamagedEvents
 from dshslim.repair.event import MADE, MendedEvent
-from dshslim.repair.report import Loss, Notes
+from dshslim.repair.report import Loss
 from dshslim.session.catalog import ROWS, Carry, Is, types_that
 from dshslim.session.positions import Lookup
 from dshslim.session.unknown import Unknown
@@ -20,8 +20,8 @@ _GONE = -1
 
 
 class NewLog:
-    def __init__(self, damaged: DamagedEvents, notes: Notes) -> None:
-        self.damaged, self.notes = damaged, notes
+    def __init__(self, damaged: DamagedEvents) -> None:
+        self.damaged, self.notes = damaged, damaged.survey.notes
         self.header = damaged.survey.log.header
         self.lines: list[bytes] = []  # until the writer takes them
         self.types: list[str] = []
@@ -69,6 +69,10 @@ class NewLog:
         event.data = event.row.payload()
         return stays
 
+    def original(self, seq: int) -> MendedEvent | None:
+        """The event at a new seq as it was before the menders saw it, unless the repair made it."""
+        return None if self.sources[seq] == MADE else self.damaged.again(self.sources[seq])
+
     def emit(self, event: MendedEvent) -> int:
         seq, row = len(self), event.settled()
         self.has_moved |= event.source == MADE or seq != event.seq
@@ -113,17 +117,8 @@ class NewLog:
             self.drop(event, code, tr("dropped a {type}: {why}", type=event.type, why=why))
 
     def lose(self, event: MendedEvent, code: str, what: str) -> None:
-        turn = self.old_turn if type(self.old_turn) is int and self.turn else None
-        self.notes.losses.append(
-            Loss(
-                code=code,
-                what=well_formed(what),
-                first_seq=self.notes.shift.in_file(event.seq),
-                last_seq=self.notes.shift.in_file(event.seq),
-                bytes=len(event.row.data),
-                first_turn=turn,
-                last_turn=turn,
-                start_time=event.row.time,
-                end_time=event.row.time,
-            )
-        )
+        seq = self.notes.shift.in_file(event.seq)
+        loss = Loss(code=code, what=well_formed(what), first_seq=seq, last_seq=seq, bytes=len(event.row.data))
+        loss.first_turn = loss.last_turn = self.old_turn if type(self.old_turn) is int and self.turn else None
+        loss.start_time = loss.end_time = event.row.time
+        self.notes.losses.append(loss)

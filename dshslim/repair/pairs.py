@@ -4,9 +4,8 @@ from msgspec import UNSET, Struct
 
 from dshslim.language import tr
 from dshslim.log.jsontext import Json
-from dshslim.repair.event import MendedEvent
+from dshslim.repair.event import MendedEvent, made_id
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.single_events import made_id
 from dshslim.repair.turns import Turns
 
 _DISPATCH_FIELDS = ("rootCallId", "parentCallId", "subCallId", "name", "arguments")

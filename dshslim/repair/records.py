@@ -2,10 +2,11 @@
 
 from msgspec import UNSET
 
-from dshslim.errors import RefusedError
 from dshslim.language import tr
+from dshslim.log.jsontext import dig
 from dshslim.repair.event import MendedEvent, unknown_of
 from dshslim.repair.new_log import NewLog
+from dshslim.repair.report import needs_upgrade
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
 from dshslim.session.catalog import BY_NAME
@@ -104,7 +105,7 @@ class Records:
         new_log.emit(event)
 
     def child(self, event: MendedEvent) -> None:
-        name = event.data.get("childId") if isinstance(event.data, dict) else None
+        name = dig(event.data, "childId")
         if self._is_own and isinstance(name, str) and not newer_sign(event.type, event.data):
             if name in self._children:
                 self._new_log.drop(event, "subagent-catalog", tr("dropped the second entry for a subagent"))
@@ -114,7 +115,7 @@ class Records:
 
     def other(self, event: MendedEvent) -> None:
         new_log, known = self._new_log, BY_NAME.get(event.type)
-        turn = event.data.get("turn") if isinstance(event.data, dict) else None
+        turn = dig(event.data, "turn")
         if is_count(turn) and (known is None or known.has_turn):
             if turn in self._turns.numbers:
                 event.set(turn=self._turns.numbers[turn])
@@ -130,15 +131,15 @@ class Records:
         row, unknown = event.row, unknown_of(event)
         if unknown and (what := unknown.unmappable(event.seq, self._new_log.lookup(event))):
             if unknown.required and row.surface_op is UNSET and row.source_event_seqs is UNSET:
-                raise RefusedError("unmappable-seq", what, tr("Upgrade dshslim, or restore a backup."))
+                raise needs_upgrade("unmappable-seq", what)
             self._new_log.notes.warn(tr("{what}; it was left as it is.", what=what))
         return unknown
 
     def _is_users_message(self, seq: int | None) -> bool:
-        new_log = self._new_log
-        if seq is None or new_log.types[seq] != "user/message" or new_log.sources[seq] < 0:
+        if seq is None or self._new_log.types[seq] != "user/message":
             return False
-        return bool(new_log.damaged.again(new_log.sources[seq]).message["source"]["kind"] == "user")
+        original = self._new_log.original(seq)
+        return bool(original and original.message["source"]["kind"] == "user")
 
     def _is_fork_marker(self, row: int) -> bool:
         damaged = self._new_log.damaged

@@ -1,21 +1,18 @@
 """Put events that a damaged log has lost back in their places, from a sound copy of the log's start."""
 
 import contextlib
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import Struct
 
-from dshslim.errors import RefusedError
-from dshslim.language import tr
 from dshslim.log.durable import synced
 from dshslim.log.reader import LogFile
 from dshslim.log.rows import parse_row
 from dshslim.log.writer import write_log
 from dshslim.repair.event import read_event, unknown_of
-from dshslim.repair.report import Notes
+from dshslim.repair.report import Notes, needs_upgrade
 from dshslim.repair.survey import UNREADABLE, Survey
 from dshslim.session.index import OPENING_RECORD, Index
 from dshslim.transform.references import move_event
@@ -42,7 +39,7 @@ class Remains:
     """What can still be read of a log."""
 
     def __init__(self, log: LogFile) -> None:
-        self._log, self._survey = log, Survey(log, Notes())
+        self._log, self._survey = log, Survey(log)
         self._rows = {self._survey.seqs[row]: row for row in self._survey.rows}
 
     def lacking(self, events: int) -> list[int]:
@@ -86,7 +83,10 @@ class Remains:
             if is_the_same:  # so that the digests in the manifests hold again
                 _copy(copy.log.path, 0, copy.log.size, file)
             else:
-                write_log(file.write, log.header_line, self._merged(copy), compress=log.compressed)
+                merged = (
+                    log.line(self._rows[seq]) if seq in self._rows else copy.line(seq) for seq in range(len(copy))
+                )
+                write_log(file.write, log.header_line, merged, compress=log.compressed)
             if after:
                 write_log(file.write, log.line(after[0]), map(log.line, after[1:]), compress=log.compressed)
             _copy(log.path, resume_at, log.size, file)
@@ -109,14 +109,11 @@ class Remains:
         event = read_event(self._log.line(row), row, self._survey.seqs[row], self._log.header.created_at, Notes())
         unknown = unknown_of(event)
         if unknown and unknown.required and (what := unknown.unmappable(event.seq, recut.new_seq)):
-            raise RefusedError("unmappable-seq", what, tr("Upgrade dshslim, or restore a backup."))
+            raise needs_upgrade("unmappable-seq", what)
         with contextlib.suppress(ValueError, LookupError, TypeError):  # a malformed event is the repair's to mend
             move_event(event.row, recut.new_seq, unknown)
         event.row.seq += recut.shift
         return event.row.line()
-
-    def _merged(self, copy: Index) -> Iterator[bytes]:
-        return (self._log.line(self._rows[seq]) if seq in self._rows else copy.line(seq) for seq in range(len(copy)))
 
     def _seam(self, events: int, copied_bytes: int) -> tuple[range, int]:
         """The later rows that share a block with copied ones, and the offset from which the file can stay as it is."""

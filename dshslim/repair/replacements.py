@@ -7,10 +7,9 @@ from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.repair.bracket import OpenCompaction, is_checkpoint
 from dshslim.repair.calls import Calls
-from dshslim.repair.event import MADE, MendedEvent
+from dshslim.repair.event import MADE, MendedEvent, made_id
 from dshslim.repair.messages import Messages
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.single_events import made_id
 from dshslim.repair.stand_ins import recast, stand_in
 from dshslim.repair.surface import Surface, cited_seqs, named_ends
 from dshslim.repair.turns import Turns
@@ -50,7 +49,7 @@ class Replacements:
             self._write_record(record, span)
             self._unused_summary = record if record.type == "compaction/summary" else None
         else:
-            self._new_log.discard(record, "compaction-span", tr("the messages that it names are not there"))
+            self._drop_record(record)
 
     def replace(self, event: MendedEvent, record: MendedEvent | None = None) -> None:
         self._messages.require_head()
@@ -95,7 +94,7 @@ class Replacements:
         """Whether it hides other kinds of message than its own, as a plugin's rewind or fold does."""
         if event.type == "assistant/message":
             return True
-        span = self._locate(event, record, is_compaction=False)
+        span = self._locate(event, record)
         if span is None:
             return False
         types = [self._surface.type_at(at) for at in range(span.start, span.stop)]
@@ -111,7 +110,7 @@ class Replacements:
             self._other(event, record)
         elif event.type == "assistant/message" and new_log.step is not None and event.message["content"]:
             # A true reply, which was to take the place of others.
-            if span := self._locate(event, record, is_compaction=False):
+            if span := self._locate(event, record):
                 self._surface.replace(stand_in(new_log, []), span)
             self._drop_record(record)
             self._messages.append(event)
@@ -125,7 +124,7 @@ class Replacements:
 
     def _prune(self, result: MendedEvent, record: MendedEvent | None) -> None:
         new_log = self._new_log
-        span = self._locate(result, record, is_compaction=False)
+        span = self._locate(result, record)
         if span is None or span.stop - span.start > 1 or self._surface.type_at(span.start) != "tool/result":
             self._drop_record(record)
             new_log.drop(result, "bad-replacement", tr("dropped the shortened copy of a result that is not there"))
@@ -174,7 +173,7 @@ class Replacements:
             bracket.enrol(event, event.message["source"])
         self._surface.replace(event, span, bracket.records if is_checkpoint(event) else ())
 
-    def _locate(self, event: MendedEvent, record: MendedEvent | None, *, is_compaction: bool) -> slice | None:
+    def _locate(self, event: MendedEvent, record: MendedEvent | None, *, is_compaction: bool = False) -> slice | None:
         """A span's ends are written down up to three times, so one wrong copy is outvoted."""
         data = record.data if record else {}
         listed = data.get("shadowedSeqs")

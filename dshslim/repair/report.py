@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dshslim.errors import RefusedError
 from dshslim.language import tr
 from dshslim.log.jsontext import well_formed
 
@@ -51,6 +52,10 @@ def seq_range(first: int, last: int | None) -> str:
     if last is None:
         return tr("seq {first} onwards", first=first)
     return tr("seq {seq}", seq=first) if last == first else tr("seq {first} to {last}", first=first, last=last)
+
+
+def needs_upgrade(code: str, what: str) -> RefusedError:
+    return RefusedError(code, what, tr("Upgrade dshslim, or restore a backup."))
 
 
 class Shift(Struct, frozen=True):

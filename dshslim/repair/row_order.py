@@ -4,18 +4,17 @@ import bisect
 from collections import Counter
 
 from dshslim.language import tr
-from dshslim.log.jsontext import Json, loads
-from dshslim.repair.report import Notes
 from dshslim.repair.survey import Survey
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.watermark import UPLOAD_MARKER
+from dshslim.transform.interrupted import INTERRUPTED_RESULT
 
 
 class RowOrder:
     """`order` holds the rows to be written."""
 
-    def __init__(self, survey: Survey, notes: Notes) -> None:
-        self._survey, self._notes = survey, notes
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._notes = survey, survey.notes
         seqs = survey.seqs
         counts = Counter(seqs[row] for row in survey.rows)
         self._rivals: dict[int, list[int]] = {}
@@ -74,10 +73,9 @@ class RowOrder:
             return types[row + 1 : row + 2] == ["turn/end"] and self._is_closing_event(row + 1)
         if types[row] not in types_that(Is.RECOVERY):
             return False
-        event: Json = loads(self._survey.log.line(row))
-        match types[row], event.get("data"):
+        match types[row], self._survey.field(row, "data"):
             case "tool/result", {"message": {"id": str(name)}}:
-                return name.startswith("interrupted-tool-result-")
+                return name.startswith(INTERRUPTED_RESULT)
             case "turn/end", {"reason": {"kind": "interrupted"}}:
                 return True
             case "session/end-seed", dict(data):

@@ -3,6 +3,7 @@
 import re
 
 from dshslim.language import tr
+from dshslim.log.jsontext import dig
 from dshslim.repair.event import MendedEvent
 from dshslim.repair.new_log import NewLog
 from dshslim.session.catalog import Is, types_that
@@ -21,7 +22,7 @@ def settle_sandbox(new_log: NewLog) -> None:
         event_type = new_log.damaged.survey.types[row]
         if event_type == "sandbox/mode" and row not in new_log.accounted:
             setting = new_log.damaged.again(row)
-            mode, set_at = setting.data.get("mode") if isinstance(setting.data, dict) else None, setting.seq
+            mode, set_at = dig(setting.data, "mode"), setting.seq
             break
         if shown is None and event_type in types_that(Is.SHOWS_SANDBOX):
             shown = _mode_shown(new_log.damaged.again(row))

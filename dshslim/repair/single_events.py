@@ -1,6 +1,5 @@
 """Mend what can be mended by looking at one event alone."""
 
-import uuid
 from typing import Any
 
 import msgspec
@@ -10,9 +9,9 @@ from dshslim.errors import RefusedError
 from dshslim.language import tr
 from dshslim.log.jsontext import Json
 from dshslim.log.models import Usage
-from dshslim.repair.blocks import as_note, with_types, without_surrogates
-from dshslim.repair.event import MendedEvent
-from dshslim.repair.report import Notes
+from dshslim.repair.blocks import as_note, with_type, without_surrogates
+from dshslim.repair.event import MendedEvent, made_id
+from dshslim.repair.report import Notes, needs_upgrade
 from dshslim.session.catalog import BY_NAME, RETIRED, Is, types_that
 from dshslim.session.content import text_block
 from dshslim.session.decode import BadRow, OddEvent, decode_carefully
@@ -24,14 +23,9 @@ from dshslim.session.later_releases import has_higher_version, newer_sign
 from dshslim.session.sources import is_new_source, migrated_kind
 
 
-def made_id(*parts: object) -> str:
-    """An id that is the same in every run."""
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, ascii(("dshslim repair", *parts))))
-
-
 def newer_refusal(event: MendedEvent, sign: str) -> RefusedError:
     what = tr("a repair would have to remove seq {seq}, which a newer DSH wrote ({sign})", seq=event.seq, sign=sign)
-    return RefusedError("newer-layout", what, tr("Upgrade dshslim, or restore a backup."))
+    return needs_upgrade("newer-layout", what)
 
 
 def _is_left_alone(event: MendedEvent) -> bool:
@@ -43,15 +37,15 @@ def _is_left_alone(event: MendedEvent) -> bool:
 
 class SingleEvents:
     def __init__(self, notes: Notes) -> None:
-        self._notes = notes
+        self.notes = notes
         self._route = {"provider": "unknown", "model": "unknown"}
 
-    def mend(self, event: MendedEvent, found: set[str]) -> None:
-        """`found` holds the codes of faults that only a check can see. Sets `event.problem` if it stays unreadable."""
+    def mend(self, event: MendedEvent) -> None:
+        """Sets `event.problem` if it stays unreadable."""
         if event.type in RETIRED and event.row.ignorable is not True:
             event.type = event.row.type = RETIRED[event.type]
             self._note(event, "bad-payload", tr("gave the retired event type its present name"))
-        if event.type not in BY_NAME and "plugin-event" in found:
+        if event.type not in BY_NAME and "plugin-event" in event.found:
             event.row.ignorable = True
             self._note(
                 event, "plugin-event", tr("marked the event {type} as one that DSH may ignore", type=event.type[:80])
@@ -59,12 +53,12 @@ class SingleEvents:
         if event.type in types_that(Is.BOUNDARY) and not isinstance(event.data, dict):
             event.data, event.edited = {}, True
             self._note(event, "bad-payload", tr("wrote the event's data anew"))
-        if "lone-surrogate" in found and (clean := without_surrogates(event.data)) != event.data:
+        if "lone-surrogate" in event.found and (clean := without_surrogates(event.data)) != event.data:
             event.data, event.edited = clean, True
             self._note(event, "lone-surrogate", tr("replaced half of a character (a lone surrogate) with U+FFFD"))
         sign = newer_sign(event.type, event.data)
         if event.type in BY_NAME and isinstance(event.data, dict) and not (sign and _is_left_alone(event)):
-            self._payload(event, found)
+            self._payload(event)
             if event.type in types_that(Is.DERIVED) and not sign:
                 return  # its mender sets the fields that the decoder would miss
         decoded, _ = decode_carefully(event.settled().line())
@@ -76,15 +70,15 @@ class SingleEvents:
             raise newer_refusal(event, sign)
 
     def _note(self, event: MendedEvent, code: str, action: str) -> None:
-        self._notes.change(code, action, event.seq)
+        self.notes.change(code, action, event.seq)
 
-    def _payload(self, event: MendedEvent, found: set[str]) -> None:
+    def _payload(self, event: MendedEvent) -> None:
         data = event.data
         if role := BY_NAME[event.type].role:
-            self._message(event, data if role == "user" else data.get("message"), role, found)
+            self._message(event, data if role == "user" else data.get("message"), role)
         elif (key := BY_NAME[event.type].messages_in) and isinstance(messages := data.get(key), list):
             for position, message in enumerate(messages):
-                self._message(event, message, "user", found, position)
+                self._message(event, message, "user", position)
         elif event.type == "agent/inbox/spliced" and "inserted" not in data:
             event.set(inserted=[])
             self._note(event, "bad-payload", tr("added inserted: []"))
@@ -96,9 +90,9 @@ class SingleEvents:
             event.set(messageSeqs=[], source={"kind": "user"})
             self._note(event, "title-citation", tr("made it a title that the user set"))
         if event.type in types_that(Is.STREAMED):
-            self._reply(event, found)
+            self._reply(event)
 
-    def _message(self, event: MendedEvent, message: Any, role: str, found: set[str], position: int = 0) -> None:
+    def _message(self, event: MendedEvent, message: Any, role: str, position: int = 0) -> None:
         if not isinstance(message, dict):
             return
         if event.set(message, role=role):
@@ -113,18 +107,15 @@ class SingleEvents:
             event.set(message, content=[message["content"]])
             self._note(event, "bad-message", tr("put the message's one block in a list"))
         if isinstance(message.get("content"), list):
-            self._blocks(event, message, found)
+            self._blocks(event, message)
         source = message["source"] if isinstance(message.get("source"), dict) else {}
         if source.get("kind") == "plugin":
             name = source["plugin"] if isinstance(source.get("plugin"), str) else "unknown"
             source = {key: value for key, value in source.items() if key != "plugin"}
             source["kind"] = migrated_kind(name)
             event.set(message, source=source | self._required_source(message, source, role))
-            self._note(
-                event,
-                "retired-source",
-                tr('renamed the source "plugin" to "{kind}"', kind=message["source"]["kind"][:80]),
-            )
+            kind = message["source"]["kind"][:80]
+            self._note(event, "retired-source", tr('renamed the source "plugin" to "{kind}"', kind=kind))
         elif event.set(message, source=source | self._required_source(message, source, role)):
             self._note(event, "bad-message", tr("completed the message's source"))
         if role == "tool":
@@ -133,12 +124,12 @@ class SingleEvents:
             if event.set(message, toolCallId=message["source"]["callId"], isError=is_error):
                 self._note(event, "bad-message", tr("corrected the result's toolCallId or isError"))
 
-    def _blocks(self, event: MendedEvent, message: Json, found: set[str]) -> None:
-        if event.set(message, content=with_types(message["content"], event.data.get("stream"))):
+    def _blocks(self, event: MendedEvent, message: Json) -> None:
+        if event.set(message, content=[with_type(block, event.data.get("stream")) for block in message["content"]]):
             self._note(event, "bad-block", tr("gave a block its type"))
         for at, block in enumerate(message["content"]):
             code = "bad-message" if holds_block([block], ("tool-result",)) else block_fault(block, message["role"])
-            if code and (code in found or code == "bad-message"):
+            if code and (code in event.found or code == "bad-message"):
                 message["content"][at], event.edited = as_note(block), True
                 self._note(event, code, tr("turned a block that DSH cannot send into a note, which still holds it"))
 
@@ -155,15 +146,13 @@ class SingleEvents:
             return {"kind": source["kind"] if is_new else "tool", "callId": next(filter(is_name, call_ids), "")}
         return {} if is_name(source.get("kind")) else {"kind": "user" if role == "user" else "tool-registry"}
 
-    def _reply(self, event: MendedEvent, found: set[str]) -> None:
-        if not isinstance(event.data.get("stream"), list) or "bad-stream" in found:
-            action = (
-                tr("replaced the unreadable replay stream with []")
-                if "stream" in event.data
-                else tr("added stream: []")
-            )
+    def _reply(self, event: MendedEvent) -> None:
+        if "stream" not in event.data:
             event.set(stream=[])
-            self._note(event, "bad-stream", action)
+            self._note(event, "bad-stream", tr("added stream: []"))
+        elif not isinstance(event.data["stream"], list) or "bad-stream" in event.found:
+            event.set(stream=[])
+            self._note(event, "bad-stream", tr("replaced the unreadable replay stream with []"))
         if "usage" in event.data and not newer_sign(event.type, event.data):
             try:
                 msgspec.convert(event.data["usage"], Usage)

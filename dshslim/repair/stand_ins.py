@@ -1,10 +1,9 @@
 """User messages that stand for a message which DSH cannot take or send where it is."""
 
 from dshslim.language import tr
-from dshslim.log.jsontext import Json
-from dshslim.repair.event import MADE, MendedEvent
+from dshslim.log.jsontext import Json, dig
+from dshslim.repair.event import MADE, MendedEvent, made_id
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.single_events import made_id
 from dshslim.repair.surface import Surface
 from dshslim.session.content import text_block
 from dshslim.session.folds.messages import TOOL_CHANGES
@@ -40,12 +39,19 @@ def recast(new_log: NewLog, event: MendedEvent) -> MendedEvent:
 def settle_context(new_log: NewLog, surface: Surface) -> None:
     """Replace what a fold has left unsendable. The log keeps those messages, and what the fold hid stays hidden."""
     for position, seq in enumerate(surface.nodes):
-        source = new_log.sources[seq]
-        codes = new_log.damaged.codes_of_row(source)
-        if "unpaired-call" in codes or (source == MADE and _has_lost_its_call(new_log, surface, position)):
-            _replace(new_log, surface, position, "unpaired-call")
+        source, span = new_log.sources[seq], slice(position, position + 1)
+        codes = new_log.damaged.findings.mendable.get(source, ())
+        if source == MADE and _has_lost_its_call(new_log, surface, position):
+            surface.replace(stand_in(new_log, []), span)
+        elif "unpaired-call" in codes:
+            event = new_log.damaged.again(source)
+            surface.replace(stand_in(new_log, _quoted(event)), span)
+            what = tr("put a note that quotes it in place of a tool call or result whose partner is hidden")
+            new_log.note("unpaired-call", what, event)
         elif "stranded-update" in codes:
-            _replace(new_log, surface, position, "stranded-update")
+            surface.replace(stand_in(new_log, []), span)
+            what = tr("emptied a change of prompt or tools that no input goes with")
+            new_log.note("stranded-update", what, new_log.damaged.again(source))
 
 
 def _has_lost_its_call(new_log: NewLog, surface: Surface, position: int) -> bool:
@@ -57,26 +63,10 @@ def _has_lost_its_call(new_log: NewLog, surface: Surface, position: int) -> bool
     return reply not in surface.nodes
 
 
-def _replace(new_log: NewLog, surface: Surface, position: int, code: str) -> None:
-    source, span = new_log.sources[surface.nodes[position]], slice(position, position + 1)
-    if source == MADE:
-        surface.replace(stand_in(new_log, []), span)
-        return
-    event = new_log.damaged.again(source)
-    if code == "unpaired-call":
-        surface.replace(stand_in(new_log, _quoted(event)), span)
-        new_log.note(
-            code, tr("put a note that quotes it in place of a tool call or result whose partner is hidden"), event
-        )
-    else:
-        surface.replace(stand_in(new_log, []), span)
-        new_log.note(code, tr("emptied a change of prompt or tools that no input goes with"), event)
-
-
 def _quoted(event: MendedEvent) -> list[Json]:
     blocks = []
     for block in event.message["content"]:
-        kind = block.get("type") if isinstance(block, dict) else None
+        kind = dig(block, "type")
         if kind == "tool-call":
             blocks.append(text_block(f"\n[You called {block.get('name')} with {block.get('arguments')}]"))
         elif kind not in (None, *TOOL_CHANGES):

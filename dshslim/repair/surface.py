@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import UNSET
 
 from dshslim.language import tr
+from dshslim.log.jsontext import dig
 from dshslim.log.limits import MAX_ROWS
 from dshslim.log.rows import expand_seqs
 from dshslim.repair.event import MADE, MendedEvent
@@ -110,5 +111,5 @@ def cited_seqs(event: MendedEvent) -> list[int]:
 
 
 def named_ends(holder: Any, first: str, last: str) -> tuple[int, int] | None:
-    ends = (holder.get(first), holder.get(last)) if isinstance(holder, dict) else (None, None)
-    return (ends[0], ends[1]) if type(ends[0]) is int and type(ends[1]) is int else None
+    start, end = dig(holder, first), dig(holder, last)
+    return (start, end) if type(start) is int and type(end) is int else None

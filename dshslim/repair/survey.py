@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.language import tr, translatable
-from dshslim.log.jsontext import loads
+from dshslim.log.jsontext import dig, loads
 from dshslim.log.reader import LogFile
 from dshslim.log.rows import parse_row
 from dshslim.repair.report import Notes
@@ -33,10 +33,10 @@ class Damage(Struct, frozen=True):
 
 
 class Survey:
-    """`rows` are those that hold an event. `seqs` and `types` are indexed by row."""
+    """`rows` are those that hold an event. `seqs` and `types` are indexed by row. All later work adds to `notes`."""
 
-    def __init__(self, log: LogFile, notes: Notes) -> None:
-        self.log = log
+    def __init__(self, log: LogFile) -> None:
+        self.log, self.notes = log, Notes()
         self.rows: list[int] = []
         self.seqs: list[int] = []
         self.types: list[str] = []
@@ -48,9 +48,13 @@ class Survey:
             else:
                 known = _FORM_ACTIONS.get(flaw.code)
                 action = tr(known) if known else tr("mended: {message}", message=flaw.message)
-                notes.change(flaw.code, action, offset=flaw.offset)
+                self.notes.change(flaw.code, action, offset=flaw.offset)
         self.damage.sort(key=lambda damage: damage.row)
-        self._correct_labels(notes)
+        self._correct_labels()
+
+    def field(self, row: int, *keys: str) -> Any:
+        """Of the event as the file has it, or None."""
+        return dig(loads(self.log.line(row)), *keys)
 
     def _read(self) -> None:
         log = self.log
@@ -63,14 +67,12 @@ class Survey:
                 try:
                     seq, event_type = _claim(line)
                     self.rows.append(row)
-                except ValueError as error:
-                    is_text = not isinstance(error, UnicodeDecodeError)
-                    code, what = (
-                        ("bad-row", translatable("line {line:,} holds no event"))
-                        if is_text
-                        else ("not-utf8", translatable("line {line:,} is not UTF-8 text"))
-                    )
-                    self.damage.append(Damage(code, tr(what, line=row + 2), row, log.offset(row), len(line)))
+                except UnicodeDecodeError:
+                    what = tr("line {line:,} is not UTF-8 text", line=row + 2)
+                    self.damage.append(Damage("not-utf8", what, row, log.offset(row), len(line)))
+                except ValueError:
+                    what = tr("line {line:,} holds no event", line=row + 2)
+                    self.damage.append(Damage("bad-row", what, row, log.offset(row), len(line)))
             self.seqs.append(seq)
             self.types.append(sys.intern(event_type))
 
@@ -82,14 +84,14 @@ class Survey:
             row += 1
         return min(log.offset(row) if row < log.rows else log.size, *later, log.size) - offset
 
-    def _correct_labels(self, notes: Notes) -> None:
+    def _correct_labels(self) -> None:
         """A row between seqs 41 and 43 is seq 42 whatever it says, unless another row is."""
         seqs, claimed, due = self.seqs, set(self.seqs), 0
         for position, row in enumerate(self.rows):
             if seqs[row] != due:
                 following = [seqs[later] for later in self.rows[position + 1 : position + 2]]
                 if seqs[row] < 0 or (following == [due + 1] and due not in claimed):
-                    notes.change("seq-gap", tr("corrected the event's seq"), due)
+                    self.notes.change("seq-gap", tr("corrected the event's seq"), due)
                     seqs[row] = due
             due = seqs[row] + 1
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dshslim.language import tr
+from dshslim.log.jsontext import dig
 from dshslim.repair.bracket import OpenCompaction
 from dshslim.repair.calls import Calls
 from dshslim.repair.event import MendedEvent
@@ -43,17 +44,18 @@ class Turns:
         self.close_step()
         self._bracket.before_turn_boundary()
         self._relabel(event, "turn-order")
-        reason = event.data.get("reason")
-        if not isinstance(reason, dict) or not isinstance(reason.get("kind"), str):
-            event.set(reason={"kind": self._ending})
-            new_log.note("null-reason", tr('gave the turn the reason "{ending}"', ending=self._ending), event)
+        if not isinstance(dig(event.data, "reason", "kind"), str):
+            ending = "completed" if self.is_answered else "interrupted"
+            event.set(reason={"kind": ending})
+            new_log.note("null-reason", tr('gave the turn the reason "{ending}"', ending=ending), event)
         new_log.emit(event)
         new_log.turn = None
 
     def start_step(self, event: MendedEvent) -> None:
         new_log, data = self._new_log, event.data
         is_open = new_log.step is not None and is_same(data.get("turn"), new_log.old_turn)
-        if is_open and is_same(data.get("step"), self._old_step) and (self._made_step or self._is_step_empty):
+        is_empty = new_log.types[-1:] == ["step/start"]
+        if is_open and is_same(data.get("step"), self._old_step) and (self._made_step or is_empty):
             new_log.drop(event, "step-order", tr("dropped the start of a step that is already open"))
             self._made_step = False
             return
@@ -132,14 +134,6 @@ class Turns:
             self.require_turn(after.turn)
         if after.step is not None and after.type != "step/start":
             self.require_step(after.turn, after.step)
-
-    @property
-    def _ending(self) -> str:
-        return "completed" if self.is_answered else "interrupted"
-
-    @property
-    def _is_step_empty(self) -> bool:
-        return self._new_log.types[-1] == "step/start"
 
     def _relabel(self, event: MendedEvent, code: str) -> None:
         new_log, number = self._new_log, event.data.get("turn")

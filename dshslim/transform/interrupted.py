@@ -6,6 +6,7 @@ from dshslim.session.content import text_block
 from dshslim.session.folds.tools import NOT_STARTED_TEXT
 from dshslim.session.index import Index
 
+INTERRUPTED_RESULT = "interrupted-tool-result-"
 _OUTCOME_UNKNOWN_TEXT = "This tool call was cut off, and no result was recorded. It may or may not have taken effect."
 
 
@@ -42,7 +43,7 @@ def _open_calls(index: Index, step_start: int) -> dict[str, int | None]:
 
 def error_result(step: Json, call_id: str, started: int | None, seq: int, time: int) -> Row:
     message = {
-        "id": f"interrupted-tool-result-{call_id}-{seq}",
+        "id": f"{INTERRUPTED_RESULT}{call_id}-{seq}",
         "role": "tool",
         "toolCallId": call_id,
         "isError": True,

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from dshslim.log.jsontext import Json
+from dshslim.log.jsontext import Json, dig
 from dshslim.log.rows import Row, expand_seqs
 from dshslim.session.catalog import BY_NAME, ROWS, TABLE, Is, WhenGone
 from dshslim.session.folds.tools import FORKED_RESULT
@@ -42,7 +42,10 @@ def move_event(row: Row, new_seq: Lookup, unknown: Unknown | None = None, span: 
         ends: list[Any] = span or [new_seq(row.surface_op[end]) for end in ("startSeq", "endSeq")]
         row.surface_op |= replacing(ends)
     if row.type == "tool/result" and FORKED_RESULT.encode() in bytes(row.data):
-        _move_forked_id(row, new_seq)
+        if has_seq_in_id(payload := row.payload()):
+            stem, _, seq = payload["message"]["id"].rpartition("-")
+            payload["message"]["id"] = f"{stem}-{new_seq(int(seq))}"
+            row.set_payload(payload)
     elif row.type == "user/message" and b'"through"' in bytes(row.data):
         payload = row.payload()
         if bound := moved_notice(payload.get("source"), row.seq, new_seq):
@@ -124,11 +127,8 @@ def moved_notice(source: Any, own_seq: int, new_seq: Lookup) -> Json:
     return {}
 
 
-def _move_forked_id(row: Row, new_seq: Lookup) -> None:
-    payload = row.payload()
-    stem, _, seq = payload["message"]["id"].rpartition("-")
-    error = payload.get("error")
-    # DSH reads the suffix as a seq only for a call that never started.
-    if stem.startswith(FORKED_RESULT) and isinstance(error, dict) and error.get("code") == "TOOL_NOT_STARTED":
-        payload["message"]["id"] = f"{stem}-{new_seq(int(seq))}"
-        row.set_payload(payload)
+def has_seq_in_id(result: Json) -> bool:
+    """DSH reads the suffix of a forked result's id as a seq only for a call that never started."""
+    return bool(
+        result["message"]["id"].startswith(FORKED_RESULT) and dig(result, "error", "code") == "TOOL_NOT_STARTED"
+    )

@@ -10,7 +10,6 @@ from dshslim.errors import RefusedError
 from dshslim.repair.damaged_events import DamagedEvents, RowFaults
 from dshslim.repair.mender import Mender
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.report import Notes
 from dshslim.repair.survey import Survey
 from dshslim.session.scan import open_log
 from tests.command import run
@@ -25,9 +24,9 @@ STATE = ("permissions", "sandboxMode", "plan", "workingDirectory")
 @pytest.mark.parametrize("log", [*LOGS.values(), odd("seq-ranges"), odd("newer-dsh")], ids=[*LOGS, "ranges", "newer"])
 def test_the_menders_leave_sound_events_alone(log: Path) -> None:
     with open_log(log) as index:
-        notes = Notes()
-        lines = list(Mender(NewLog(DamagedEvents(Survey(index.log, notes), RowFaults(), notes), notes)).lines())
-    assert (notes.changes, notes.losses) == ([], [])
+        survey = Survey(index.log)
+        lines = list(Mender(NewLog(DamagedEvents(survey, RowFaults()))).lines())
+    assert (survey.notes.changes, survey.notes.losses) == ([], [])
     assert list(map(json.loads, lines)) == rows(log)[1:]
 
 
