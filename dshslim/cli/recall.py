@@ -9,7 +9,7 @@ from typing import Any
 import click
 import msgspec
 
-from dshslim.cli.cut_options import Command
+from dshslim.cli.options import together
 from dshslim.cli.output import emit_json, json_option, say, warn
 from dshslim.cli.search_output import print_hits, print_messages
 from dshslim.cli.session_argument import home_option, session_argument
@@ -38,7 +38,7 @@ def _read_turns(context: click.Context, option: click.Parameter, given: str | No
     return first, last
 
 
-_FILTERS = (
+_filter_options = together(
     click.option("--since", metavar="WHEN", help="Only from this age (7d) or date (2026-03-01) on."),
     click.option("--until", metavar="WHEN", help="Only up to this age or date; a date counts to its end."),
     zone_option,
@@ -51,12 +51,6 @@ _FILTERS = (
         help=f"Only these roles: {', '.join(ROLES)}.",
     ),
 )
-
-
-def _filter_options(command: Command) -> Command:
-    for option in reversed(_FILTERS):
-        command = option(command)
-    return command
 
 
 def _selection(given: dict[str, Any], zone: tzinfo | None, turns: tuple[int, int] | None = None) -> Selection:

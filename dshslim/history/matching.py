@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from dshslim.errors import UsageError
 from dshslim.language import tr
@@ -23,11 +23,6 @@ _MOST_REPEATS = 20_000
 _BLOCK = 1024
 
 
-class Matcher(Protocol):
-    def find(self, text: str) -> list[Span] | None:
-        """Where each term first occurs, or None unless all of them do."""
-
-
 def split_words(given: Sequence[str]) -> list[str]:
     # No shell splits at the full-width space that a Chinese input method types.
     if words := [word for one in given for word in map(str.strip, one.split("\u3000")) if word]:
@@ -43,6 +38,7 @@ class Words:
         self._has_case = any(word != word.upper() for word in self._words)
 
     def find(self, text: str) -> list[Span] | None:
+        """Where each word first occurs, or None unless all of them do."""
         folded = text.casefold() if self._has_case else text
         spans = []
         for word in self._words:

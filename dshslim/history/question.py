@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from dshslim.history.dates import periods_in
@@ -17,6 +17,8 @@ _LONE_CHARACTER = 0.4  # of a pair's weight
 _DATE_AS_TEXT = 0.4
 _LONG_STEM = 5  # from this length on, any word that starts so is taken for a relative
 _ASCII = bytes(range(128))
+_HAN_AND_HANGUL = range(0x3400, 0xA000), range(0xAC00, 0xD800)
+_OTHER_CHARACTERS = range(0x80, 0x3400), range(0xA000, 0xAC00), range(0xF900, 0x10000)
 _ENDINGS = ("", "s", "es", "d", "ed", "ing", "ings", "ly", "ful", "ness")
 _FILLERS = """a about after all also am an and any are as at be been before being both but by can could d did do does
 doing done during for from had has have having he her hers him his how i if in into is it its kind kinds ll m many may
@@ -70,15 +72,20 @@ class Question:
 
     @cached_property
     def _variants(self) -> tuple[re.Pattern[str], dict[str, str]]:
-        wanted = set(self._text) - {" "} | {letter for _, _, form in self._needles for letter in _letters(form)}
+        wanted = set(self._text) - {" "} | {one for *_, form in self._needles for one in form.pattern if one.isalpha()}
         wanted |= {" "} if any(" " in phrase for phrase in self.phrases) else set()
-        characters = list(map(chr, [*range(0x80, 0xD800), *range(0xF900, 0x10000)]))
-        each = zip(characters, fold("\n".join(characters)).split("\n"), strict=True)
+        if self._text.isascii():  # which spares loading OpenCC
+            characters = "\n".join(map(chr, chain(*_OTHER_CHARACTERS)))
+            spellings = unicodedata.normalize("NFKC", characters).casefold()
+        else:
+            characters = "\n".join(map(chr, chain(*_OTHER_CHARACTERS, *_HAN_AND_HANGUL)))
+            spellings = fold(characters)
+        each = zip(characters[::2], spellings.split("\n"), strict=True)
         folded = {one: other for one, other in each if one != other and not wanted.isdisjoint(other)}
         return re.compile(f"[{''.join(folded) or ' '}]"), folded
 
     def is_whole_in(self, folded: str) -> bool:
-        return all(phrase in folded for phrase in self._longest_first)
+        return all(map(folded.__contains__, self._longest_first))
 
     def find(self, text: str) -> list[Span] | None:
         """Where each phrase first occurs, or None unless all of them do."""
@@ -87,13 +94,15 @@ class Question:
         spans = [(start := folded.find(phrase), start + len(phrase)) for phrase in self.phrases]
         return unfolded(text, folded, spans, self.fold)
 
-    def terms_in(self, folded: str) -> int:
-        """One bit for each of `terms`."""
-        found = 0
+    def match(self, folded: str) -> tuple[int, bool]:
+        """One bit for each of `terms` that it holds, and `is_whole_in`, which then seldom needs a search of its own."""
+        found, may_be_whole = 0, True
         for bit, start, pattern in self._needles:
-            if (at := folded.find(start)) >= 0 and pattern.search(folded, at):
+            if (at := folded.find(start)) < 0:
+                may_be_whole = may_be_whole and start not in self._text
+            elif pattern.search(folded, at):
                 found |= bit
-        return found
+        return found, may_be_whole and self.is_whole_in(folded)
 
     def is_faint(self, terms: int) -> bool:
         """Whether these are just a few single characters, which most texts in Chinese share by chance."""
@@ -103,10 +112,6 @@ class Question:
         """For each of `terms`, where it occurs."""
         for term in self.terms:
             yield (match.span() for _, pattern in term.needles for match in pattern.finditer(folded))
-
-
-def _letters(pattern: re.Pattern[str]) -> Iterator[str]:
-    return filter(str.isalpha, pattern.pattern)
 
 
 def _telling(folded: str) -> Iterator[tuple[str, float]]:

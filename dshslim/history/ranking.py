@@ -51,8 +51,7 @@ class Ranking:
         self._closeness = cache(self._closeness_of)
         self._bits = cache(lambda terms: [bit for bit in range(terms.bit_length()) if terms >> bit & 1])
 
-    def add(self, message: Message, folded: str) -> None:
-        terms = self.question.terms_in(folded)
+    def add(self, message: Message, terms: int, length: int) -> None:
         self._holding[terms] += 1
         if message.turn not in self._days:
             self._days[message.turn] = self._day_of(message.time)
@@ -60,7 +59,7 @@ class Ranking:
         if not terms and not (is_spoken and self._closeness(self._days[message.turn]) == 1):
             return
         weight = (1 if is_spoken else _UNSPOKEN) * (_UNDONE if message.undone else 1)
-        weight *= min(1, len(folded) / _SHORT_TEXT) ** 0.1 / max(1, len(folded) / LONG_TEXT) ** 0.3
+        weight *= min(1, length / _SHORT_TEXT) ** 0.1 / max(1, length / LONG_TEXT) ** 0.3
         candidate = Candidate(message.turn, message.time, terms, weight, sameness(message))
         self._candidates.append(candidate)
         if candidate.key not in self._kept:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from dshslim.history.matching import Matcher, Patterns, Words
+from dshslim.history.matching import Patterns, Words
 from dshslim.history.question import Question
 from dshslim.history.ranking import LONG_TEXT, SPOKEN, Ranking, sameness
 from dshslim.history.snippets import best_snippet, snippet
@@ -18,7 +18,7 @@ DEFAULT_LIMIT = 10
 _MOST_FAINT = 3
 _MOST_GIVING_WAY = 0.3  # of the limit
 
-Query = Question | Matcher
+Query = Question | Words | Patterns
 
 
 class Line(Struct, frozen=True, gc=False):
@@ -72,10 +72,11 @@ def search(
             own_searches += 1
             continue
         total += 1
-        if limit is None or len(best) < limit:
-            heapq.heappush(best, (_rank(message), total, _hit(message, snippet(message.text, spans))))
-        elif best and _rank(message) >= best[0][0]:
-            heapq.heapreplace(best, (_rank(message), total, _hit(message, snippet(message.text, spans))))
+        has_room = limit is None or len(best) < limit
+        if has_room or (best and _rank(message) >= best[0][0]):
+            shown = message.role, message.name, message.undone, snippet(message.text, spans)
+            entry = _rank(message), total, Hit(message.turn, message.time, *shown, False, 1, message.turn)
+            (heapq.heappush if has_room else heapq.heapreplace)(best, entry)
     in_order = sorted(best, key=lambda entry: (entry[2].turn, entry[1]))
     return SearchResult([hit for _, _, hit in in_order], total, own_searches)
 
@@ -99,6 +100,7 @@ def _ranked(
     chosen: dict[int, Message] = {}
     by_chance: set[int] = set()
     total = own_searches = 0
+    wants_partial, lowest = limit > 0, (False, -len(ROLES))  # the rank that a message needs to be shown
 
     def keep_best() -> dict[int, Message]:
         keys = heapq.nlargest(limit, chosen, key=lambda key: (_rank(chosen[key]), copies[key].latest))
@@ -106,23 +108,27 @@ def _ranked(
 
     for message in history.messages(selection, with_state=True):
         folded = question.fold(message.text)
-        is_whole = question.is_whole_in(folded)
         if message.is_recall and not include_searches:
-            own_searches += is_whole
+            own_searches += question.is_whole_in(folded)
             continue
-        if len(copies) - len(by_chance) < limit:  # else no partial match will be shown
-            ranking.add(message, folded)
-        if is_whole:
-            total += 1
+        if wants_partial:
+            terms, is_whole = question.match(folded)
+            ranking.add(message, terms, len(folded))
+        else:
+            is_whole = question.is_whole_in(folded)
+        total += is_whole
+        if is_whole and (wants_partial or _rank(message) >= lowest):
             same = copies.setdefault(key := sameness(message), _Copies(message.turn, message.time, total))
             same.latest, same.last_turn, same.count = total, max(same.last_turn, message.turn), same.count + 1
             chosen[key] = message
             if len(question.terms) > 1 and message.role not in SPOKEN and len(message.text) > LONG_TEXT:
                 by_chance.add(key)
+            wants_partial = len(copies) - len(by_chance) < limit
             if len(chosen) > 2 * limit:
                 chosen = keep_best()
+                lowest = min(map(_rank, chosen.values()), default=lowest)
     chosen, partial = keep_best(), []
-    if len(copies) - len(by_chance) < limit:
+    if wants_partial:
         room, weak = limit - len(chosen), [key for key in chosen if key in by_chance]
         most = max(room, min(room + len(weak), int(limit * _MOST_GIVING_WAY)))
         partial = _partial_hits(history, selection, ranking, set(copies), most) if most else []
@@ -167,7 +173,3 @@ def surroundings(history: History, hits: Sequence[Hit], turns: int) -> Iterator[
 
 def _rank(message: Message) -> tuple[bool, int]:
     return not message.undone, -ROLES.index(message.role)
-
-
-def _hit(message: Message, shown: str) -> Hit:
-    return Hit(message.turn, message.time, message.role, message.name, message.undone, shown, False, 1, message.turn)

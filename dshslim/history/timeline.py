@@ -70,18 +70,22 @@ class History:
         These and undone turns may then come last, out of their order.
         """
         self._selection = selection
-        moved, missing = MovedTexts(self.session), []
+        moved, missing, is_filtered = MovedTexts(self.session), [], selection != EVERYTHING
         messages = self._with_state(selection.end) if with_state else self._each_once(selection.end)
         with closing(Originals(self._copies_in_the_family)) as originals:
             for message in messages:
-                if message.text and selection.admits(message) and (with_state or not message.is_state):
+                if not message.text or (message.is_state and not with_state):
+                    continue
+                if is_filtered and not selection.admits(message):
+                    continue
+                if "[" in message.text:  # as in each of dshslim's notes; one character is far quicker to find
                     if message.role in ("tool", "reasoning") and is_emptied(message.text):
                         message.text = originals.text_of(message)
                     if MOVED_MARK in message.text:
                         message.text = restore_moved(message.text, moved.read)
                         # The agent's own searches may quote a stub.
                         missing += [(message.turn, path) for path in moved_paths(message.text) if not message.is_recall]
-                    yield message
+                yield message
         if missing:
             self._report_missing_files(missing)
         if lost := originals.lost_turns:

@@ -8,7 +8,7 @@ from dshslim.errors import LogError
 from dshslim.log.header import VERSION
 from dshslim.log.jsontext import Json, dig, dumps, loads, mask_lone_surrogates
 from dshslim.log.reader import LogFile
-from dshslim.session.catalog import RETIRED
+from dshslim.session.catalog import RETIRED, Is, types_that
 from dshslim.session.content import text_block
 from dshslim.session.sources import migrated_kind
 
@@ -23,7 +23,7 @@ _STREAMED = {
     "reasoning-chunks": "reasoning",
     "reasoning-delta": "reasoning",
 }
-_STREAM_ENDS = ("step/start", "step/end", "turn/start", "turn/end")
+_STREAM_ENDS = types_that(Is.START | Is.END)
 _NOTHING_SAID = ("request/header", "request/header-delta")
 
 

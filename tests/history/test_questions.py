@@ -133,7 +133,7 @@ def test_the_snippet_shows_where_the_words_meet(filler, words):
 
 @given(st.text(max_size=30), st.text("aＡßé壓压，, \ud83d", max_size=12))
 def test_any_text_finds_itself_in_its_folded_form(anything, text):
-    Question([anything + "x"]).terms_in(anything)
+    Question([anything + "x"]).match(anything)
     assert Question([fold(f"x{text}x")]).find(f"X{text}X")
 
 
