@@ -6,20 +6,19 @@ from typing import Any
 
 import click
 
-from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, warn
-from dshslim.cli.running import yes_option
+from dshslim.cli.options import yes_option
+from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, warn, warn_of
 from dshslim.cli.session_argument import announced, command_for, home_option, read_session, session_argument
 from dshslim.cli.values import zone_option
 from dshslim.errors import DshslimError, UsageError
-from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up, pass_over
+from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_restore
 from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
-from dshslim.home.manifest import INTERRUPTED
 from dshslim.home.reasons import reason_in_words
 from dshslim.home.store import back_up
 from dshslim.language import tr, trn
-from dshslim.ops.prune import Pruning, plan_prune, prune, stored_bytes
+from dshslim.ops.prune import Pruning, plan_prune, prune
 from dshslim.session.clock import format_time
 
 
@@ -41,7 +40,7 @@ def backup(name: str, home: str | None, as_json: bool) -> None:
             "Backup {number} of {session}, {size}: {folder}",
             number=made.number,
             session=session.id,
-            size=byte_size(stored_bytes(made)),
+            size=byte_size(made.size),
             folder=made.folder,
         )
     )
@@ -85,14 +84,14 @@ def backups(
         require_sessions(root)
     sessions = [announced(find_backed_up(names[0], home))] if names else _backed_up(root, problems)
     root = sessions[0].require_home() if sessions else root
-    on_problem = problems.append if names else pass_over
+    on_problem = problems.append if names else None
     shelves = {session: judged_backups(session, on_problem, namesakes=True) for session in sessions}
     for problem in problems:
-        warn(tr("{why}. {hint}", why=problem.message, hint=problem.hint))
+        warn_of(problem)
     if keep is not None:
         _prune([plan for session in sessions if (plan := plan_prune(session, keep, zone))], dry_run, yes, as_json)
     elif as_json:
-        undos = {session: next_restore(session, judged_backups(session, pass_over)) for session in sessions}
+        undos = {session: next_restore(session, judged_backups(session)) for session in sessions}
         listed = [_described(session, one, undos[session]) for session, shelf in shelves.items() for one in shelf]
         emit_json({"folder": backups_root(root), "backups": listed, "problems": [found.message for found in problems]})
     else:
@@ -110,9 +109,9 @@ def _described(session: Session, backup: Backup, undo: int | None = None) -> dic
         "session": session.id,
         "number": backup.number,
         "created": manifest.created,
-        "reason": manifest.reason + (INTERRUPTED if manifest.interrupted else ""),
+        "reason": manifest.marked_reason,
         "interrupted": manifest.interrupted,
-        "bytes": stored_bytes(backup),
+        "bytes": backup.size,
         "sha256": backup.digest.sha256,
         "folder": backup.folder,
         "log": backup.log,
@@ -124,7 +123,7 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
     for session, shelf in shelves.items():
         if shelf:
             say(session.id if session.log.exists() else tr("{session}  (no longer in the home)", session=session.id))
-        own = judged_backups(session, pass_over)
+        own = judged_backups(session)
         undo = next_restore(session, own)
         for one in shelf:
             note = tr("  <- rollback restores this") if one.number == undo else ""
@@ -133,7 +132,7 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
             reason = reason_in_words(one.manifest.reason)
             if one.manifest.interrupted:
                 reason = tr("{reason} (interrupted)", reason=reason)
-            when, size = format_time(one.manifest.created, zone), byte_size(stored_bytes(one))
+            when, size = format_time(one.manifest.created, zone), byte_size(one.size)
             say(f"{one.number:>5}  {when}  {size:>9}  {reason}{note}")
     found = [one for shelf in shelves.values() for one in shelf]
     say(
@@ -141,7 +140,7 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
             "{count:,} backup, {size}, in {folder}",
             "{count:,} backups, {size}, in {folder}",
             len(found),
-            size=byte_size(sum(map(stored_bytes, found))),
+            size=byte_size(sum(one.size for one in found)),
             folder=backups_root(home),
         )
     )

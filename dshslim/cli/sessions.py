@@ -1,6 +1,6 @@
 import click
 
-from dshslim.cli.output import byte_size, emit_json, json_option, say, warn
+from dshslim.cli.output import byte_size, emit_json, json_option, say, warn_of
 from dshslim.cli.session_argument import home_option
 from dshslim.cli.table import clip, show_table
 from dshslim.home.listing import Listed, list_sessions
@@ -20,7 +20,7 @@ def ls(home: str | None, as_json: bool) -> None:
     """List the sessions, largest first. Title and context use come from DSH's cache; no log is read whole."""
     listing = list_sessions(resolve_home(home))
     for problem in listing.problems:
-        warn(tr("{why}. {hint}", why=problem.message, hint=problem.hint).strip())
+        warn_of(problem)
     if as_json:
         emit_json(listing)
         return

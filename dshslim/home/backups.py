@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError
+from dshslim.home.files import has_hash
 from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home, root_with
 from dshslim.home.manifest import FileHash, Manifest, read_manifest
 from dshslim.home.room import is_same_file
@@ -33,9 +34,20 @@ class Backup(Struct, frozen=True):
         return self.manifest.files[self.manifest.log]
 
     @property
+    def size(self) -> int:
+        return sum(digest.bytes for digest in self.manifest.files.values())
+
+    @property
     def began(self) -> int | None:
         """When its session did, which tells apart two with one id. A version 1 manifest does not say."""
         return self.manifest.session_created or session_created(self.log)
+
+    def is_intact(self) -> bool:
+        """Whether its log is as it was when backed up, which may have been damaged already."""
+        try:
+            return has_hash(self.log, self.digest)
+        except OSError:
+            return False
 
 
 def pass_over(_: DshslimError) -> None:
@@ -52,12 +64,15 @@ def shelf_of(session: Session) -> Path:
 
 
 def numbered_folders(shelf: Path) -> list[tuple[int, Path]]:
-    folders = shelf.iterdir() if shelf.is_dir() else ()
-    return sorted((int(match[1]), folder) for folder in folders if (match := _FOLDER.fullmatch(folder.name)))
+    return sorted((int(match[1]), folder) for folder in _entries(shelf) if (match := _FOLDER.fullmatch(folder.name)))
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.is_dir() else []
 
 
 def list_backups(session: Session, on_problem: OnProblem | None = None, *, namesakes: bool = False) -> list[Backup]:
-    """Oldest first; none outside a home. An unreadable backup raises, unless `on_problem` takes the error.
+    """Oldest first; none outside a home. An unreadable backup is passed over, and `on_problem` is told.
 
     DSH may give a deleted session's id to a new one. `namesakes` includes the backups of such other sessions.
     """
@@ -77,8 +92,8 @@ def _apart_from(log: Path, backups: list[Backup]) -> list[Backup]:
 
 def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session, list[Backup]]:
     """By session, at the place where it was when last backed up. DSH may have deleted it since."""
-    root, found = backups_root(home), {}
-    for shelf in sorted(root.iterdir()) if root.is_dir() else ():
+    found = {}
+    for shelf in _entries(backups_root(home)):
         if backups := _read_shelf(shelf, on_problem):
             newest = backups[-1].manifest
             folder = f"{Path(newest.project).name}/{shelf.name}"
@@ -89,8 +104,8 @@ def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session
 
 def next_order(home: Path) -> int:
     """One more than any backup in the home has. Of each session, the newest has the highest."""
-    root, highest = backups_root(home), 0
-    for shelf in root.iterdir() if root.is_dir() else ():
+    highest = 0
+    for shelf in _entries(backups_root(home)):
         for _, folder in reversed(numbered_folders(shelf)) if os.access(shelf, os.R_OK) else ():
             with contextlib.suppress(RefusedError):
                 highest = max(highest, read_manifest(folder).order)
@@ -124,7 +139,7 @@ def find_backed_up(name: str | os.PathLike[str], home: str | os.PathLike[str] | 
         return find_session(name, home)
     except RefusedError as error:
         root = resolve_home(home)
-        gone = match_session(os.fspath(name), all_backups(root, pass_over)) if error.code == "no-session" else None
+        gone = match_session(os.fspath(name), all_backups(root)) if error.code == "no-session" else None
         if gone is None:
             raise
     # One log in the other encoding would stop DSH from opening any session.
@@ -140,7 +155,6 @@ def _read_shelf(shelf: Path, on_problem: OnProblem | None) -> list[Backup]:
         try:
             backups.append(Backup(number, folder, read_manifest(folder)))
         except RefusedError as error:
-            if on_problem is None:
-                raise
-            on_problem(error)
+            if on_problem:
+                on_problem(error)
     return backups

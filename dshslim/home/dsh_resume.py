@@ -4,8 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import socket
-import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -104,6 +102,9 @@ class _Connection:
 
 @contextlib.contextmanager
 def _running(command: list[str], scratch: Path) -> Iterator[_Connection]:
+    import socket  # every swap loads this module, and few start DSH
+    import subprocess
+
     arguments = [*command, "--profile", "sdk", "--patch", str(scratch / "patch.yml")]
     with socket.socket() as dead_end, (scratch / "stderr").open("wb") as errors:
         dead_end.bind(("127.0.0.1", 0))  # the model's address: ours, and never listening

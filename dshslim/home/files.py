@@ -12,8 +12,6 @@ from dshslim.errors import RefusedError, os_reason
 from dshslim.home.manifest import FileHash
 from dshslim.language import tr
 from dshslim.log.durable import synced
-from dshslim.log.writer import write_log
-from dshslim.session.index import Index
 
 _PIECE = 1 << 20
 
@@ -30,11 +28,11 @@ def hash_of(path: Path, limit: int | None = None, tee: Callable[[bytes], object]
 
 
 def starts_with(path: Path, digest: FileHash) -> bool:
-    return path.stat().st_size >= digest.bytes and hash_of(path, digest.bytes) == digest
+    return path.is_file() and path.stat().st_size >= digest.bytes and hash_of(path, digest.bytes) == digest
 
 
 def has_hash(path: Path, digest: FileHash) -> bool:
-    return path.stat().st_size == digest.bytes and starts_with(path, digest)
+    return path.is_file() and path.stat().st_size == digest.bytes and starts_with(path, digest)
 
 
 def copy_verified(source: Path, target: Path) -> FileHash:
@@ -46,12 +44,6 @@ def copy_verified(source: Path, target: Path) -> FileHash:
             "bad-copy", tr("the copy of {source} differs from what was written", source=source), tr("Check the disk.")
         )
     return digest
-
-
-def convert(index: Index, target: Path, *, compress: bool) -> None:
-    """The same lines in the other encoding."""
-    with synced(target) as file:
-        write_log(file.write, index.log.header_line, map(index.log.line, range(index.log.rows)), compress=compress)
 
 
 def is_unchanged(path: Path, seen: os.stat_result | None) -> bool:
@@ -77,9 +69,14 @@ def discard_folder(folder: Path) -> None:
     shutil.rmtree(doomed)
 
 
+def staged_in(folder: Path) -> list[Path]:
+    """What any run of dshslim is staging there, or has left behind."""
+    return list(folder.glob(".dshslim-*.tmp"))
+
+
 def clear_leftovers(folder: Path, *, older_than: float = 0) -> None:
     """Remove what a killed run had staged. None of it is the only copy of anything."""
-    for leftover in list(folder.glob(".dshslim-*.tmp")):
+    for leftover in staged_in(folder):
         with contextlib.suppress(OSError):
             if not older_than or time.time() - leftover.lstat().st_ctime > older_than:
                 (discard_folder if leftover.is_dir() else os.unlink)(leftover)
@@ -91,6 +88,6 @@ def explained(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        why = os_reason(error) + (f" ({error.filename})" if error.filename else "")
+        why = tr("{why} ({path})", why=os_reason(error), path=error.filename) if error.filename else os_reason(error)
         hint = tr("Check the free space and the rights there, then run it again.")
         raise RefusedError("file-error", tr("cannot {action}: {why}", action=action, why=why), hint) from error

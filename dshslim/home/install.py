@@ -18,11 +18,10 @@ from dshslim.check.torn import as_dsh_reads, stable_bytes
 from dshslim.errors import DshslimError, InUseError, RefusedError, os_reason
 from dshslim.home import cache, ledger
 from dshslim.home.backups import Backup, shelf_of
-from dshslim.home.expectation import expectation_of
-from dshslim.home.files import clear_leftovers, copy_verified, discard_folder, hash_of, is_unchanged
+from dshslim.home.files import clear_leftovers, copy_verified, discard_folder, hash_of, is_unchanged, staged_in
 from dshslim.home.lease import in_use, lease
 from dshslim.home.locate import Session, live_log, require_changeable
-from dshslim.home.manifest import Swap
+from dshslim.home.manifest import Expectation, FileHash, Swap
 from dshslim.home.owner import owner_of
 from dshslim.home.room import can_link, has_room, is_full, is_same_file, nearest_folder, no_room
 from dshslim.home.store import ABANDONED_SECONDS, PendingBackup, discard_links_to_log
@@ -30,6 +29,8 @@ from dshslim.language import tr
 from dshslim.log import layout
 from dshslim.log.durable import copy_access, hand_over, make_private_folder, publish, staged, sync_folder
 from dshslim.log.header import OLDER_FORMAT_HINT, VERSION
+from dshslim.session.catalog import Is, types_that
+from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 from dshslim.transform.alignment import seq_runs
@@ -71,9 +72,9 @@ def _no_room(session: Session, new: int) -> RefusedError:
     return no_room(folder, tr("the new log"), new)
 
 
-def describe(new: Index, old: Index | None) -> Swap:
+def describe(new: Index, old: Index | None, whole: FileHash | None = None) -> Swap:
     """What rollback and verify must know about the staged log `new`. Give `old` only if no writer has the seq map."""
-    whole, kept = hash_of(new.log.path), as_dsh_reads(new)
+    whole, kept = whole or hash_of(new.log.path), as_dsh_reads(new)
     stable = stable_bytes(kept)
     return Swap(
         installed=whole,
@@ -83,6 +84,16 @@ def describe(new: Index, old: Index | None) -> Swap:
         tokens=max(0, new.context_tokens),
         window=context_window(new),
         seq_runs=[] if old is None else _runs(old, new),
+    )
+
+
+def expectation_of(index: Index, events: int) -> Expectation:
+    """What must hold of the log's first `events` events, however long the user talks on."""
+    settings = {name: index.last_of(name, events) for name in types_that(Is.PERMISSION)}
+    return Expectation(
+        turns=sum(turn.start < events for turn in index.turns),
+        permissions={name: None if seq is None else index.payload(seq) for name, seq in settings.items()},
+        queued={target: [item.id for item in queue] for target, queue in inbox_before(index, events).items()},
     )
 
 
@@ -138,7 +149,7 @@ def put_back(session: Session, stage: Path, *, wait: bool) -> None:
 def await_other_swap(session: Session) -> None:
     """A staged file beside the log means that the lease may be another dshslim's, which holds it only for a moment."""
     deadline = time.monotonic() + _SWAP_SECONDS
-    while time.monotonic() < deadline and any(session.log.parent.glob(".dshslim-*.tmp")) and in_use(session):
+    while time.monotonic() < deadline and staged_in(session.log.parent) and in_use(session):
         time.sleep(0.05)
 
 

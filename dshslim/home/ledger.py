@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dshslim.home.backups import Backup, list_backups, pass_over
+from dshslim.home.backups import Backup, list_backups
 from dshslim.home.files import starts_with
 from dshslim.home.locate import OnProblem, Session
 from dshslim.home.manifest import MANIFEST_NAME, Swap, encode_manifest
@@ -22,7 +22,7 @@ def judged_backups(session: Session, on_problem: OnProblem | None = None, *, nam
 
 def settle(session: Session) -> list[Backup]:
     """Write that judgement down. Only for the holder of the lease."""
-    backups = list_backups(session, pass_over)
+    backups = list_backups(session)
     return [backup if (judged := _judged(session, backup)) is backup else _save(judged) for backup in backups]
 
 
@@ -57,14 +57,14 @@ def next_restore(session: Session, backups: list[Backup]) -> int | None:
 def was_put_back(backup: Backup, later: Path) -> bool:
     """Whether its swap was undone with no record of that: by hand, or when a deleted session was restored."""
     swap = backup.manifest.swap
-    return bool(swap and later.is_file() and not starts_with(later, swap.stable) and starts_with(later, backup.digest))
+    return bool(swap and not starts_with(later, swap.stable) and starts_with(later, backup.digest))
 
 
 def _judged(session: Session, backup: Backup) -> Backup:
     swap = backup.manifest.swap
     if swap is None or swap.confirmed:
         return backup
-    is_new = session.log.exists() and starts_with(session.log, swap.stable)
+    is_new = starts_with(session.log, swap.stable)
     # One of the two logs can be the start of the other; then the longer match tells.
     is_old = is_new and backup.digest.bytes > swap.stable.bytes and starts_with(session.log, backup.digest)
     return _decided(backup, took_place=is_new and not is_old)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, Problem, os_reason
-from dshslim.home.backups import list_backups, pass_over
+from dshslim.home.backups import list_backups
 from dshslim.home.cache import Cache
 from dshslim.home.database import is_in_database
 from dshslim.home.lease import in_use
@@ -86,7 +86,7 @@ def _listed(stored: StoredLog, cache: Cache) -> Listed:
     rows = cache.rows(session.id, header.created_at)
     title = dig(rows, "title", "val")
     tokens, window = _context(dig(rows, "contextPressure", "val"))
-    if tokens is None and (latest := latest_swap(list_backups(session, pass_over))):
+    if tokens is None and (latest := latest_swap(list_backups(session))):
         swap = latest[1]
         if swap.promise and swap.installed.bytes == stored.stat.st_size:
             tokens, window = swap.tokens, swap.window

@@ -14,7 +14,7 @@ from dshslim.log.jsontext import Json, dig, dumps, loads
 
 MANIFEST_NAME = "manifest.json"
 VERSION = 2
-INTERRUPTED = " (interrupted)"  # ends the `reason` in older manifests and in `backups --json`
+_INTERRUPTED = " (interrupted)"  # ends the `reason` in older manifests and in `backups --json`
 _V1_PERMISSIONS = {"permissions": "permission/preset", "sandbox": "sandbox/mode", "approval policy": "approval/policy"}
 
 Count = Annotated[int, Meta(ge=0)]
@@ -71,6 +71,11 @@ class Manifest(_Stored, frozen=True, kw_only=True):
     previous_swap: int | None = None  # the backup that a rollback would have put back at the time
     swap: Swap | None = None
 
+    @property
+    def marked_reason(self) -> str:
+        """As the JSON output gives it."""
+        return self.reason + (_INTERRUPTED if self.interrupted else "")
+
 
 def encode_manifest(manifest: Manifest) -> bytes:
     document = msgspec.to_builtins(manifest)
@@ -101,7 +106,7 @@ def read_manifest(folder: Path) -> Manifest:
         why = os_reason(error) if isinstance(error, OSError) else error
         hint = tr("The log in that folder may still be whole: `dshslim check` tells, and `dshslim swap` installs it.")
         raise RefusedError("bad-backup", tr("cannot read {path}: {why}", path=path, why=why), hint) from None
-    reason, mark, _ = manifest.reason.partition(INTERRUPTED)
+    reason, mark, _ = manifest.reason.partition(_INTERRUPTED)
     return replace(manifest, reason=reason, interrupted=True) if mark else manifest
 
 

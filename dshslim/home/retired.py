@@ -6,7 +6,6 @@ from pathlib import Path
 from dshslim.errors import RefusedError
 from dshslim.home.files import stat_of
 from dshslim.home.lease import taking_turns
-from dshslim.home.locate import Session
 from dshslim.language import tr
 from dshslim.log.durable import write_whole
 from dshslim.log.jsontext import dumps, loads
@@ -35,7 +34,3 @@ def set_retired(home: Path, id: str, *, retired: bool) -> None:
     with taking_turns(home):
         ids = [other for other in retired_ids(home) if other != id] + [id] * retired
         write_whole(retired_path(home), dumps(ids), like=stat_of(retired_path(home)))
-
-
-def remove_from_retired(session: Session) -> None:
-    set_retired(session.require_home(), session.id, retired=False)

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from dshslim.errors import RefusedError
+from dshslim.home.files import staged_in
 from dshslim.language import tr
 from dshslim.log.durable import staged
 
@@ -65,7 +66,7 @@ def link_if_tight(source: Path, stage: Path) -> bool:
     folder = stage.parent
     if has_room(folder, source.stat().st_size):
         return False
-    left_by_a_crash = sum(is_same_file(source, other) for other in folder.glob(".dshslim-*.tmp"))
+    left_by_a_crash = sum(is_same_file(source, other) for other in staged_in(folder))
     if not can_link(source, folder, ours=left_by_a_crash):
         return False
     link_synced(source, stage)

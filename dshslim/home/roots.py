@@ -5,7 +5,6 @@ DSH applies a profile's `cordis.patch.yml` and then the home's. Each profile may
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -63,7 +62,8 @@ def find_roots(home: Path) -> Roots:
             continue
         for profile in _profiles(home):
             try:
-                folders += [folder for folder in _roots_of(home, profile, kind) if not _is_among(folder, folders)]
+                used = [_folder(home, kind, entry) for entry in _used(home, profile, kind)]
+                folders += [folder for folder in used if not _is_among(folder, folders)]
             except RefusedError as error:
                 found.unknown.setdefault(kind, error)
     return found
@@ -86,10 +86,6 @@ def _profiles(home: Path) -> list[Path]:
 
 def _is_among(folder: Path, folders: list[Path]) -> bool:
     return folder in folders or any(folder.resolve() == other.resolve() for other in folders)
-
-
-def _roots_of(home: Path, profile: Path, kind: str) -> list[Path]:
-    return [_folder(home, kind, entry) for entry in _used(home, profile, kind)]
 
 
 def _used(home: Path, profile: Path, kind: str) -> list[_Entry]:
@@ -181,6 +177,8 @@ def _named_roots(home: Path) -> dict[str, Path]:
                 tr("Rename it to {name}.", name=path.name),
             )
         return {}
+    import tomllib  # few homes have the file
+
     try:
         named = tomllib.loads(decode_saved(path.read_bytes()))
     except (OSError, ValueError) as error:

@@ -4,9 +4,11 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from dshslim.errors import LogError
-from dshslim.home.backups import Backup
-from dshslim.home.files import has_hash
+from dshslim.check.blocking import own_errors
+from dshslim.errors import LogError, RefusedError
+from dshslim.language import tr
+from dshslim.log.durable import synced
+from dshslim.log.writer import write_log
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -24,12 +26,19 @@ def open_if_readable(path: Path, progress: Progress | None = None, *, thorough: 
         yield index
 
 
-def is_intact(backup: Backup) -> bool:
-    """Whether its log is as it was when backed up, which may have been damaged already."""
-    try:
-        return has_hash(backup.log, backup.digest)
-    except OSError:
-        return False
+def refuse_faults(file: Path, new: Index, old: Index | None) -> None:
+    """`new` is the index of `file` or of its copy, and `old` the log that it would replace."""
+    if errors := own_errors(new, old):
+        raise RefusedError(
+            "check-failed", tr("{file} fails its check at {fault}", file=file, fault=errors[0]), errors[0].fix
+        )
+
+
+def convert(source: Path, target: Path, *, compress: bool) -> None:
+    """The same lines in the other encoding. A damaged log is refused, since that would hide its damaged frames."""
+    with open_log(source) as index, synced(target) as file:
+        refuse_faults(source, index, index)
+        write_log(file.write, index.log.header_line, map(index.log.line, range(index.log.rows)), compress=compress)
 
 
 def is_whole(index: Index) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import UTC
 from pathlib import Path
 
-from dshslim.home.backups import Backup, next_order, numbered_folders, pass_over, session_created, shelf_of
+from dshslim.home.backups import Backup, next_order, numbered_folders, session_created, shelf_of
 from dshslim.home.cache import Cache
 from dshslim.home.files import clear_leftovers, copy_verified, discard_folder, explained, hash_of
 from dshslim.home.lease import taking_turns
@@ -154,4 +154,4 @@ def back_up(session: Session, reason: str = "backup") -> Backup:
 def _back_up(session: Session, reason: str) -> Backup:
     with pending_backup(session) as pending:
         pending.copy_log(will_be_replaced=False)
-        return pending.publish(reason, next_undo(judged_backups(session, pass_over)))
+        return pending.publish(reason, next_undo(judged_backups(session)))

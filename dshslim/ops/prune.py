@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from dshslim.errors import DshslimError, LogError, RefusedError, os_reason
-from dshslim.home.backups import Backup, pass_over
+from dshslim.home.backups import Backup
 from dshslim.home.external import MovedTexts, may_have_stub
 from dshslim.home.files import discard_folder
 from dshslim.home.ledger import judged_backups, next_undo
 from dshslim.home.locate import Session
 from dshslim.home.manifest import MANIFEST_NAME, read_manifest
-from dshslim.home.soundness import is_intact, is_whole
+from dshslim.home.soundness import is_whole
 from dshslim.language import tr
 from dshslim.log.jsontext import dig, loads
 from dshslim.session.catalog import Is, types_that
@@ -61,7 +61,7 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
 
     One whose manifest cannot be read is never deleted. A deleted session that had the same id keeps as many of its own.
     """
-    backups, moved = judged_backups(session, pass_over, namesakes=True), MovedTexts(session)
+    backups, moved = judged_backups(session, namesakes=True), MovedTexts(session)
     if len(backups) <= keep:
         return None
     doomed: list[Backup] = []
@@ -74,7 +74,7 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
         if sound[began] >= keep:
             doomed.insert(0, backup)
             continue
-        marks, is_sound = _read_marks(backup.log, moved) if is_intact(backup) else ({}, False)
+        marks, is_sound = _read_marks(backup.log, moved) if backup.is_intact() else ({}, False)
         if is_sound:
             sound[began] += 1
             staying.insert(0, (backup.log, marks))
@@ -91,24 +91,24 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
         lost.update(
             mark for mark, held in marks.items() if all(kept.get(mark, _Held.NOTHING) < held for _, kept in staying)
         )
-        unreadable += [] if is_sound and is_intact(backup) else [backup.number]
+        unreadable += [] if is_sound and backup.is_intact() else [backup.number]
     counts = Counter((day_of(time, zone), name == "turn/start") for (time, name), _ in lost)
     numbers = [backup.number for backup in doomed]
     return Pruning(
         session=session.id,
         backups=numbers,
         folders=[backup.folder for backup in doomed],
-        bytes=sum(map(stored_bytes, doomed)),
+        bytes=sum(backup.size for backup in doomed),
         lost_days=[LostDay(day, counts[day, True], counts[day, False]) for day in sorted({day for day, _ in counts})],
         unreadable=unreadable,
-        ends_undo=next_undo(judged_backups(session, pass_over)) in numbers,
+        ends_undo=next_undo(judged_backups(session)) in numbers,
         survivors=[log for log, _ in staying],
         damaged=damaged,
     )
 
 
 def stored_bytes(backup: Backup) -> int:
-    return sum(digest.bytes for digest in backup.manifest.files.values())
+    return backup.size
 
 
 def prune(plans: list[Pruning]) -> None:
@@ -131,7 +131,7 @@ def prune(plans: list[Pruning]) -> None:
 
 def _is_still_there(log: Path) -> bool:
     if (log.parent / MANIFEST_NAME).is_file():
-        return is_intact(Backup(0, log.parent, read_manifest(log.parent)))
+        return Backup(0, log.parent, read_manifest(log.parent)).is_intact()
     return log.is_file()
 
 

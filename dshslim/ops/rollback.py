@@ -4,24 +4,19 @@ import contextlib
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
-from dshslim.home.backups import Backup, numbered_folders, pass_over, shelf_of
+from dshslim.home.backups import Backup, numbered_folders, shelf_of
 from dshslim.home.files import has_hash
-from dshslim.home.install import describe
 from dshslim.home.ledger import judged_backups, latest_swap, next_restore
 from dshslim.home.locate import Session, list_logs
-from dshslim.home.manifest import INTERRUPTED, Swap, read_manifest
-from dshslim.home.room import can_link, is_same_file
+from dshslim.home.manifest import read_manifest
+from dshslim.home.room import can_link
 from dshslim.home.soundness import open_if_readable
 from dshslim.language import tr
 from dshslim.ops.pipeline import Job, Run
 from dshslim.restore.staging import Staging, choose_backup
 from dshslim.rewrite.preview import Figures, figures
-from dshslim.session.index import Index
-from dshslim.transform.seqmap import SeqMap
 
 
 class RollbackPreview(Struct, frozen=True):
@@ -50,15 +45,26 @@ class Rollback(Job[RollbackPreview]):
 
     def _prepare(self) -> None:
         session, to, has_log = self.session, self._to, self.seen is not None
-        self._backups = _telling_backups(session) if to is None else judged_backups(session, pass_over, namesakes=True)
+        self._backups = _telling_backups(session) if to is None else judged_backups(session, namesakes=True)
         number = next_restore(session, self._backups) if to is None else to
         self._target = choose_backup(session, self._backups, number)
         self.stage = self.new_stage(None if has_log else self._target.folder)
         with open_if_readable(session.log, self.run.progress) if has_log else contextlib.nullcontext() as live:
             staging = Staging(session, self._backups, self._target, live, self.stage)
             staging.write(discard_newer=self._discard_newer or not has_log, is_chosen=to is not None)
-            self.record, self._preview = _sum_up(session, staging, live, self.stage)
-        if to is not None and has_log and has_hash(session.log, self.record.installed):
+            self.record, backup = staging.record, staging.backup
+            self._preview = RollbackPreview(
+                session=session.id,
+                backup=backup.number,
+                backup_created=backup.manifest.created,
+                backup_reason=backup.manifest.marked_reason,
+                before=None if live is None else figures(live),
+                after=staging.after,
+                exact=self.record.installed == backup.digest,
+                turns_grafted=staging.turns_grafted,
+                warnings=staging.warnings,
+            )
+        if to is not None and has_hash(session.log, self.record.installed):
             raise _nothing_to_undo(to, self.preview)
 
     def _room_needed(self) -> int:
@@ -71,9 +77,8 @@ class Rollback(Job[RollbackPreview]):
 
 def last_swapped(home: Path) -> Session:
     """The session with the latest swap that has not been undone."""
-    sessions = [stored.session for stored in list_logs(home)]
     swaps: list[tuple[tuple[int, int], Session]] = []
-    for session in sessions:
+    for session in (stored.session for stored in list_logs(home)):
         backups = _telling_backups(session)
         number = next_restore(session, backups)
         # Only version 1 manifests, which are older than all others, have no order but the clock's.
@@ -89,7 +94,7 @@ def last_swapped(home: Path) -> Session:
 
 def _telling_backups(session: Session) -> list[Backup]:
     """An unreadable manifest is an error only if it may tell of a later swap than the others do."""
-    backups = judged_backups(session, pass_over)
+    backups = judged_backups(session)
     latest = latest_swap(backups)
     for number, folder in numbered_folders(shelf_of(session)):
         if latest is None or number > latest[0].number:
@@ -105,43 +110,4 @@ def _nothing_to_undo(to: int, preview: RollbackPreview) -> RefusedError:
     hint = tr("To leave out what came after it, give --discard-newer; the present log is kept as a new backup.")
     return RefusedError(
         "cannot-graft", tr("the live log already is backup {number} with all that came after it", number=to), hint
-    )
-
-
-def _sum_up(session: Session, staging: Staging, live: Index | None, stage: Path) -> tuple[Swap, RollbackPreview]:
-    backup, warnings = staging.backup, staging.warnings
-    with open_if_readable(stage) as new:
-        if new is None:
-            record, after = Swap(backup.digest, backup.digest, events=0, promise=None), None
-        elif staging.to_live is None:
-            record, after = describe(new, live), figures(new)
-        else:
-            record, after = replace(describe(new, None), seq_runs=staging.to_live), figures(new)
-        if new is None or blocking_errors(new):
-            warnings.append(tr("the backup is of a damaged log, and is put back as it was"))
-    if is_same_file(stage, backup.log):
-        warnings.append(
-            tr(
-                "there is no room for a copy, so backup {number} itself becomes the live log again",
-                number=backup.number,
-            )
-        )
-    manifest = backup.manifest
-    record = replace(
-        record,
-        restores=backup.number,
-        restored_runs=SeqMap.unmoved(record.events) if staging.to_backup is None else staging.to_backup,
-        discards=staging.to_backup is None,
-        next_undo=manifest.previous_swap,
-    )
-    return record, RollbackPreview(
-        session=session.id,
-        backup=backup.number,
-        backup_created=manifest.created,
-        backup_reason=manifest.reason + (INTERRUPTED if manifest.interrupted else ""),
-        before=None if live is None else figures(live),
-        after=after,
-        exact=record.installed == backup.digest,
-        turns_grafted=staging.turns_grafted,
-        warnings=warnings,
     )

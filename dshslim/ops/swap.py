@@ -6,19 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim import shell
-from dshslim.check.blocking import own_errors
 from dshslim.check.compare import compare
 from dshslim.errors import DshslimError, RefusedError
-from dshslim.home.backups import pass_over
-from dshslim.home.expectation import expectation_of
 from dshslim.home.external import stub_paths, take_in, write_relinked
-from dshslim.home.files import convert, copy_verified, has_hash, hash_of, starts_with
-from dshslim.home.install import describe
+from dshslim.home.files import copy_verified, has_hash, hash_of, starts_with
+from dshslim.home.install import describe, expectation_of
 from dshslim.home.later_events import before_late_markers, in_words, missing_from, substantial
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.soundness import open_if_readable
+from dshslim.home.soundness import convert, open_if_readable, refuse_faults
 from dshslim.home.store import PendingBackup
 from dshslim.language import tr
 from dshslim.log import layout
@@ -61,12 +58,16 @@ class SwapIn(Job[SwapPreview]):
 
     def _prepare(self) -> None:
         session, file = self.session, self._file
-        _stage(file, self.stage, compress=session.compressed)
+        with LogFile(file) as log:
+            if log.compressed == session.compressed:
+                copy_verified(file, self.stage)
+            else:
+                convert(file, self.stage, compress=session.compressed)
         with (
             open_log(self.stage, thorough=True) as new,
             open_if_readable(session.log, self.run.progress, thorough=True) as live,
         ):
-            _refuse_faults(file, new, live)
+            refuse_faults(file, new, live)
             _refuse_stranger(file, new, live, session)
             self._moved, warnings = stub_paths(new), list[str]()
             if (runs := _way_back(session, new, live)) is not None:
@@ -93,23 +94,6 @@ class SwapIn(Job[SwapPreview]):
         take_in(self.session, self._moved)
 
 
-def _stage(file: Path, stage: Path, *, compress: bool) -> None:
-    with LogFile(file) as log:
-        if log.compressed == compress:
-            copy_verified(file, stage)
-            return
-    with open_log(file) as index:
-        _refuse_faults(file, index, index)  # converting would hide damaged frames
-        convert(index, stage, compress=compress)
-
-
-def _refuse_faults(file: Path, new: Index, live: Index | None) -> None:
-    if errors := own_errors(new, live):
-        raise RefusedError(
-            "check-failed", tr("{file} fails its check at {fault}", file=file, fault=errors[0]), errors[0].fix
-        )
-
-
 def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Session) -> None:
     header, hint = (
         new.header,
@@ -131,7 +115,7 @@ def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Sessio
 
 def _way_back(session: Session, new: Index, live: Index | None) -> SeqMap | None:
     """The stored seq map, if `new` is the very log that the latest swap displaced and nothing was said since."""
-    latest = latest_swap(judged_backups(session, pass_over))
+    latest = latest_swap(judged_backups(session))
     if latest is None or live is None or live.faults:
         return None
     backup, swap = latest
@@ -199,7 +183,7 @@ def _as_repair(session: Session, new: Index, live: Index) -> Swap | None:
     """The swap's record, if `new` is what our own repair makes of the live log, or a cut of that."""
     with staged(new.log.path) as stage:
         try:
-            _, runs = write_salvaged(session, judged_backups(session, pass_over), live, stage)
+            _, runs = write_salvaged(session, judged_backups(session), live, stage)
         except DshslimError:
             return None
         with open_log(stage, thorough=True) as written:

@@ -11,15 +11,15 @@ from dshslim.check.derive import derive_check
 from dshslim.check.torn import as_dsh_reads
 from dshslim.errors import LogError, RefusedError
 from dshslim.home import cache
-from dshslim.home.backups import Backup, pass_over
+from dshslim.home.backups import Backup
 from dshslim.home.database import missing_turns
-from dshslim.home.expectation import expectation_of
 from dshslim.home.files import explained, starts_with
+from dshslim.home.install import expectation_of
 from dshslim.home.lease import lease
 from dshslim.home.ledger import judged_backups, latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.retired import remove_from_retired, retired_ids, retired_path
+from dshslim.home.retired import retired_ids, retired_path, set_retired
 from dshslim.home.roots import find_roots, how_to_name
 from dshslim.home.store import back_up
 from dshslim.language import tr, trn
@@ -47,7 +47,7 @@ class Verification(Struct, frozen=True):
 def verify(session: Session, *, progress: Progress | None = None) -> Verification:
     # The cache is read first: DSH writes it after the log, so it cannot be ahead of the log that is read next.
     records = cache.Cache(session.require_home()).records(session.id)
-    latest = latest_swap(judged_backups(session, pass_over))
+    latest = latest_swap(judged_backups(session))
     swap = latest[1] if latest else None
     try:
         with open_log(session.log, thorough=True, progress=progress) as whole:
@@ -69,11 +69,11 @@ def evict(session: Session, *, wait: bool = False) -> list[Path]:
 
 def unretire(session: Session) -> Backup | None:
     """Take the id off the chat plugin's retired list, after a backup. None if it was not there."""
-    if session.id not in retired_ids(session.require_home()):
+    if session.id not in retired_ids(home := session.require_home()):
         return None
     backup = back_up(session, "unretire")
     with explained(tr("take {session} off the retired list", session=session.id)):
-        remove_from_retired(session)
+        set_retired(home, session.id, retired=False)
     return backup
 
 

@@ -78,7 +78,7 @@ class Walk:
     def _undo(self, backup: Backup, swap: Swap) -> None:
         start, is_target = self._first_newer(swap.events), backup.number == self._target.number
         with contextlib.ExitStack() as stack:
-            is_whole = is_target or (backup.log.is_file() and has_hash(backup.log, backup.digest))
+            is_whole = is_target or has_hash(backup.log, backup.digest)
             old = stack.enter_context(open_if_readable(backup.log)) if is_whole else None
             is_proven = self._follows(swap.stable, backup, old, SeqMap(swap.seq_runs), swap.events)
             if is_proven and backup.manifest.first_version == 1:
@@ -104,9 +104,7 @@ class Walk:
             elif is_target and not substantial(self.log, start):
                 self._rebase(backup, runs, start)
             else:
-                raise cannot_graft(
-                    tr("the log of backup {number} is missing, altered or unreadable", number=backup.number)
-                )
+                raise _unreadable(backup)
 
     def _rebase(self, backup: Backup, runs: SeqMap, grafted_from: int) -> None:
         self._base, self._base_number = backup.log, backup.number
@@ -131,9 +129,7 @@ class Walk:
         with contextlib.ExitStack() as stack:
             old = stack.enter_context(open_if_readable(self._target.log))
             if old is None:
-                raise cannot_graft(
-                    tr("the log of backup {number} is missing, altered or unreadable", number=self._target.number)
-                )
+                raise _unreadable(self._target)
             self._move_onto(self._target, old, runs, self._grafted_from, stack.pop_all())
 
     def _move_onto(self, backup: Backup, old: Index, runs: SeqMap, start: int, holds: contextlib.ExitStack) -> None:
@@ -261,3 +257,7 @@ class Walk:
             if is_made and not any(self.log.type_of(seq) in types_that(Is.TALK) for seq in before):
                 return turn.start
         return start
+
+
+def _unreadable(backup: Backup) -> RefusedError:
+    return cannot_graft(tr("the log of backup {number} is missing, altered or unreadable", number=backup.number))

@@ -5,23 +5,19 @@ from pathlib import Path
 import msgspec
 import zstandard
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from dshslim.home.backups import Backup
-from dshslim.home.expectation import expectation_of
 from dshslim.home.files import has_hash
 from dshslim.home.manifest import Swap
 from dshslim.log.durable import synced
 from dshslim.log.jsontext import dumps, loads
 from dshslim.log.rows import parse_row
 from dshslim.log.writer import write_log
-from dshslim.repair.refill import Recut
 from dshslim.rewrite.editor import Edited
-from dshslim.rewrite.emit import Emitter, write_planned
-from dshslim.rewrite.narrow import visible_turns
+from dshslim.rewrite.emit import Emitter
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.plan import Plan
-from dshslim.rewrite.planner import Planner
 from dshslim.rewrite.shrink import file_store
 from dshslim.session.index import Index
 from dshslim.transform.seqmap import SeqMap
@@ -60,7 +56,7 @@ def cut_record(source: Edited, plan: Plan, written: Index) -> bytes:
 def write_recorded(original: Index, backup: Backup, swap: Swap, target: Path) -> bool:
     """Every event under the seq that it had. False if the backup holds no sound record of the cut."""
     path, stored = backup.folder / CUT_NAME, backup.manifest.files.get(CUT_NAME)
-    if stored is None or not path.is_file() or not has_hash(path, stored):
+    if stored is None or not has_hash(path, stored):
         return False
     first, *lines = zstandard.decompress(path.read_bytes()).splitlines(keepends=True)
     settings, sources = loads(first), SeqMap(swap.seq_runs)
@@ -75,21 +71,3 @@ def write_recorded(original: Index, backup: Backup, swap: Swap, target: Path) ->
     with synced(target) as file:
         write_log(file.write, original.log.header_line, events, compress=original.log.compressed)
     return True
-
-
-def write_afresh(original: Index, swap: Swap, target: Path, options: Options) -> Recut | None:
-    """Today's cut at the same turn. None unless the manifest shows that the installed log was a mere cut."""
-    promise, sources = swap.promise, SeqMap(swap.seq_runs)
-    if promise is None or promise != replace(expectation_of(original, len(original)), turns=promise.turns):
-        return None
-    placed = sources.inverted()
-    kept_types = {unknown.type for seq, unknown in original.unknown.items() if placed.get(seq) is not None}
-    gone_types = frozenset(u.type for u in original.unknown.values() if u.turn is None) - kept_types
-    planner = Planner(original, replace(options, drop_types=gone_types))
-    plan = planner.plan(promise.turns, exact=options.summary is None and visible_turns(original) == promise.turns)
-    kept = [turn for turn in original.turns if placed.get(turn.start) is not None]
-    if not sources or kept != original.turns[plan.turns_dropped :] or len(kept) != promise.turns:
-        return None
-    with synced(target) as file:
-        write_planned(original, plan, file.write, compress=original.log.compressed)
-    return Recut(swap.events, sources.then(plan.seqs), plan.events - swap.events, plan.checkpoint_seq)

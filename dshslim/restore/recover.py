@@ -11,20 +11,24 @@ from msgspec.structs import replace
 from dshslim.errors import DshslimError, LogError
 from dshslim.home.backups import Backup
 from dshslim.home.files import copy_verified, has_hash
+from dshslim.home.install import expectation_of
 from dshslim.home.ledger import latest_swap
 from dshslim.home.locate import Session
 from dshslim.home.manifest import Swap
-from dshslim.home.soundness import is_intact, is_whole
+from dshslim.home.soundness import is_whole
 from dshslim.language import tr, translatable
-from dshslim.log.durable import staged
+from dshslim.log.durable import staged, synced
 from dshslim.log.reader import LogFile
 from dshslim.log.writer import write_log
 from dshslim.repair.execute import needs_repair, write_repaired
 from dshslim.repair.refill import Recut, Remains
 from dshslim.repair.report import Change, RepairReport
 from dshslim.restore.chain import Walk
-from dshslim.restore.rebuild import write_afresh, write_recorded
+from dshslim.restore.rebuild import write_recorded
+from dshslim.rewrite.emit import write_planned
+from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import Options
+from dshslim.rewrite.planner import Planner
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
 from dshslim.transform.seqmap import SeqMap
@@ -134,7 +138,7 @@ class Recovery(Struct, frozen=True):
         backup, swap = latest
         # A swap may have put back an earlier log, as a rollback does.
         yield from _intact([earlier for earlier in self.backups if earlier.digest == swap.installed])
-        if is_intact(backup) and (copy := self._install_again(backup, swap, scratch, remains)):
+        if backup.is_intact() and (copy := self._install_again(backup, swap, scratch, remains)):
             yield copy
         if swap.restores is not None:
             yield from _intact([earlier for earlier in self.backups if earlier.number == swap.restores])
@@ -157,7 +161,7 @@ class Recovery(Struct, frozen=True):
             elif write_recorded(displaced, backup, swap, target):
                 return replace(copy, is_exact=has_hash(target, swap.installed))
             elif swap.restores is None:
-                recut = write_afresh(
+                recut = _write_afresh(
                     displaced, swap, target, Options(summary=remains.own_summary(), recall=self.recall)
                 )
                 if recut and not has_hash(target, swap.installed):
@@ -170,5 +174,23 @@ def write_salvaged(session: Session, backups: list[Backup], damaged: Index, stag
     return Recovery(session, backups).write_repaired(damaged, stage, salvage=True)
 
 
+def _write_afresh(original: Index, swap: Swap, target: Path, options: Options) -> Recut | None:
+    """Today's cut at the same turn. None unless the manifest shows that the installed log was a mere cut."""
+    promise, sources = swap.promise, SeqMap(swap.seq_runs)
+    if promise is None or promise != replace(expectation_of(original, len(original)), turns=promise.turns):
+        return None
+    placed = sources.inverted()
+    kept_types = {unknown.type for seq, unknown in original.unknown.items() if placed.get(seq) is not None}
+    gone_types = frozenset(u.type for u in original.unknown.values() if u.turn is None) - kept_types
+    planner = Planner(original, replace(options, drop_types=gone_types))
+    plan = planner.plan(promise.turns, exact=options.summary is None and visible_turns(original) == promise.turns)
+    kept = [turn for turn in original.turns if placed.get(turn.start) is not None]
+    if not sources or kept != original.turns[plan.turns_dropped :] or len(kept) != promise.turns:
+        return None
+    with synced(target) as file:
+        write_planned(original, plan, file.write, compress=original.log.compressed)
+    return Recut(swap.events, sources.then(plan.seqs), plan.events - swap.events, plan.checkpoint_seq)
+
+
 def _intact(backups: list[Backup]) -> Iterator[_Copy]:
-    return (_Copy(one.number, one.log, one.digest.bytes) for one in backups if is_intact(one))
+    return (_Copy(one.number, one.log, one.digest.bytes) for one in backups if one.is_intact())

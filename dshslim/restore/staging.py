@@ -3,27 +3,31 @@
 import contextlib
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dshslim.check.blocking import blocking_errors
 from dshslim.errors import RefusedError
-from dshslim.home.backups import Backup, list_backups, numbered_folders, pass_over, shelf_of
-from dshslim.home.files import convert, copy_verified, has_hash, hash_of
+from dshslim.home.backups import Backup, list_backups, numbered_folders, shelf_of
+from dshslim.home.files import copy_verified, has_hash, hash_of
+from dshslim.home.install import describe
 from dshslim.home.later_events import in_words, missing_from, substantial
 from dshslim.home.locate import Session
-from dshslim.home.manifest import read_manifest
+from dshslim.home.manifest import FileHash, Swap, read_manifest
 from dshslim.home.room import is_same_file, link_if_tight
-from dshslim.home.soundness import open_if_readable
+from dshslim.home.soundness import convert, open_if_readable
 from dshslim.language import tr, translatable
 from dshslim.log.header import is_compressed
 from dshslim.restore.chain import Walk
 from dshslim.restore.recover import write_salvaged
 from dshslim.rewrite.graft import cannot_graft
+from dshslim.rewrite.preview import Figures, figures
 from dshslim.session.faults import Weight
 from dshslim.session.index import Index
-from dshslim.session.scan import open_log
 from dshslim.shell import join
 from dshslim.transform.seqmap import SeqMap
 
 _LEAVE = translatable("newer events leave the session ({events}); they stay in the backups")
+_LINKED = translatable("there is no room for a copy, so backup {number} itself becomes the live log again")
 
 
 def choose_backup(session: Session, backups: list[Backup], number: int | None) -> Backup:
@@ -31,12 +35,12 @@ def choose_backup(session: Session, backups: list[Backup], number: int | None) -
         "`{command}` lists its backups, and --to NUMBER restores one.", command=join(["dshslim", "backups", session.id])
     )
     if number is None:
-        if len(backups) < len(list_backups(session, pass_over, namesakes=True)):
+        if len(backups) < len(list_backups(session, namesakes=True)):
             hint += " " + tr("Some are of an earlier session that had the same id.")
         raise RefusedError("nothing-to-undo", tr("no change to {session} is left to undo", session=session.id), hint)
     for backup in backups:
         if backup.number == number:
-            _refuse_damaged(backup)
+            _refuse_damaged(backup, hash_of(backup.log) if backup.log.is_file() else None)
             _refuse_other_place(session, backup)
             return backup
     if folder := dict(numbered_folders(shelf_of(session))).get(number):
@@ -46,8 +50,8 @@ def choose_backup(session: Session, backups: list[Backup], number: int | None) -
     )
 
 
-def _refuse_damaged(backup: Backup) -> None:
-    if not backup.log.is_file() or hash_of(backup.log) != backup.digest:
+def _refuse_damaged(backup: Backup, found: FileHash | None) -> None:
+    if found != backup.digest:
         hint = tr("Restore another with --to, or see what `dshslim repair` can save from it.")
         raise RefusedError(
             "bad-backup", tr("{log} is missing or no longer has its recorded SHA-256", log=backup.log), hint
@@ -67,34 +71,17 @@ def _refuse_other_place(session: Session, backup: Backup) -> None:
         )
 
 
-def _copy(session: Session, log: Path, stage: Path) -> None:
-    """In the session's encoding, which may have changed since the backup was made."""
-    with log.open("rb") as file:
-        is_alike = log.suffix == session.log.suffix or is_compressed(log, file.read(64)) == session.compressed
-    stage.unlink()  # never write through a link
-    if is_alike:
-        may_link = session.log.exists() and not is_same_file(log, session.log)
-        if not (may_link and link_if_tight(log, stage)):
-            copy_verified(log, stage)
-        return
-    with open_log(log) as index:
-        if errors := blocking_errors(index):
-            raise RefusedError(
-                "check-failed", tr("{path} is damaged: {fault}", path=log, fault=errors[0]), errors[0].fix
-            )
-        convert(index, stage, compress=session.compressed)
-
-
 class Staging:
     """Writes the log that a rollback installs. `backup` becomes an earlier one if a repair has to stay."""
+
+    record: Swap
+    after: Figures | None  # None for a log that cannot be read
 
     def __init__(
         self, session: Session, backups: list[Backup], backup: Backup, live: Index | None, stage: Path
     ) -> None:
         self._session, self._backups, self.backup, self._live, self._stage = session, backups, backup, live, stage
         self.warnings: list[str] = []
-        self.to_live: SeqMap | None = None
-        self.to_backup: SeqMap | None = None  # None if the backup is put back as it is
         self.turns_grafted = 0
 
     def write(self, *, discard_newer: bool, is_chosen: bool) -> None:
@@ -111,7 +98,7 @@ class Staging:
             if not (discard_newer or (error.code == "cannot-graft" and (is_harmless or self._is_untouched()))):
                 raise
             self.warnings += [tr(_LEAVE, events=leaving)] if leaving else []
-        return _copy(self._session, self.backup.log, self._stage)
+        return self._put(self.backup.log)
 
     def _is_untouched(self) -> bool:
         """Whether the live log is, byte for byte, the backup or what replaced it."""
@@ -128,9 +115,8 @@ class Staging:
         with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged, self._stage)) as walk:
             walk.run()
             if not walk.newer or discard_newer:
-                self.to_live = walk.to_base.inverted().then(walk.to_live)
                 self.warnings += [tr(_LEAVE, events=in_words(walk.log, walk.newer))] if walk.newer else []
-                return _copy(self._session, backup.log, self._stage)
+                return self._put(backup.log, walk.log, to_live=walk.to_base.inverted().then(walk.to_live))
             earlier = backup.manifest.previous_swap
             is_idle = walk.log is live and walk.is_mended
             if is_chosen or not is_idle or all(one.number != earlier for one in self._backups):
@@ -138,20 +124,60 @@ class Staging:
                     raise cannot_graft(
                         tr("the prompt at seq {prompt:,} of the live log would be left out", prompt=prompt)
                     )
-                self.to_live, self.to_backup = walk.to_live, walk.to_base
                 self.turns_grafted = sum(turn.start >= walk.newer[0] for turn in walk.log.turns)
                 self.warnings += walk.warnings
                 if walk.is_mended and not walk.warnings:
                     self.warnings.append(
                         tr("backup {number} is damaged, so its mended form is restored", number=backup.number)
                     )
-                return _copy(self._session, walk.log.log.path, self._stage)
+                return self._put(walk.log.log.path, walk.log, to_live=walk.to_live, to_backup=walk.to_base)
         # Undoing this repair alone would change nothing.
         self.warnings.append(
             tr("the repair of backup {number} stays, since newer turns cannot follow damage", number=backup.number)
         )
         self.backup = choose_backup(self._session, self._backups, earlier)
         return self._walk(live, discard_newer=False, is_chosen=False)
+
+    def _put(
+        self, log: Path, read: Index | None = None, *, to_live: SeqMap | None = None, to_backup: SeqMap | None = None
+    ) -> None:
+        """Stage `log`, and describe it. If `read` is its index, that also serves for a copy with the same hash.
+
+        There is no `to_backup` if the backup is put back as it is.
+        """
+        backup, copied = self.backup, self._copy(log)
+        if copied and log == backup.log:
+            _refuse_damaged(backup, copied)
+        is_read = copied and read is not None and read.log.path == log
+        with contextlib.nullcontext(read) if is_read else open_if_readable(self._stage) as new:
+            if new is None:
+                record, self.after = Swap(backup.digest, backup.digest, events=0, promise=None), None
+            else:
+                record, self.after = describe(new, self._live if to_live is None else None, copied), figures(new)
+                record = replace(record, seq_runs=to_live or record.seq_runs)
+            if new is None or blocking_errors(new):
+                self.warnings.append(tr("the backup is of a damaged log, and is put back as it was"))
+        if is_same_file(self._stage, backup.log):
+            self.warnings.append(tr(_LINKED, number=backup.number))
+        self.record = replace(
+            record,
+            restores=backup.number,
+            restored_runs=SeqMap.unmoved(record.events) if to_backup is None else to_backup,
+            discards=to_backup is None,
+            next_undo=backup.manifest.previous_swap,
+        )
+
+    def _copy(self, log: Path) -> FileHash | None:
+        """Returns the hash of the copy; None if it was converted, since the session's encoding has changed."""
+        session, stage = self._session, self._stage
+        with log.open("rb") as file:
+            is_alike = log.suffix == session.log.suffix or is_compressed(log, file.read(64)) == session.compressed
+        stage.unlink()  # never write through a link
+        if not is_alike:
+            convert(log, stage, compress=session.compressed)
+            return None
+        may_link = session.log.exists() and not is_same_file(log, session.log)
+        return hash_of(stage) if may_link and link_if_tight(log, stage) else copy_verified(log, stage)
 
 
 def _leaving(backup: Backup, live: Index) -> str | None:

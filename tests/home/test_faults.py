@@ -160,7 +160,7 @@ def test_no_fault_breaks_an_invariant(operation, fresh, fault, monkeypatch):
         fired, error = attempt(operation, session, fault, nth)
         if not fired:
             break
-        live, backups = session.log.read_bytes(), judged_backups(session)
+        live, backups = session.log.read_bytes(), judged_backups(session, pytest.fail)
         assert live in (old, new)
         assert not in_use(session)
         assert next_undo(backups) == (undo_after if live == new else undo_before)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dshslim.restore import staging
 from tests.command import ask, run
 from tests.homes import copy_home
 from tests.rig import FIXTURES, log_path, odd, rows, write_log
@@ -247,3 +248,16 @@ def test_turns_are_grafted_onto_a_plain_backup_with_a_torn_tail(home, tail):
 
 def test_a_home_that_does_not_exist_is_not_said_to_have_no_backups(tmp_path):
     assert refusal(tmp_path / "absent", "backups") == "no-home"
+
+
+def test_a_backup_that_changes_between_its_check_and_its_copy_is_refused(home, monkeypatch):
+    run(home, "slim", "stateful", 2, "--yes")
+    slimmed, copy = log_of(home, "stateful").read_bytes(), staging.copy_verified
+
+    def copy_after_a_change(source, target):
+        talk(source, "not backed up")
+        return copy(source, target)
+
+    monkeypatch.setattr(staging, "copy_verified", copy_after_a_change)
+    assert ask(home, "rollback", "--yes", code=1)["error"]["code"] == "bad-backup"
+    assert log_of(home, "stateful").read_bytes() == slimmed
