@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from dshslim.cli.help import localized
 from dshslim.cli.main import cli
 from dshslim.language import in_english
 
@@ -67,7 +68,8 @@ def section(context: click.Context, shared: list[Option]) -> str:
 
 def reference() -> str:
     with in_english():
-        commands = list(contexts(cli, click.Context(cli, info_name="dshslim", **cli.context_settings)))
+        root = localized(cli)
+        commands = list(contexts(root, click.Context(root, info_name="dshslim", **root.context_settings)))
         uses = Counter(option for context in commands for option in options(context))
         shared = [option for option, count in uses.items() if count > 1]
         shared.sort(key=lambda option: option[0])
