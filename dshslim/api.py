@@ -24,6 +24,7 @@ from dshslim.home.files import explained
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import find_session, resolve_home
 from dshslim.home.store import back_up
+from dshslim.language import tr
 from dshslim.ops import verify as checks
 from dshslim.ops.doctor import Treated, treat
 from dshslim.ops.pipeline import Applied, Run
@@ -184,7 +185,7 @@ def repair(
 def verify(session: _Path, *, home: _Path | None = None) -> checks.Verification:
     """Whether the log, what the last swap promised, DSH's cache and the chat plugin's retired list are in order."""
     found = find_session(session, home)
-    with explained(f"verify {found.id}"):
+    with explained(tr("verify {session}", session=found.id)):
         return checks.verify(found)
 
 

@@ -86,3 +86,11 @@ def test_advice_stays_in_the_home_that_was_given(home, typed):
 def test_verify_names_the_session_whose_cache_to_clear(home):
     shutil.rmtree(home / "storages")
     assert quoted(run(home, "slim", "retries", "--yes").output) == ["evict", "retries"]
+
+
+def test_advice_beside_a_failed_check_stays_in_the_home_that_was_given(home):
+    log = recording("retries", home)
+    original = log.read_bytes()
+    run(home, "slim", "retries", "--yes")
+    log.write_bytes(original)
+    assert quoted(run("verify", "retries", "--home", home, code=1).stdout) == ["backups", "--home", str(home)]

@@ -32,15 +32,15 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "See what is in a session": {
         "report": ("report:report", "Make a page of charts to open in a browser."),
-        "analyze": ("analyzers:analyze", "Show what fills a log."),
-        "overview": ("analyzers:overview", "Show title, model, context use and compactions."),
-        "turnstats": ("analyzers:turnstats", "Show each turn, and the size after keeping more or fewer."),
-        "keptstats": ("analyzers:keptstats", "Show what a cut keeps and drops."),
-        "byday": ("analyzers:byday", "Show activity per day, and what a cut does to each day."),
-        "stateevents": ("analyzers:stateevents", "Show permissions, goal and the other settings in a log."),
-        "refcheck": ("analyzers:refcheck", "Show events that point to a missing or dropped event."),
-        "samples": ("analyzers:samples", "Show one whole event of each type."),
-        "tail": ("analyzers:tail", "Show the last events."),
+        "analyze": ("analyzers.whole:analyze", "Show what fills a log."),
+        "overview": ("analyzers.whole:overview", "Show title, model, context use and compactions."),
+        "turnstats": ("analyzers.timeline:turnstats", "Show each turn, and the size after keeping more or fewer."),
+        "keptstats": ("analyzers.cut:keptstats", "Show what a cut keeps and drops."),
+        "byday": ("analyzers.timeline:byday", "Show activity per day, and what a cut does to each day."),
+        "stateevents": ("analyzers.cut:stateevents", "Show permissions, goal and the other settings in a log."),
+        "refcheck": ("analyzers.cut:refcheck", "Show events that point to a missing or dropped event."),
+        "samples": ("analyzers.events:samples", "Show one whole event of each type."),
+        "tail": ("analyzers.events:tail", "Show the last events."),
     },
     "One step at a time": {
         "rewrite": ("rewrite:rewrite", "Cut a log into a new file."),
@@ -131,4 +131,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")  # a GBK console cannot show every character of a log
             if b"?" in "简体".encode(stream.encoding, "replace"):
                 os.environ["DSHSLIM_LANG"] = "en"  # better than a screen of escapes
-    cli(prog_name="dshslim", windows_expand_args=False)
+    try:
+        cli(prog_name="dshslim", windows_expand_args=False)
+    finally:
+        gc.freeze()  # or Python's exit would search all that is left for cycles, only to free it

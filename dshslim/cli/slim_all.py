@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from dshslim.cli.options import is_verbose
-from dshslim.cli.output import beside_json, byte_size, confirm, emit_json, say, show_progress, warn
+from dshslim.cli.output import beside_json, byte_size, confirm, emit_json, in_given_home, say, show_progress, warn
 from dshslim.cli.preview import context_in_words, show_preview, side_effects, warnings_of
 from dshslim.cli.running import say_unchanged, show_verification, shows_preview
 from dshslim.cli.session_argument import command_for, home_command
@@ -107,7 +107,7 @@ def _sizes(previews: list[Preview]) -> dict[str, str]:
 
 def _show_skipped(skipped: list[Skipped], home: Path) -> None:
     for one in skipped:
-        facts = {"session": one.session or home, "why": one.error.message, "advice": one.error.hint}
+        facts = {"session": one.session or home, "why": one.error.message, "advice": in_given_home(one.error.hint)}
         if one.session and one.unreadable:
             facts["advice"] = tr("To see what helps, run: {command}", command=home_command(home, "doctor", one.session))
         if one.changed:
