@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from dshslim.check.difference import Difference, explain
-from dshslim.check.transcript import Alignment, align
-from dshslim.check.uploads import upload_differences
+from dshslim.check.transcript import Alignment, Difference, align, explain
 from dshslim.language import tr, translatable
 from dshslim.log.jsontext import loads
 from dshslim.session.catalog import KIND
 from dshslim.session.content import checkpoint_parts, is_model_summary, text_of
+from dshslim.session.identity import mark_of
 from dshslim.session.index import Index
 from dshslim.session.labels import state_label
 from dshslim.session.state import session_state
 from dshslim.session.taken_out import newest_root
+from dshslim.session.watermark import UPLOAD_MARKER
 
 _SYSTEM = KIND["system/message"]
 
@@ -46,7 +46,7 @@ def compare(
     if not summary_may_go:
         differences += _summary_differences(original, cut)
     same_context = not differences and _is_same_context(original, cut, alignment)
-    differences += upload_differences(original, cut, alignment)
+    differences += _upload_differences(original, cut, alignment)
     shrunk = alignment.streams_emptied, len(alignment.texts_moved), alignment.events_emptied
     edited = sum(len(cut.replaced.get(seq, ())) for seq in alignment.edits), cut.last_upload in alignment.edits
     return Comparison(not differences, kept, dropped, same_context, differences, *shrunk, *edited)
@@ -77,8 +77,9 @@ def _state_differences(original: Index, cut: Index, ignored_types: frozenset[str
 
 def _talk(index: Index, start: int) -> list[int]:
     """The visible messages from `start` on, apart from prompts and checkpoints."""
-    seqs = (seq for seq in index.visible_seqs() if index.kinds[seq] != _SYSTEM and newest_root(index, seq) >= start)
-    return [seq for seq in seqs if not (index.is_checkpoint(seq) and (seq in index.replaced or seq < start))]
+    seqs = (seq for seq in index.visible_seqs() if seq >= start and index.kinds[seq] != _SYSTEM)
+    kept = (seq for seq in seqs if newest_root(index, seq) >= start)
+    return [seq for seq in kept if not (seq in index.replaced and index.is_checkpoint(seq))]
 
 
 def _checkpoints(index: Index) -> list[int]:
@@ -100,7 +101,7 @@ def _context_differences(original: Index, cut: Index, alignment: Alignment) -> I
         yield Difference("context", what, explain(*ids))
     elif any(original.offloaded.get(seq) != cut.offloaded.get(alignment.pairs[seq]) for seq in seen):
         yield Difference("context", tr("other images are taken out of the context than in the original"))
-    if len(seen) < len(_talk(original, 0)) and not _checkpoints(cut):
+    if not _checkpoints(cut) and len(seen) < len(_talk(original, 0)):
         yield Difference("context", tr("messages left the context, and no checkpoint stands for them"))
 
 
@@ -111,6 +112,27 @@ def _summary_differences(original: Index, cut: Index) -> Iterator[Difference]:
         blocks = [b for b in checkpoint_parts(original, seq).summary if not (has_merged and is_model_summary(b))]
         if any(text_of([block]) not in held for block in blocks):
             yield Difference("context", tr("the summary at seq {seq} of the original is gone", seq=seq))
+
+
+def _upload_differences(original: Index, cut: Index, alignment: Alignment) -> Iterator[Difference]:
+    """Would DSH upload the same from both?"""
+    was, now = original.sent_through, cut.sent_through
+    kept = alignment.pairs.items()
+    again = sum(old <= was and new > now for old, new in kept)
+    if was >= 0:
+        # Ahead of the kept turns, only what was waiting in the original may wait.
+        waiting = {mark_of(original, seq) for seq in range(was + 1, len(original))}
+        ahead = range(now + 1, alignment.new_start)
+        again += sum(cut.type_of(seq) != UPLOAD_MARKER and mark_of(cut, seq) not in waiting for seq in ahead)
+    if again:
+        what = tr(
+            "DSH's next request would upload {count:,} events that it would not have uploaded from the original",
+            count=again,
+        )
+        yield Difference("upload", what)
+    is_skipped = was < 0 <= now or any(old > was and new <= now for old, new in kept)
+    if is_skipped and cut.last_upload not in alignment.edits:
+        yield Difference("upload", tr("events that DSH has not uploaded yet are marked as uploaded"))
 
 
 def _is_same_context(original: Index, cut: Index, alignment: Alignment) -> bool:

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.language import trn
-from dshslim.session.catalog import KIND
+from dshslim.session.catalog import KIND, Is, types_that
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 
@@ -20,7 +20,7 @@ _CHAINS = (
     frozenset(("inbox-conflict", "orphan-splice")),
 )
 _CHAIN_OF = {code: chain for chain in _CHAINS for code in chain}
-_ENDS = (KIND["step/end"], KIND["turn/end"])
+_ENDS = [KIND[name] for name in types_that(Is.END)]
 _ADJACENT = 3
 
 

@@ -1,26 +1,44 @@
 """Are the kept turns of a cut log those of the original, event for event?"""
 
 import re
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 
-from dshslim.check.difference import Difference, explain
 from dshslim.language import tr, translatable
 from dshslim.log.jsontext import dig, loads
 from dshslim.log.rows import Row, expand_seqs, parse_row
 from dshslim.session.catalog import BY_NAME, ROWS, Is, types_that
 from dshslim.session.content import MOVED_META_KEY, read_moved, restore_moved, usage_in
 from dshslim.session.emptied import NO_STREAM, Hidden
+from dshslim.session.identity import mark_of
 from dshslim.session.index import Index
 from dshslim.session.positions import is_orphan, without_positions
 from dshslim.session.taken_out import is_note
 from dshslim.session.unknown import references_of
 from dshslim.session.watermark import UPLOAD_MARKER
 
-_STREAMED = types_that(Is.STREAMED)
+_STREAMED, _COMPACTION = types_that(Is.STREAMED), types_that(Is.COMPACTION)
+# The seqs in a result's envelope must be followed, so the same bytes are not enough for it.
+_IN_A_TURN = {name for name, row in BY_NAME.items() if row.has_turn} - {"tool/result"}
+_UP_TO_TURN = re.compile(rb'\{"type":"[^"]+","seq":\d+,"time":\d+,"data":\{"turn":(\d+)(?=[,}])')
+_MOST_LINES, _LONGEST_LINE = 8, 300
 _CHANGED = translatable("{type} at seq {seq} of the original is changed")
 _MISSING = translatable("{type} at seq {seq} of the original is missing")
+
+
+class Difference(Struct, frozen=True):
+    area: str
+    message: str
+    details: list[str] = []
+
+
+def explain(original: Any, other: Any) -> list[str]:
+    from deepdiff import DeepDiff  # slow to import, and needed only when a comparison fails
+
+    lines = DeepDiff(original, other, verbose_level=2).pretty().splitlines()
+    return [line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..." for line in lines[:_MOST_LINES]]
 
 
 class Alignment(Struct):
@@ -56,15 +74,20 @@ class _Aligner:
         self._first_turn = old.turns[-len(new.turns)].number if new.turns else 1
         self._turn_shift = new.turns[0].number - self._first_turn if new.turns else 0
         cut_times = [*new.opening.earlier_cuts, new.opening.cut_at] if new.opening else []
-        self._hidden = Hidden(old)
         self._corrected = _last_replies(old, alignment.old_start, cut_times)
+
+    @cached_property
+    def _hidden(self) -> Hidden:
+        return Hidden(self._old)
 
     def run(self) -> None:
         old, new, alignment = self._old, self._new, self._alignment
-        at = alignment.new_start
+        at, end = alignment.new_start, len(new)
+        starts_in_place = alignment.old_start == at == self._turn_shift == 0
         for seq in range(alignment.old_start, len(old)):
-            is_peer = at < len(new) and (old.kinds[seq], old.times[seq]) == (new.kinds[at], new.times[at])
-            unequal = self._unequal(seq, at) if is_peer else None
+            is_untouched = starts_in_place and seq == at < end and self._is_untouched(seq)
+            is_peer = is_untouched or (at < end and mark_of(old, seq) == mark_of(new, at))
+            unequal = self._unequal(seq, at) if is_peer and not is_untouched else None
             if is_peer and unequal is None:
                 alignment.pairs[seq] = at
                 at += 1
@@ -72,9 +95,9 @@ class _Aligner:
                 what = tr(_CHANGED if unequal else _MISSING, type=old.type_of(seq), seq=seq)
                 alignment.difference = Difference("turns", what, explain(*unequal) if unequal else [])
                 return
-        if at < len(new) and self._are_edits(at):
-            alignment.edits = range(at, len(new))
-        elif at < len(new):
+        if at < end and self._are_edits(at):
+            alignment.edits = range(at, end)
+        elif at < end:
             alignment.difference = Difference(
                 "turns", tr("{type} at seq {seq} is not in the original", type=new.type_of(at), seq=at)
             )
@@ -82,9 +105,8 @@ class _Aligner:
     def _are_edits(self, start: int) -> bool:
         """Whether the events from `start` on only close a turn, take messages out, or skip the whole upload."""
         new, end = self._new, len(self._new) - 1
-        closing = ("tool/result", "step/end", "turn/end", "session/end-seed")
         is_open = bool(self._old.all_turns) and self._old.all_turns[-1].end is None
-        allowed = ("compaction/prune", *(closing if is_open else closing[-1:]))
+        allowed = ("compaction/prune", "session/end-seed", *(types_that(Is.RECOVERY) if is_open else ()))
         skips_upload = new.last_upload == end == new.sent_through + 1
         others = (seq for seq in range(start, end + 1 - skips_upload) if not is_note(new, seq))
         return (skips_upload or is_note(new, end)) and all(new.type_of(seq) in allowed for seq in others)
@@ -95,18 +117,14 @@ class _Aligner:
         if (turn or self._first_turn) < self._first_turn or (seq in old.unknown and name in self._ignored):
             return True
         # Of upload markers only the watermark counts, which is judged apart.
-        if name in (*types_that(Is.COMPACTION), UPLOAD_MARKER) or seq in old.replaced:
+        if name in (*_COMPACTION, UPLOAD_MARKER) or seq in old.replaced:
             return True
         return is_orphan(ROWS.get(name), references_of(old, seq), self._alignment.pairs.get)
 
     def _unequal(self, seq: int, at: int) -> tuple[Any, Any] | None:
         """None if the new event is the old one in its new place; else both, for an explanation."""
-        is_in_place = not self._turn_shift and len(self._alignment.pairs) == seq == at  # nothing has moved so far
-        if is_in_place and self._has_same_fingerprint(seq):
-            self._alignment.streams_emptied += self._old.stream_bytes[seq] > NO_STREAM
-            return None
         old_line, new_line = self._old.line(seq), self._new.line(at)
-        if is_in_place and old_line == new_line:
+        if self._old.type_of(seq) in _IN_A_TURN and self._is_renumbered(old_line, new_line):
             return None
         old, new = parse_row(old_line), parse_row(new_line)
         has_turn = old.type not in BY_NAME or BY_NAME[old.type].has_turn
@@ -132,10 +150,23 @@ class _Aligner:
             self._alignment.texts_moved.add(seq)
         return None
 
-    def _has_same_fingerprint(self, seq: int) -> bool:
-        """A fingerprint says nothing of a reply's stream, so the new event must have none."""
-        old, new = self._old.fingerprints, self._new.fingerprints
-        return old is not None and new is not None and old[seq] == new[seq] and self._new.stream_bytes[seq] <= NO_STREAM
+    def _is_untouched(self, seq: int) -> bool:
+        """Whether the event is the same line in both logs, or has lost only its stream. Hashes spare the reading."""
+        old, new = self._old, self._new
+        if old.fingerprints is None or new.fingerprints is None:
+            return old.line(seq) == new.line(seq)
+        # A fingerprint says nothing of a reply's stream, so the new event must have none.
+        if old.fingerprints[seq] == new.fingerprints[seq] and new.stream_bytes[seq] <= NO_STREAM:
+            self._alignment.streams_emptied += old.stream_bytes[seq] > NO_STREAM
+            return True
+        return old.line(seq) == new.line(seq)
+
+    def _is_renumbered(self, old_line: bytes, new_line: bytes) -> bool:
+        """The usual case, which needs no parsing: the turn has its new number, and all bytes after it are the same."""
+        old, new = _UP_TO_TURN.match(old_line), _UP_TO_TURN.match(new_line)
+        if not (old and new and self._first_turn <= int(old[1]) == int(new[1]) - self._turn_shift):
+            return False
+        return old_line[old.end() :] == new_line[new.end() :]
 
     def _envelope(self, row: Row, *, moved: bool) -> dict[str, Any]:
         envelope = {"type": row.type, "ignorable": row.ignorable, "appended": row.surface_op == "append"}
@@ -157,7 +188,7 @@ class _Aligner:
             loose = ("usage",) if old_seq in self._corrected else ()
         elif row.type == "session/title":
             loose = ("source",)  # one that loses its citations becomes the user's
-        elif row.type in types_that(Is.COMPACTION):
+        elif row.type in _COMPACTION:
             loose = ("shadowedTokenCount", "summary", "rawOutput")
         elif index.is_checkpoint(row.seq) and row.seq in index.replaced:
             loose = ("content",)
