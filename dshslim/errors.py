@@ -77,6 +77,12 @@ class InUseError(DshslimError):
     exit_code = 3
 
 
+def file_error(error: OSError) -> DshslimError:
+    """For a failed file operation that nothing has explained."""
+    what = tr("{place}: {why}", place=error.filename, why=os_reason(error)) if error.filename else os_reason(error)
+    return DshslimError("file-error", what, tr("Check the path, its permissions and the free disk space."))
+
+
 def other_version(code: str, path: object, version: object, known: int) -> RefusedError:
     """For a file of ours that another release stored."""
     what = tr(

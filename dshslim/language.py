@@ -4,13 +4,12 @@ import contextlib
 import gettext
 import os
 import re
-import struct
 import sys
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from string import Formatter
+from typing import Any
 
 CATALOGS = Path(__file__).with_name("locale")
 DOMAIN = "dshslim"
@@ -19,24 +18,37 @@ CHINESE = "zh_CN"
 _HAN = "[\u3001-\u9fff\uff01-\uff5e]"  # with its punctuation
 _LANG_CHINESE = 0x04  # Windows' primary language id, whatever the region
 
-_fixed: ContextVar[str | None] = ContextVar("language", default=None)
+_english: ContextVar[type[str] | None] = ContextVar("english", default=None)  # if set, the type of its messages
+
+
+class Phrase(str):
+    """English that can be stored without its words, and said in another language later.
+
+    `source` is JSON: the catalog's `msgid` (and `plural`) with `values`, or else `sentences`. Both may hold phrases.
+    Text that is glued or copied in any other way is a plain str again, and stays English.
+    """
+
+    source: dict[str, Any]
 
 
 def tr(message: str, /, **values: object) -> str:
     """`values` fill the {named} places, after translation."""
     text = message and _catalog(language()).gettext(message)  # to gettext, "" names the catalog's header
-    return _filled(text, values) if values else text
+    return _with_source(_filled(text, values) if values else text, msgid=message, values=values)
 
 
 def trn(one: str, many: str, count: int, /, **values: object) -> str:
     """The form that suits `count`, which fills the place {count}."""
-    return _filled(_catalog(language()).ngettext(one, many, count), {"count": count, **values})
+    values = {"count": count, **values}
+    text = _filled(_catalog(language()).ngettext(one, many, count), values)
+    return _with_source(text, msgid=one, plural=many, values=values)
 
 
 def sentences(*each: str) -> str:
     """One after another. Chinese has no space after a full stop."""
     said = list(filter(None, each))
-    return "".join(text if text.endswith(tuple("。？！")) else f"{text} " for text in said[:-1]) + "".join(said[-1:])
+    spaced = [text if text.endswith(tuple("。？！")) else f"{text} " for text in said[:-1]]
+    return _with_source("".join(spaced + said[-1:]), sentences=said)
 
 
 def translatable(message: str) -> str:
@@ -45,23 +57,62 @@ def translatable(message: str) -> str:
 
 
 @contextlib.contextmanager
-def in_english() -> Iterator[None]:
-    """For messages that are stored, or that the model reads."""
-    token = _fixed.set("en")
+def in_english(kind: type[str] = str) -> Iterator[None]:
+    """For messages that the model reads; or with `Phrase`, for those that are stored."""
+    token = _english.set(kind)
     try:
         yield
     finally:
-        _fixed.reset(token)
+        _english.reset(token)
 
 
-def translate_stored(english: str) -> str:
-    """A message that was made `in_english` and stored, for a person. What no template fits stays English."""
-    return english if language() == "en" else _in_chinese(english)
+def translated(english: str) -> str:
+    """For a person. A plain str may be a `translatable`; any other stays as it is."""
+    return _said(english.source) if isinstance(english, Phrase) else tr(english)
+
+
+def with_sources(value: object) -> Any:
+    """As JSON's types, to be stored: each phrase in it becomes its source."""
+    import msgspec  # which `--help` does without
+
+    return msgspec.to_builtins(value, enc_hook=lambda phrase: phrase.source)
+
+
+def with_phrases(stored: Any) -> Any:
+    """The reverse of `with_sources`, for decoded JSON."""
+    if isinstance(stored, list):
+        return list(map(with_phrases, stored))
+    if not isinstance(stored, dict):
+        return stored
+    fields = {key: with_phrases(value) for key, value in stored.items()}
+    if "msgid" not in fields and "sentences" not in fields:
+        return fields
+    with in_english(Phrase):
+        return _said(fields)
 
 
 def language() -> str:
     """`zh` or `en`."""
-    return _fixed.get() or _named(os.environ.get("DSHSLIM_LANG", "")) or _of_the_system()
+    return "en" if _english.get() else _named(os.environ.get("DSHSLIM_LANG", "")) or _of_the_system()
+
+
+def _with_source(text: str, **source: Any) -> str:
+    if _english.get() is not Phrase:
+        return text
+    for name, value in source.get("values", {}).items():
+        source["values"][name] = value if isinstance(value, str | int | float) else str(value)
+    phrase = Phrase(text)
+    phrase.source = source
+    return phrase
+
+
+def _said(source: dict[str, Any]) -> str:
+    if "sentences" in source:
+        return sentences(*map(translated, source["sentences"]))
+    values = {name: translated(one) if isinstance(one, Phrase) else one for name, one in source["values"].items()}
+    if "plural" in source:
+        return trn(source["msgid"], source["plural"], source["values"]["count"], **values)
+    return tr(source["msgid"], **values)
 
 
 def _filled(template: str, values: Mapping[str, object]) -> str:
@@ -76,6 +127,7 @@ def _filled(template: str, values: Mapping[str, object]) -> str:
     return template.format(**values)
 
 
+@cache
 def _named(name: str) -> str | None:
     name = name.strip(" \"'").lower()  # cmd.exe's `set` keeps quotes and spaces
     if name.startswith(("zh", "cn", "chinese", "中文", "简体")):
@@ -83,6 +135,7 @@ def _named(name: str) -> str | None:
     return "en" if name.startswith(("en", "英")) else None
 
 
+@cache
 def _of_the_system() -> str:
     locale = os.environ.get("LC_ALL") or os.environ.get("LC_MESSAGES") or os.environ.get("LANG") or ""
     if locale in ("C", "POSIX"):  # as in GNU gettext, these overrule LANGUAGE
@@ -93,7 +146,6 @@ def _of_the_system() -> str:
     return "zh" if _windows_display_language() & 0x3FF == _LANG_CHINESE else "en"
 
 
-@cache
 def _windows_display_language() -> int:
     if sys.platform != "win32":
         return 0
@@ -105,43 +157,3 @@ def _windows_display_language() -> int:
 @cache
 def _catalog(name: str) -> gettext.NullTranslations:
     return gettext.translation(DOMAIN, CATALOGS, [CHINESE]) if name == "zh" else gettext.NullTranslations()
-
-
-@lru_cache(maxsize=1024)
-def _in_chinese(english: str) -> str:
-    if " " not in english:  # a name, not a message
-        return english
-    for message, form in _forms():
-        pieces = list(Formatter().parse(form))
-        if not all(text in english for text, *_ in pieces):
-            continue
-        pattern = "".join(re.escape(text) + (_place(spec) if name else "") for text, name, spec, _ in pieces)
-        if not (found := re.fullmatch(pattern, english, re.DOTALL)):
-            continue
-        values = tuple(map(_in_chinese, found.groups()))
-        if _is_glue(form) and values == found.groups():
-            continue
-        named = dict(zip([name for _, name, *_ in pieces if name], values, strict=True))
-        chinese = _catalog("zh").ngettext(message, "", 2) or tr(message)
-        return _filled(re.sub(r"\{(\w+):.*?\}", r"{\1}", chinese), named)  # the values have their format already
-    return english
-
-
-def _place(spec: str | None) -> str:
-    return r"([-+]?[\d,.]+%?)" if spec else "(.+?)"
-
-
-def _is_glue(form: str) -> bool:
-    """The likes of "{one} and {other}" also fit a path, or a provider's own words."""
-    return bool(re.fullmatch(r"\{\w+\}.*\}\W*", form)) and len(re.findall(r" [a-z]+", form)) < 3
-
-
-@cache
-def _forms() -> list[tuple[str, str]]:
-    """Each English form after its message's id, the wordiest first. gettext has no call that lists them."""
-    compiled = (CATALOGS / CHINESE / "LC_MESSAGES" / f"{DOMAIN}.mo").read_bytes()
-    count, table = struct.unpack_from("<2I", compiled, 8)
-    spans = struct.iter_unpack("<2I", compiled[table : table + 8 * count])
-    messages = [compiled[start : start + length].decode().split("\0") for length, start in spans]
-    found = [(forms[0], form) for forms in messages for form in forms]
-    return sorted(found, key=lambda pair: -len(re.sub(r"\{.*?\}", "", pair[1])))

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from dshslim.cli.main import COMMANDS
 from dshslim.cli.output import confirm
 from dshslim.cli.table import columns, wrap
 from dshslim.errors import RefusedError
-from dshslim.language import in_english, sentences, tr, translate_stored, trn
+from dshslim.language import Phrase, in_english, sentences, tr, translated, trn, with_phrases, with_sources
 from tests.command import run
 from tests.homes import copy_home
 
@@ -50,6 +51,7 @@ def test_the_language_follows_the_system_unless_overridden(monkeypatch, variable
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(language, "_windows_display_language", lambda: windows)
+    monkeypatch.setattr(language, "_of_the_system", language._of_the_system.__wrapped__)  # without its memory
     assert language.language() == expected
 
 
@@ -104,17 +106,31 @@ def test_chinese_wraps_by_columns_and_keeps_paths_and_punctuation_whole():
 
 def test_a_stored_message_is_translated_when_shown(monkeypatch):
     def messages():
-        inner = tr("cannot read {path}: {why}", path="/Tom and Jerry/a, b", why=tr("Permission denied"))
+        inner = tr("cannot read {path}: {why}", path=Path("/Tom and {Jerry}/a, b"), why=tr("Permission denied"))
         return [
             tr("cannot save the watcher's state: {why}", why=inner),
             trn("{count:,} session", "{count:,} sessions", 1200),
+            tr("no session fits the pattern {pattern}", pattern="warning"),  # which is a message too
+            sentences(tr("Upgrade dshslim."), "", "Words of a {provider}.", tr("Restart DSH.")),
         ]
 
+    english = messages()
     monkeypatch.setenv("DSHSLIM_LANG", "zh")
-    with in_english():
-        stored = messages()
-    assert list(map(translate_stored, stored)) == messages() != stored
-    assert translate_stored("words of a provider, cannot be read") == "words of a provider, cannot be read"
+    with in_english(Phrase):
+        stored = json.dumps(with_sources(messages()))
+    assert not any(sentence in stored for sentence in english)
+    assert with_phrases(json.loads(stored)) == english
+    assert list(map(translated, with_phrases(json.loads(stored)))) == messages() != english
+
+
+def test_a_stored_message_that_was_reworded_since_stays_english(monkeypatch):
+    monkeypatch.setenv("DSHSLIM_LANG", "zh")
+    assert translated(with_phrases({"msgid": "{count:,} old words", "values": {"count": 1200}})) == "1,200 old words"
+
+
+def test_help_does_without_the_slow_imports():
+    words = [sys.executable, "-X", "importtime", "-m", "dshslim", "--help"]
+    assert "msgspec" not in subprocess.run(words, capture_output=True, text=True, check=True).stderr
 
 
 STEPS = [
@@ -206,7 +222,7 @@ def test_stored_files_are_the_same(both):
 
 def test_the_errors_in_the_watchers_state_are_shown_in_chinese(both):
     english, chinese = both
-    assert b"is damaged at" in chinese["files"]["dshslim/watch/state.json"]
+    assert b'"msgid":"{log} is damaged at {fault}"' in chinese["files"]["dshslim/watch/state.json"]
     assert re.findall(r"[a-z]+ [a-z]+ [a-z]+ [a-z]+", english["status"])
     assert re.findall(r"[a-z]+ [a-z]+ [a-z]+ [a-z]+", chinese["status"]) == []
 

@@ -2,7 +2,7 @@
 
 from dshslim.cli.output import in_given_home, say
 from dshslim.cli.table import columns
-from dshslim.language import sentences, tr, translatable, translate_stored
+from dshslim.language import sentences, tr, translatable, translated
 from dshslim.plugin.status import Deed, Part, PluginStatus, Process
 from dshslim.session.clock import format_time
 
@@ -78,7 +78,7 @@ def _state(part: Part) -> str:
 
 
 def _deed(deed: Deed) -> str:
-    detail = deed.detail and translate_stored(deed.detail)
+    detail = deed.detail and translated(deed.detail)
     return _joined(format_time(deed.time, None), deed.session, _words(_DEEDS, deed.code), detail)
 
 

@@ -12,7 +12,7 @@ from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.watch_output import Journal, show_status
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.locate import require_sessions, resolve_home
-from dshslim.language import in_english, tr
+from dshslim.language import Phrase, in_english, sentences, tr
 from dshslim.watch.config import read_settings
 from dshslim.watch.lock import sole_watcher
 from dshslim.watch.records import note_of
@@ -91,18 +91,12 @@ def _keep_watching(
             journal.summary(summary)
         ratings, earlier = summary.ratings, settings
         stop.sleep(settings.interval)
-        try:
-            with in_english():  # the state keeps the problem
+        with in_english(Phrase):  # the state keeps the problem
+            try:
                 settings, problems = current(), []
-        except (DshslimError, OSError) as error:  # the edit may have been meant to protect a session
-            with in_english():
+            except (DshslimError, OSError) as error:  # the edit may have been meant to protect a session
                 note = note_of(error)
-                hint = (
-                    tr("{hint} Nothing is slimmed until it is mended.", hint=note.hint)
-                    if note.hint
-                    else tr("Nothing is slimmed until it is mended.")
-                )
-            problems = [replace(note, hint=hint)]
-            settings = replace(settings, strategy=None)
+                problems = [replace(note, hint=sentences(note.hint, tr("Nothing is slimmed until it is mended.")))]
+                settings = replace(settings, strategy=None)
         if settings != earlier:
             journal.settings(home, settings)

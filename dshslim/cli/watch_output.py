@@ -9,7 +9,7 @@ import msgspec
 from dshslim.cli.output import byte_size, emit_json, say
 from dshslim.cli.table import columns
 from dshslim.errors import Problem
-from dshslim.language import tr, translatable, translate_stored, trn
+from dshslim.language import tr, translatable, translated, trn
 from dshslim.session.clock import format_time
 from dshslim.watch.records import Action, Pass, Reading, WatchEvent
 from dshslim.watch.settings import Settings
@@ -55,7 +55,7 @@ class Journal:
         self._write("watching", f"{home}: {words}", home=home, settings=settings, dry_run=self._dry_run)
 
     def event(self, event: WatchEvent) -> None:
-        fields = msgspec.to_builtins(event)
+        fields = msgspec.to_builtins(event, enc_hook=str)
         del fields["event"]
         parts = [
             event.session,
@@ -176,16 +176,15 @@ def _action_in_words(action: Action) -> str:
         f"{_context(before.tokens, window)} -> {_context(after.tokens, window)}",
         trn("{before:,} -> {count:,} turn", "{before:,} -> {count:,} turns", after.turns, before=before.turns),
     ]
-    kept = action.rule.in_words() if action.rule else translate_stored(action.cut)
-    rule = tr("{strategy} keeps {kept}", strategy=action.strategy, kept=kept)
+    rule = tr("{strategy} keeps {kept}", strategy=action.strategy, kept=translated(action.cut))
     backup = [tr("backup {number}", number=action.backup)] if action.backup else []
-    warnings = [tr("warning: {message}", message=translate_stored(warning)) for warning in action.warnings]
+    warnings = [tr("warning: {message}", message=translated(warning)) for warning in action.warnings]
     return "; ".join([", ".join(figures), rule, *backup, *warnings])
 
 
 def _note_in_words(note: Problem) -> str:
-    message = translate_stored(note.message).rstrip(".。")
-    return tr("{message}. {hint}", message=message, hint=translate_stored(note.hint)).rstrip()
+    message = translated(note.message).rstrip(".。")
+    return tr("{message}. {hint}", message=message, hint=translated(note.hint)).rstrip()
 
 
 def _pass_in_words(summary: Pass, *, dry_run: bool = False) -> str:

@@ -1,6 +1,7 @@
 """The interface between the plugin and dshslim. Every decision is made on this side.
 
 A request is `{version, op, home, ...}`. A reply is `{version, result}` or `{version, error: {code, message, hint}}`.
+Its messages are English, which the model reads. `said` has them for the chat, and `stored` for the status file.
 """
 
 import importlib
@@ -12,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from dshslim import __version__
-from dshslim.errors import DshslimError, Problem
-from dshslim.language import in_english, language, sentences, tr, translate_stored
+from dshslim.errors import DshslimError, Problem, file_error
+from dshslim.language import Phrase, in_english, sentences, tr, translated, with_sources
 
 VERSION = 1
 # Operation -> the module and function that hold it, imported only when asked for.
@@ -43,27 +44,27 @@ def hello(home: Path, request: Hello) -> dict[str, str]:
 
 
 def answer(request: bytes) -> dict[str, Any]:
-    """In English, which the model reads and the status stores. `said` is for the chat, if a person reads another."""
-    with in_english():
-        reply = _answer(request)
-    if language() != "en":
-        if error := reply.get("error"):
-            error["said"] = sentences(translate_stored(error["message"]), translate_stored(error["hint"]))
-        elif (result := reply["result"]).keys() >= {"outcome", "text"}:  # a held.Answer
-            result["said"] = translate_stored(result["text"])
-    return reply
+    with in_english(Phrase):
+        outcome = _attempt(request)
+    fields = msgspec.to_builtins(outcome, enc_hook=str)
+    if isinstance(outcome, Problem):
+        fields["said"] = sentences(translated(outcome.message), translated(outcome.hint))
+        fields["stored"] = {"message": with_sources(outcome.message), "hint": with_sources(outcome.hint)}
+        return {"version": VERSION, "error": fields}
+    if isinstance(text := getattr(outcome, "text", None), Phrase):  # of a held.Answer
+        fields |= {"said": translated(text), "stored": with_sources(text)}
+    return {"version": VERSION, "result": fields}
 
 
-def _answer(request: bytes) -> dict[str, Any]:
+def _attempt(request: bytes) -> object:
     try:
-        return {"version": VERSION, "result": msgspec.to_builtins(_perform(json.loads(request)), enc_hook=str)}
+        return _perform(json.loads(request))
     except DshslimError as error:
-        problem = error.problem
+        return error.problem
     except (msgspec.ValidationError, json.JSONDecodeError) as error:
-        problem = Problem("bad-request", tr("The request is not valid: {error}", error=error))
+        return Problem("bad-request", tr("The request is not valid: {error}", error=error))
     except OSError as error:
-        problem = Problem("file-error", str(error), tr("Check the path, its permissions and the free disk space."))
-    return {"version": VERSION, "error": msgspec.to_builtins(problem)}
+        return file_error(error).problem
 
 
 def _perform(request: object) -> object:

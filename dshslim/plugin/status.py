@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.plugin import plugin_folder
-from dshslim.language import tr, translatable
+from dshslim.language import tr, translatable, with_phrases
+from dshslim.log.jsontext import loads
 from dshslim.plugin.choice import current_strategy
 from dshslim.plugin.install import patch_path, read_patch, require_home, shipped_files
 from dshslim.plugin.record import Record, answers, read_record
 from dshslim.watch.settings import Strategy
 
-VERSION = 1
+VERSION = 2  # 1 held English sentences where this holds phrases
 _SILENCE = 75_000  # milliseconds; a running DSH writes its file every 30 seconds
 _AGAIN = translatable("Run `dshslim plugin install`, then restart DSH.")
 
@@ -86,10 +87,10 @@ def read_status(home: Path) -> PluginStatus:
 
 def _processes(home: Path) -> Iterator[Process]:
     for file in plugin_folder(home).glob("status/*.json"):
-        with suppress(OSError, msgspec.DecodeError):
-            process = msgspec.json.decode(file.read_bytes(), type=Process)
+        with suppress(Exception):
+            process = msgspec.convert(with_phrases(loads(file.read_bytes())), Process)
             process.running = not process.stopped and time.time() * 1000 - process.seen < _SILENCE
-            if process.version == VERSION:
+            if process.version <= VERSION:
                 yield process
 
 

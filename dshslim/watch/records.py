@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, Problem
-from dshslim.language import in_english, tr
+from dshslim.errors import DshslimError, Problem, file_error
+from dshslim.language import Phrase, in_english, tr
 from dshslim.rewrite.preview import Figures
 from dshslim.watch.settings import Strategy
 from dshslim.watch.wording import NOTES, CutRule
@@ -56,7 +56,7 @@ class Action(Struct):
     cut: str = ""
 
     def __post_init__(self) -> None:
-        with in_english():
+        with in_english(Phrase):
             self.cut = self.rule.in_words() if self.rule else self.cut
 
 
@@ -86,8 +86,7 @@ def note_of(error: Exception) -> Problem:
     if isinstance(error, DshslimError):
         return error.problem
     if isinstance(error, OSError):
-        what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return Problem("file-error", what, tr("Check the permissions and the free disk space there."))
+        return file_error(error).problem
     if isinstance(error, MemoryError):
         return Problem("out-of-memory", tr("there is not enough memory"))
     return Problem("internal-error", f"{type(error).__name__}: {error}", tr("Please report this."))

@@ -5,24 +5,24 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from dshslim.errors import Problem, RefusedError
+from dshslim.errors import Problem, os_reason, other_version
 from dshslim.home.install import replace_log
-from dshslim.language import in_english, tr
+from dshslim.language import Phrase, in_english, tr, with_phrases, with_sources
 from dshslim.log.durable import hand_over, staged
 from dshslim.log.jsontext import Json, dig, dumps, loads
 from dshslim.watch.records import Action, Pass, Record
 from dshslim.watch.settings import Settings
 from dshslim.watch.wording import NOTES
 
-VERSION = 1
 RECENT_ACTIONS = 50
 
 
 class State(Struct, kw_only=True):
-    """Written only when it has changed."""
+    """Written only when it has changed. Version 1 held English sentences where this holds phrases; they stay so."""
 
-    version: int = VERSION
+    version: int = 2
     sessions: dict[str, Record] = {}  # by `<project>/<session>`
     actions: list[Action] = []
     problems: list[Problem] = []  # of the last pass, and of no one session
@@ -32,7 +32,7 @@ class State(Struct, kw_only=True):
 class LastRun(Struct, kw_only=True):
     """Written after every pass, and so kept small."""
 
-    version: int = VERSION
+    version: int = 1
     pid: int | None = None
     settings: Settings = Settings()
     last_pass: Pass | None = None
@@ -47,37 +47,34 @@ def watch_folder(home: Path) -> Path:
 
 def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
     """A file that cannot be read counts as empty: the logs and their backups hold all that matters."""
-    path = _path(home, kind)
+    path, empty = _path(home, kind), kind()
     try:
         document = loads(path.read_bytes())
         version = dig(document, "version")
-        if not isinstance(version, int) or version <= VERSION:
-            return msgspec.convert(document, kind)
+        if not isinstance(version, int) or version <= empty.version:
+            return replace(msgspec.convert(with_phrases(document), kind), version=empty.version)
     except FileNotFoundError:
-        return kind()
+        return empty
     except Exception as error:
-        why = error.strerror if isinstance(error, OSError) else error
-        with in_english():
+        with in_english(Phrase):
+            why = os_reason(error) if isinstance(error, OSError) else error
             what = tr("cannot read {path}: {why}", path=path, why=why)
             problems.append(Problem("bad-state", what, tr("The watcher writes it afresh.")))
-        return kind()
-    what = tr(
-        "{path} has version {version}; this dshslim reads version {known}", path=path, version=version, known=VERSION
-    )
-    raise RefusedError("newer-state", what, tr("Upgrade dshslim, or delete that file."))
+        return empty
+    raise other_version("newer-state", path, version, empty.version)
 
 
 def save(home: Path, stored: State | LastRun) -> None:
     """Atomic but not synced, to spare a small server's disk: `load` copes with what a power cut leaves."""
     path = _path(home, type(stored))
     with staged(path) as stage:
-        stage.write_bytes(dumps(_without_wording(msgspec.to_builtins(stored))))
+        stage.write_bytes(dumps(_without_wording(with_sources(stored))))
         hand_over(stage, path.parent.stat())
         replace_log(stage, path)  # on Windows, `--status` may have it open
 
 
 def _without_wording(document: Json) -> Json:
-    """Empty rather than left out, so that 0.1.0 still reads the file."""
+    """A note's code, and a cut's rule, say it all."""
     for record in document.get("sessions", {}).values():
         if dig(record, "note", "code") in NOTES:
             record["note"].update(message="", hint="")

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from dshslim.analyze.subject import Subject, words_for
-from dshslim.diagnose.rules import why_stuck
-from dshslim.errors import LogError, Problem
+from dshslim.diagnose.stuck import why_stuck
+from dshslim.errors import LogError, Problem, os_reason
 from dshslim.home.locate import Session
 from dshslim.home.roots import find_roots
 from dshslim.language import tr
@@ -105,5 +105,5 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
 
 def _pass_over(folder: str, error: OSError, problems: list[Problem]) -> None:
     if not isinstance(error, FileNotFoundError):  # DSH has just deleted it
-        what = tr("cannot read {path}: {why}", path=folder, why=error.strerror)
+        what = tr("cannot read {path}: {why}", path=folder, why=os_reason(error))
         problems.append(Problem("unreadable", what, tr("Check its permissions.")))

@@ -15,7 +15,7 @@ from dshslim import __version__
 from dshslim.errors import DshslimError, Problem
 from dshslim.home.database import missing_turns
 from dshslim.home.locate import Session, require_changeable
-from dshslim.language import in_english, tr
+from dshslim.language import Phrase, in_english, tr
 from dshslim.log import layout
 from dshslim.watch.action import act
 from dshslim.watch.records import RATINGS, Action, Pass, Rating, Reading, Record, Stamp, WatchEvent, note_of, now
@@ -34,7 +34,7 @@ _LONGEST_RETRY = 3_600_000
 class Watcher:
     """A dry run writes nothing and remembers nothing of earlier runs, so it reports everything.
 
-    Its state quotes errors, so it works in English; `translate_stored` words them for a person.
+    Its state quotes errors, so its messages are phrases, to be `translated` for a person.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Watcher:
         self._is_dirty = bool(self._load_problems)
         self._unsaved: set[type] = set()
 
-    @in_english()
+    @in_english(Phrase)
     def run_pass(self, settings: Settings, problems: Iterable[Problem] = ()) -> Pass:
         """`problems` are the caller's own, to be reported once like the rest. Raises Stopped."""
         self._settings, self._tally = settings, Counter()

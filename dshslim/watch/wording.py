@@ -4,9 +4,10 @@ from msgspec import Struct
 
 from dshslim.analyze.policy import UNATTENDED_GAIN
 from dshslim.errors import Problem
-from dshslim.language import tr, translatable
+from dshslim.language import Phrase, in_english, tr, translatable
 
-_LITTLE_GAIN = translatable("the strategy would gain less than {share:.0%} of its size or context")
+with in_english(Phrase):
+    _LITTLE_GAIN = tr("the strategy would gain less than {share:.0%} of its size or context", share=UNATTENDED_GAIN)
 _LET_DSH_SLIM = translatable("After `dshslim plugin install`, DSH slims the sessions that it holds.")
 _EXCLUDE = translatable("Exclude it to keep it so.")
 NOTES = {
@@ -14,7 +15,7 @@ NOTES = {
     for note in (
         Problem("active", translatable("it was active a short while ago")),
         Problem("in-use", translatable("it is in use"), _LET_DSH_SLIM),
-        Problem("little-gain", _LITTLE_GAIN.format(share=UNATTENDED_GAIN)),
+        Problem("little-gain", _LITTLE_GAIN),
         Problem("already-slimmed", translatable("it has not changed since it was slimmed")),
         Problem("rolled-back", translatable("it was rolled back and has not changed since"), _EXCLUDE),
     )

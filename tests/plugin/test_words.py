@@ -1,12 +1,15 @@
-"""The chat speaks the language of whoever installed the plugin. The model and the stored status get English."""
+"""The chat speaks the language of whoever installed the plugin. The model gets English, and the status ids."""
 
+import json
 import re
 
 import pytest
 
+from dshslim.language import sentences, translated, with_phrases
 from dshslim.plugin.install import shipped_files
+from dshslim.plugin.operations import answer
 from dshslim.plugin.words import CHAT_WORDS
-from tests.command import run
+from tests.command import ask, run
 from tests.plugin.support import parts, with_plugin
 from tests.plugin.test_held import slim, talk
 from tests.rig import call, say
@@ -19,6 +22,15 @@ def test_the_listed_sentences_are_those_of_the_javascript():
     assert set(re.findall(r"(?:\btr\(|message: |failure\('[\w-]+', )'([^']+)'", source)) == set(CHAT_WORDS)
 
 
+def test_an_error_comes_in_english_for_the_chat_and_to_be_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSHSLIM_LANG", "zh")
+    request = {"version": 1, "op": "held-plan", "home": str(tmp_path), "session": "gone", "keep": ""}
+    error = json.loads(json.dumps(answer(json.dumps(request).encode())))["error"]
+    assert error["message"] == "This session has no log that dshslim can find."
+    assert CHINESE.search(error["said"])
+    assert error["said"] == sentences(*map(translated, with_phrases(error["stored"]).values()))
+
+
 @pytest.mark.dsh
 def test_only_what_a_person_reads_is_chinese(tmp_path, monkeypatch):
     with monkeypatch.context() as installer:
@@ -29,7 +41,8 @@ def test_only_what_a_person_reads_is_chinese(tmp_path, monkeypatch):
         for words in ("50", "--home"):
             assert not re.search("[a-z]+ [a-z]+", slim(dsh, "chat", words)["text"])
         assert "保留了 4 轮中的 1 轮" in slim(dsh, "chat")["text"]
-        assert "keeping 1 of 4 turns" in parts(home)["held"]["last"]["detail"]
+        assert parts(home)["held"]["last"]["detail"]["values"]["turns"] == 4
+        assert "keeping 1 of 4 turns" in ask(home, "plugin", "status")["last"]["held"]["detail"]
         assert "保留了 4 轮中的 1 轮" in run(home, "plugin", "status", env={"DSHSLIM_LANG": "zh"}).stdout
         assert dsh.turn("chat", "look", [call("recall", turn=1)], [say("found")]) == "completed"
         sent = str(dsh.model.requests[-1]["messages"])

@@ -242,7 +242,7 @@ def test_a_corrupt_state_file_is_reported_and_replaced(empty, name, content):
 
 def test_newer_state_is_refused(empty):
     once(empty)
-    (state.watch_folder(empty) / "state.json").write_text('{"version": 2}')
+    (state.watch_folder(empty) / "state.json").write_text('{"version": 3, "problems": [{"msgid": 5}]}')
     assert refusal(empty, "watch", "--once") == refusal(empty, "watch", "--status") == "newer-state"
 
 

@@ -1,11 +1,25 @@
 """The watcher's state holds ids, and `--status` puts them into today's words."""
 
-from dshslim.errors import Problem
-from dshslim.watch import state, wording
-from tests.builder import Log
-from tests.command import ask
+import json
+import re
+import shutil
+from pathlib import Path
 
-from .support import action, chat, full, news, place
+import pytest
+
+from dshslim.errors import Problem, UsageError
+from dshslim.language import Phrase, in_english, with_sources
+from dshslim.watch import state, wording
+from dshslim.watch.config import read_settings
+from tests.builder import Log
+from tests.command import ask, run
+
+from .support import action, chat, configure, full, news, place
+
+# What dshslim stored while its files held sentences, and in `shown.json` what it made of them.
+VERSION_1 = Path(__file__).with_name("stored-v1")
+ENGLISH = re.compile(r"[a-z]+ [a-z]+ [a-z]+")
+ZH = {"DSHSLIM_LANG": "zh"}
 
 
 def status(home):
@@ -29,3 +43,44 @@ def test_a_note_is_stored_as_its_code_and_new_words_are_no_news(empty, monkeypat
     monkeypatch.setitem(wording.NOTES, "little-gain", Problem("little-gain", "收益太小"))
     assert news(empty, *words) == []
     assert status(empty)["sessions"][0]["note"]["message"] == "收益太小"
+
+
+def test_a_damage_found_in_english_is_shown_in_chinese_and_is_news_once(empty):
+    home = empty.rename(empty.with_name("我的会话"))
+    log = place(home, chat(Log(id="broken"), 3))
+    log.write_bytes(log.read_bytes()[:1000] + bytes(50) + log.read_bytes()[1050:])
+    assert news(home, "--exclude", "x") == ["damaged broken damaged-frame", "problem unmatched-pattern"]
+    assert run(home, "watch", "--once", "--exclude", "x", env=ZH).stdout.count("\n") == 1
+    assert f"{log} is damaged at byte" in status(home)["sessions"][0]["note"]["message"]
+    assert not ENGLISH.search(run(home, "watch", "--status", env=ZH).stdout)
+
+
+def test_a_bad_setting_keeps_its_ids(empty):
+    configure(empty, "warn = 'lots'")
+    with in_english(Phrase), pytest.raises(UsageError) as refused:
+        read_settings(empty, {})
+    assert with_sources(refused.value.message)["values"]["why"]["values"]["text"] == "lots"
+
+
+@pytest.fixture
+def version_1(empty):
+    shutil.copytree(VERSION_1, empty, dirs_exist_ok=True)
+    return json.loads((empty / "shown.json").read_bytes())
+
+
+def test_a_state_of_version_1_opens_whole_and_is_carried_on(empty, version_1):
+    then = version_1["watch"]
+    assert {key: status(empty)[key] for key in then} == then
+    shown = run(empty, "watch", "--status", env=ZH).stdout
+    assert "is damaged at byte 593" in shown
+    assert "减少不到 20%" in shown
+    assert news(empty, "--exclude", "nothing") == []
+    assert json.loads((state.watch_folder(empty) / "state.json").read_bytes())["version"] == 2
+    assert status(empty)["actions"] == then["actions"]
+
+
+def test_the_plugins_files_of_version_1_open_whole(empty, version_1):
+    found = ask(empty, "plugin", "status", code=1)
+    assert {key: found[key] for key in version_1["plugin"]} == version_1["plugin"]
+    assert found["python"] == "/no/such/python"
+    assert "dshslim 没有及时响应。" in run(empty, "plugin", "status", code=1, env=ZH).stdout

@@ -4,7 +4,9 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 
 /**
- * @typedef {{code: string, message: string, hint?: string, said?: string}} Problem `said` is both, for the chat
+ * @typedef {string | object} Stored a message for the status file: plain text, or a `Phrase.source` of language.py
+ * @typedef {{code: string, message: string, hint?: string, said?: string, stored?: {message: Stored, hint: Stored}}} Problem
+ *   `said` is the message and the hint, for the chat
  * @typedef {{result: any, error?: undefined} | {result?: undefined, error: Problem}} Reply
  * @typedef {{op: string, [field: string]: unknown}} Request
  * @typedef {(request: Request, options?: {signal?: AbortSignal, timeout?: number}) => Promise<Reply>} Ask

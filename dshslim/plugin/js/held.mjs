@@ -108,7 +108,7 @@ function start(ctx, { home, ask, tr, status }) {
     const watch = watchOf(held)
     if (error) {
       if (keep === undefined) watch.notBefore = Date.now() + PAUSE_AFTER_FAILURE
-      if (error.code !== 'bad-keep') status.did('slim-failed', { session: held.id, detail: error.message })
+      if (error.code !== 'bad-keep') status.did('slim-failed', { session: held.id, detail: (error.stored ?? error).message })
       return refusal(error.said ?? `${tr(error.message)} ${error.hint ?? ''}`.trim())
     }
     if (keep === undefined) watch.marks = Array.isArray(result.marks) ? result.marks : []
@@ -142,7 +142,7 @@ function start(ctx, { home, ask, tr, status }) {
     })
     if (pause === undefined) return busy
     const outcome = outcomeOf(held, keep, reply)
-    if (reply.result) status.did(reply.result.outcome === 'slimmed' ? 'slimmed' : 'not-slimmed', { session, detail: reply.result.text, pause })
+    if (reply.result) status.did(reply.result.outcome === 'slimmed' ? 'slimmed' : 'not-slimmed', { session, detail: reply.result.stored ?? reply.result.text, pause })
     return outcome
   }
 

@@ -37,7 +37,7 @@ export function apply(ctx, { ask, status }) {
         return result.text
       }
       if (error?.code === 'bad-arguments') throw new Error(error.message)
-      if (!signal.aborted) status.did('error', { session: agent.id, detail: error?.message })
+      if (!signal.aborted) status.did('error', { session: agent.id, detail: (error?.stored ?? error)?.message })
       throw new Error('The history cannot be searched now. `dshslim plugin status` tells the owner why.')
     }
 

@@ -33,7 +33,11 @@ export function apply(ctx, { ask, status }) {
       const said = { message: failure.message, code: failure.code, status: failure.status }
       const { result, error } = await ask({ op: 'rescue', session: id, failure: said, events, tried }, { signal })
       if (signal.aborted || result?.outcome === 'not-ours') return false
-      if (error) throw new Error(`${error.message} ${error.hint ?? ''}`.trim())
+      if (error) {
+        const { message, hint = '' } = error.stored ?? error
+        status.did('error', { session: id, detail: { sentences: [message, hint] } })
+        return false
+      }
       const { outcome, compactions, marker } = asCure(result)
       // No await from here on, so that nothing comes between the events.
       const nodes = scope.tokenMeter.measure(session).nodes

@@ -8,10 +8,10 @@ import { join } from 'node:path'
  * @typedef {object} PartStatus
  * @property {() => void} on
  * @property {(code: string, detail?: string) => void} off
- * @property {(code: string, facts?: {session?: string, detail?: string, [fact: string]: unknown}) => void} did
+ * @property {(code: string, facts?: {session?: string, detail?: import('./bridge.mjs').Stored, [fact: string]: unknown}) => void} did
  */
 
-const VERSION = 1
+const VERSION = 2
 const HEARTBEAT = 30_000
 const FILES_KEPT = 20
 
