@@ -8,10 +8,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-CATALOGS = Path(__file__).with_name("locale")
+CATALOGS = os.path.join(os.path.dirname(__file__), "locale")  # pathlib would slow `--help` by a tenth
 DOMAIN = "dshslim"
 CHINESE = "zh_CN"
 

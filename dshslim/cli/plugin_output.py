@@ -1,7 +1,7 @@
 """The plugin's status in words. A code without words here is shown as it is."""
 
 from dshslim.cli.output import in_given_home, say
-from dshslim.cli.table import columns
+from dshslim.cli.table import columns, padded
 from dshslim.language import sentences, tr, translatable, translated
 from dshslim.plugin.status import Deed, Part, PluginStatus, Process
 from dshslim.session.clock import format_time
@@ -83,9 +83,8 @@ def _deed(deed: Deed) -> str:
 
 
 def _row(part: str, text: str) -> str:
-    names = {name: tr(words) for name, words in _PARTS.items()}
-    name, width = names.get(part, part), max(map(columns, names.values()))
-    return f"  {name}{' ' * (width - columns(name))}  {text}"
+    width = max(columns(tr(words)) for words in _PARTS.values())
+    return f"  {padded(_words(_PARTS, part), width)}  {text}"
 
 
 def _words(table: dict[str, str], code: str) -> str:

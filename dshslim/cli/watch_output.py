@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from dshslim.cli.output import byte_size, emit_json, say
-from dshslim.cli.table import columns
+from dshslim.cli.table import padded
 from dshslim.errors import Problem
 from dshslim.language import tr, translatable, translated, trn
 from dshslim.session.clock import format_time
@@ -17,7 +17,7 @@ from dshslim.watch.status import Status
 
 LINE_VERSION = 1
 _ACTIONS_SHOWN = 10
-# Ratings, events and settings. In English each is its id, which people filter the lines by.
+# Ratings, events and settings, for the catalog. In English each is its id, which people filter the lines by.
 _LABELS = (
     translatable("ok"),
     translatable("warning"),
@@ -51,19 +51,14 @@ class Journal:
         self._as_json, self._dry_run = as_json, dry_run
 
     def settings(self, home: Path, settings: Settings) -> None:
-        words = "; ".join(f"{_label(name)} {value}" for name, value in _settings_in_words(settings))
+        words = "; ".join(f"{tr(name)} {value}" for name, value in _settings_in_words(settings))
         self._write("watching", f"{home}: {words}", home=home, settings=settings, dry_run=self._dry_run)
 
     def event(self, event: WatchEvent) -> None:
         fields = msgspec.to_builtins(event, enc_hook=str)
         del fields["event"]
-        parts = [
-            event.session,
-            _reading_in_words(event.reading) if event.reading else None,
-            _action_in_words(event.action) if event.action else None,
-            _note_in_words(event.note) if event.note else None,
-        ]
-        self._write(event.event, ": ".join(filter(None, parts)), label=event.rating, **fields)
+        text = _in_words(event.session, event.reading, event.action, event.note)
+        self._write(event.event, text, label=event.rating, **fields)
 
     def summary(self, summary: Pass) -> None:
         text = _pass_in_words(summary, dry_run=self._dry_run)
@@ -79,7 +74,7 @@ class Journal:
         if self._as_json:
             emit_json({"version": LINE_VERSION, "time": time, "event": event, **fields}, indent=None)
         else:
-            say(f"{time} {_padded(_label(label or event), 10)} {text}")
+            say(f"{time} {padded(tr(label or event), 10)} {text}")
 
 
 def show_status(status: Status) -> None:
@@ -100,15 +95,13 @@ def show_status(status: Status) -> None:
         tr("Backups"): tr("{count:,}, taking {size}", count=status.backups, size=byte_size(status.backup_bytes)),
     }
     for name, fact in facts.items():
-        say(f"{_padded(name, 10)} {fact}")
+        say(f"{padded(name, 10)} {fact}")
     lists = {
         tr("Settings of the running watcher") if status.running else tr("Settings that a new watcher would have"): [
-            f"{_padded(_label(name), 9)} {value}" for name, value in _settings_in_words(status.settings)
+            f"{padded(tr(name), 9)} {value}" for name, value in _settings_in_words(status.settings)
         ],
         tr("Sessions that are not ok"): [
-            f"{_padded(_label(rated.rating), 9)} {rated.session}"
-            + (f": {_reading_in_words(rated.reading)}" if rated.reading else "")
-            + (f": {_note_in_words(rated.note)}" if rated.note else "")
+            f"{padded(tr(rated.rating), 9)} {_in_words(rated.session, rated.reading, None, rated.note)}"
             + (" " + tr("Next try from {time}.", time=format_time(rated.retry_at)) if rated.retry_at else "")
             for rated in status.sessions
             if rated.rating not in ("ok", "excluded")
@@ -152,16 +145,18 @@ def _duration(seconds: float) -> str:
     return f"{seconds:g}s"
 
 
-def _label(id: str) -> str:
-    return tr(id) if id in _LABELS else id
-
-
-def _padded(text: str, width: int) -> str:
-    return text + " " * (width - columns(text))
-
-
 def _context(tokens: int, window: int | None) -> str:
     return tr("{tokens:,} tokens", tokens=tokens) + (f" ({tokens / window:.0%})" if window else "")
+
+
+def _in_words(session: str | None, reading: Reading | None, action: Action | None, note: Problem | None) -> str:
+    parts = [
+        session,
+        _reading_in_words(reading) if reading else None,
+        _action_in_words(action) if action else None,
+        _note_in_words(note) if note else None,
+    ]
+    return ": ".join(filter(None, parts))
 
 
 def _reading_in_words(reading: Reading) -> str:
@@ -189,9 +184,7 @@ def _note_in_words(note: Problem) -> str:
 
 def _pass_in_words(summary: Pass, *, dry_run: bool = False) -> str:
     ratings = ", ".join(
-        tr("{count:,} {rating}", count=count, rating=_label(rating))
-        for rating, count in summary.ratings.items()
-        if count
+        tr("{count:,} {rating}", count=count, rating=tr(rating)) for rating, count in summary.ratings.items() if count
     )
     slimmed = translatable("{count:,} would be slimmed") if dry_run else translatable("{count:,} slimmed")
     counts = [

@@ -6,7 +6,7 @@ from pathlib import Path
 import tomlkit
 
 from dshslim.home.owner import make_shared_folder, usual_owner
-from dshslim.log.durable import hand_over, write_whole
+from dshslim.plugin.install import write_if_changed
 from dshslim.watch.config import CONFIG_VERSION, config_path, read_settings
 from dshslim.watch.settings import Strategy
 
@@ -22,9 +22,8 @@ def set_strategy(home: Path, name: str | None) -> None:
     wanted = read_settings(home, {"strategy": name or "none"}).strategy
     if wanted == current_strategy(home):
         return
-    path, owner = config_path(home).resolve(), usual_owner(home)
-    before = path.stat() if path.exists() else None
-    raw = path.read_bytes() if before else f"version = {CONFIG_VERSION}\n".encode()
+    path, owner = config_path(home), usual_owner(home)
+    raw = path.read_bytes() if path.exists() else f"version = {CONFIG_VERSION}\n".encode()
     encoding = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), "utf-8")
     text = raw.decode(encoding)
     mark = "\ufeff" if text.startswith("\ufeff") else ""
@@ -32,7 +31,5 @@ def set_strategy(home: Path, name: str | None) -> None:
     value = tomlkit.string(wanted or "none")
     value.trivia.trail = "\r\n" if "\r\n" in text else "\n"
     config["strategy"] = value
-    make_shared_folder(home, config_path(home).parent, owner)
-    write_whole(path, (mark + config.as_string()).encode(encoding), like=before)
-    if before is None:
-        hand_over(path, owner)
+    make_shared_folder(home, path.parent, owner)
+    write_if_changed(path, (mark + config.as_string()).encode(encoding), owner)

@@ -7,7 +7,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.amounts import parse_keep
-from dshslim.analyze.policy import why_no_gain
 from dshslim.errors import Problem, UsageError
 from dshslim.home.locate import Session, require_changeable
 from dshslim.language import tr
@@ -17,13 +16,11 @@ from dshslim.ops.slim import Slim
 from dshslim.plugin.sessions import session_with_id
 from dshslim.rewrite.options import Options
 from dshslim.rewrite.preview import Preview
-from dshslim.session.state import context_window
 from dshslim.watch.action import plan_unattended, reason_for
 from dshslim.watch.config import read_settings
-from dshslim.watch.records import Reading
 from dshslim.watch.selection import is_watched
 from dshslim.watch.settings import Settings
-from dshslim.watch.survey import rate
+from dshslim.watch.survey import rate, reading_of
 
 # Shares of the critical size. The log grows while the slim is planned, and is to stay below that size all the same.
 _AT_A_PAUSE, _AT_ONCE = 0.8, 0.9
@@ -77,7 +74,7 @@ def _slim(home: Path, request: Request, *, dry_run: bool) -> Answer:
     if request.keep is None:
         return _unasked(home, request, dry_run=dry_run)
     with Slim(_session(home, request.session), _options(request.keep), Run(dry_run=dry_run)).prepared() as job:
-        if why := why_no_gain(job.index, job.plan, job.preview):
+        if why := job.no_gain:
             if request.keep.strip():
                 return Answer("left", why.message)
             return Answer("left", tr("{why} To keep only the last 20 turns, send /slim 20.", why=why.message))
@@ -102,10 +99,9 @@ def _unasked(home: Path, request: Request, *, dry_run: bool) -> Answer:
     limits = replace(settings, critical=int(_AT_A_PAUSE * settings.critical))
     options = Options(digest_tokens=settings.digest_tokens)
     with Slim(_session(home, request.session), options, Run(dry_run=dry_run)).prepared() as job:
-        index = job.index
-        if not is_watched(settings, request.session, index.header.cwd):
+        if not is_watched(settings, request.session, job.index.header.cwd):
             return Answer("left")
-        reading = Reading(index.log.size, max(0, index.context_tokens), context_window(index))
+        reading = reading_of(job.index)
         marks = _marks(settings, request, reading.window)
         if rate(reading, limits) != "critical":
             return Answer("left", marks=[_beyond(mark, 0, request.tokens) for mark in marks])
@@ -157,7 +153,7 @@ def _applied(job: Slim, reason: str | None) -> Answer:
         turns=before.turns,
         backup=done.backup,
     )
-    if done.verification and not all(found.ok for found in done.verification.findings):
+    if not done.ok:
         text = tr("{done} A check of the new log failed: run `dshslim verify` on this session.", done=text)
     return Answer("slimmed", text, backup=done.backup)
 

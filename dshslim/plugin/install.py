@@ -50,8 +50,8 @@ def install(home: Path, *, rescue: bool | None = None) -> PluginChange:
         for outdated in set(folder.glob("*.mjs")) - set(files):
             outdated.unlink()
         files[record_path(home)] = msgspec.json.encode(record)
-        written = [_write(file, content, owner) for file, content in files.items()]
-        return PluginChange(_write(path, read_patch(home).with_row(), owner) or any(written), folder, path)
+        written = [write_if_changed(file, content, owner) for file, content in files.items()]
+        return PluginChange(write_if_changed(path, read_patch(home).with_row(), owner) or any(written), folder, path)
 
 
 def uninstall(home: Path) -> PluginChange:
@@ -65,7 +65,7 @@ def uninstall(home: Path) -> PluginChange:
             if rest.strip() == b"[]" and record and record.made_patch:
                 path.unlink()
             else:
-                _write(path, rest, usual_owner(home))
+                write_if_changed(path, rest, usual_owner(home))
         if has_folder:
             discard_folder(folder)
     return PluginChange(patch.has_row or has_folder, folder, path)
@@ -90,7 +90,7 @@ def read_patch(home: Path) -> Patch:
     return Patch(path, path.read_bytes() if path.exists() else b"")
 
 
-def _write(path: Path, content: bytes, owner: os.stat_result) -> bool:
+def write_if_changed(path: Path, content: bytes, owner: os.stat_result) -> bool:
     """Whether that changed it. A file keeps its rights, and a link stays a link."""
     path = path.resolve()
     existing = stat_of(path)

@@ -65,8 +65,12 @@ def read_into(record: Record, session: Session, settings: Settings, progress: Pr
         if is_watched(settings, record.id, record.workspace):
             index = build_index(log, progress=progress)
             _refuse_damage(index, session)
-            record.reading = Reading(log.size, max(0, index.context_tokens), context_window(index))
+            record.reading = reading_of(index)
             record.stuck = _stuck(session, index)
+
+
+def reading_of(index: Index) -> Reading:
+    return Reading(index.log.size, max(0, index.context_tokens), context_window(index))
 
 
 def rate(reading: Reading, settings: Settings) -> Rating:
