@@ -1,25 +1,19 @@
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from msgspec.structs import asdict
 
 from dshslim.check import codec, derive, verdict
 from dshslim.check.compare import Comparison
+from dshslim.cli.options import all_option
 from dshslim.cli.output import emit_json, json_option, say, show_reading
 from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.table import show_rest, show_table
-from dshslim.cli.values import PATH
+from dshslim.cli.values import PATH, dsh_options, read_dsh
 from dshslim.language import tr, translatable, trn
 from dshslim.session.faults import Fault
 from dshslim.session.scan import open_log
-
-if TYPE_CHECKING:
-    from dshslim.home.dsh_resume import ResumeResult
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _SCREENFUL = 30
 _ROLES = {
@@ -31,25 +25,6 @@ _ROLES = {
 }
 
 _file = click.argument("file", type=PATH)
-_show_all = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
-
-
-def dsh_options(command: Command) -> Command:
-    with_dsh = click.option(
-        "--with-dsh",
-        is_flag=True,
-        help="Also have DSH itself open a copy, in a temporary folder. No model is asked and nothing is sent.",
-    )
-    help = "The DSH executable for that. Default: the one from dshslim's `dsh` extra."
-    return with_dsh(click.option("--dsh", metavar="PATH", help=help)(command))
-
-
-def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
-    if not with_dsh and not executable:
-        return None
-    from dshslim.home.dsh_resume import find_dsh
-
-    return find_dsh(executable)
 
 
 @click.command()
@@ -61,7 +36,7 @@ def read_dsh(with_dsh: bool, executable: str | None) -> list[str] | None:
     help="Compare settings, turns and context with the log that FILE was cut from.",
 )
 @dsh_options
-@_show_all
+@all_option
 @home_option
 @json_option
 def check(
@@ -74,7 +49,11 @@ def check(
     against = against and read_log(against, home)
     command = read_dsh(with_dsh, dsh)
     result = verdict.check(file, against)
-    resumed = _try(file, command) if command else None
+    resumed = None
+    if command:
+        from dshslim.home.dsh_resume import try_with_dsh
+
+        resumed = try_with_dsh(file, command)
     ok = result.ok and (resumed is None or resumed.ok)
     if as_json:
         emit_json(asdict(result) | {"ok": ok, "dsh": resumed})
@@ -93,15 +72,9 @@ def check(
     sys.exit(not ok)
 
 
-def _try(file: Path, command: list[str]) -> "ResumeResult":
-    from dshslim.home.dsh_resume import try_with_dsh
-
-    return try_with_dsh(file, command)
-
-
 @click.command("codec-check")
 @_file
-@_show_all
+@all_option
 @home_option
 @json_option
 def codec_check(file: Path, show_all: bool, home: str | None, as_json: bool) -> None:
@@ -168,7 +141,7 @@ def _show_faults(faults: list[Fault], show_all: bool) -> None:
 
 
 def _show_context(report: derive.DeriveReport) -> None:
-    roles = tr(", ").join(f"{count:,} {_word(_ROLES, role)}" for role, count in report.by_role.items())
+    roles = tr(", ").join(f"{count:,} {_role(role)}" for role, count in report.by_role.items())
     messages = trn("{count:,} message", "{count:,} messages", report.count)
     values = {"messages": messages, "roles": roles or tr("none"), "tokens": report.tokens}
     if report.window:
@@ -184,14 +157,13 @@ def _show_context(report: derive.DeriveReport) -> None:
         say(tr("Context: {messages} ({roles}), about {tokens:,} tokens.", **values))
 
 
-def _word(words: dict[str, str], id: str) -> str:
-    return tr(words[id]) if id in words else id
+def _role(id: str) -> str:
+    return tr(_ROLES[id]) if id in _ROLES else id
 
 
 def _show_messages(messages: list[derive.DerivedMessage], show_all: bool) -> None:
     rows: list[tuple[object, ...]] = [
-        (str(one.seq), _word(_ROLES, one.role), one.source, one.tokens, " ".join(one.opening.split()))
-        for one in messages
+        (str(one.seq), _role(one.role), one.source, one.tokens, " ".join(one.opening.split())) for one in messages
     ]
     hidden = 0 if show_all else max(0, len(rows) - _SCREENFUL)
     if hidden:

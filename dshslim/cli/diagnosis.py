@@ -16,7 +16,6 @@ from dshslim.home.locate import Session
 from dshslim.language import tr, translatable
 
 _VERDICTS = {
-    None: translatable("{session} opens, and nothing stands in the way of its next turn."),
     Severity.STOPS_DSH: translatable("{session} does not open: something in the home stops all of DSH."),
     Severity.CLOSED: translatable("{session} does not open."),
     Severity.STUCK: translatable("{session} opens, but its next turn cannot succeed."),
@@ -48,7 +47,7 @@ def finding_document(found: Finding) -> dict[str, Any]:
 
 
 def verdict(diagnosis: Diagnosis) -> str:
-    return tr(_VERDICTS[diagnosis.severity], session=diagnosis.session)
+    return tr(_VERDICTS[diagnosis.severity or Severity.NOTE], session=diagnosis.session)
 
 
 def show_diagnosis(session: Session, diagnosis: Diagnosis) -> None:

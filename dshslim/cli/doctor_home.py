@@ -1,17 +1,16 @@
 """`doctor` without a SESSION: the whole home, worst first, and what takes its disk."""
 
-import sys
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import click
 from msgspec.structs import replace
 
 from dshslim.cli.diagnosis import as_document, finding_document, named, show_finding
-from dshslim.cli.output import byte_size, emit_json, say, warn
-from dshslim.cli.table import columns, show_paragraph, show_table
-from dshslim.cli.tidy import home_command, tidy_home
+from dshslim.cli.output import byte_size, emit_json, say, show_progress, warn_of
+from dshslim.cli.session_argument import home_command
+from dshslim.cli.table import show_paragraph, show_table
+from dshslim.cli.tidy import tidy_home
 from dshslim.cli.treatment import fix_session
 from dshslim.diagnose.checkup import Checkup, examine_home
 from dshslim.diagnose.findings import Diagnosis, Severity
@@ -49,11 +48,8 @@ def doctor_home(home: Path, given: dict[str, Any], *, fix: bool) -> int:
         _advise(checkup)
     busy = {id for id, error in failures.items() if isinstance(error, InUseError)}
     rest = replace(checkup, sessions=[each for each in checkup.sessions if each.session not in busy])
-    if (
-        not rest.is_well
-        or failures.keys() - busy
-        or not all(each["ok"] for each in outcome.get("treated", ()) if each["changed"])
-    ):
+    is_uncured = any(each["changed"] and not each["ok"] for each in outcome.get("treated", ()))
+    if not rest.is_well or failures.keys() - busy or is_uncured:
         return 1
     return InUseError.exit_code if busy else 0
 
@@ -67,7 +63,7 @@ def _fix_all(home: Path, given: dict[str, Any]) -> tuple[dict[str, Any], dict[st
         if error.code == "needs-confirmation":
             raise error
         failures[id] = error
-        warn(f"{id or home}: " + tr("{why}. {hint}", why=error.message, hint=error.hint).strip())
+        warn_of(error, id or home)
 
     try:
         tidied = tidy_home(home, given)
@@ -91,14 +87,12 @@ def _fix_all(home: Path, given: dict[str, Any]) -> tuple[dict[str, Any], dict[st
 
 
 def _show_progress(done: int, total: int) -> None:
-    if sys.stderr.isatty():
-        line = tr("Examined {done:,} of {total:,} sessions ...", done=done, total=total)
-        click.echo(f"\r{line}" if done < total else f"\r{'':{columns(line)}}\r", err=True, nl=False)
+    show_progress(tr("Examined {done:,} of {total:,} sessions ...", done=done, total=total), done, total)
 
 
 def _show_checkup(checkup: Checkup) -> None:
     for problem in checkup.problems:
-        warn(tr("{why}. {hint}", why=problem.message, hint=problem.hint).strip())
+        warn_of(problem)
     unwell = sum(not each.is_well for each in checkup.sessions)
     say(tr("Sessions examined in {home}: {examined:,}", home=checkup.home, examined=checkup.examined))
     say(tr("Sessions with nothing wrong of their own: {count:,}", count=checkup.examined - unwell))
@@ -129,17 +123,8 @@ def _show_disk(disk: Disk, home: Path) -> None:
         (name, *map(byte_size, (use.logs, use.subagents, use.backups, use.moved_text, use.older_formats)))
         for name, use in rows
     ]
-    show_table(
-        (
-            "~" + tr("what takes the disk"),
-            ">" + tr("log"),
-            ">" + tr("subagents"),
-            ">" + tr("backups"),
-            ">" + tr("moved text"),
-            ">" + tr("old formats"),
-        ),
-        cells,
-    )
+    kinds = tr("log"), tr("subagents"), tr("backups"), tr("moved text"), tr("old formats")
+    show_table(["~" + tr("what takes the disk"), *(f">{kind}" for kind in kinds)], cells)
     caches, attachments, set_aside = map(byte_size, (disk.caches, disk.attachments, disk.set_aside))
     show_paragraph(
         tr(
@@ -162,9 +147,5 @@ def _advise(checkup: Checkup) -> None:
         say()
         say(tr("For the details of one session: {command}", command=home_command(checkup.home, "doctor", "SESSION")))
     if any(found.remedy for found in checkup.findings) or any(each.remedies for each in checkup.sessions):
-        say(
-            tr(
-                "To apply the remedies, each with a preview and an undo: {command}",
-                command=home_command(checkup.home, "doctor", "--fix"),
-            )
-        )
+        command = home_command(checkup.home, "doctor", "--fix")
+        say(tr("To apply the remedies, each with a preview and an undo: {command}", command=command))

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from dshslim import shell
-from dshslim.cli.output import confirm, emit_json, say
-from dshslim.cli.running import aside
+from dshslim.cli.output import beside_json, confirm, emit_json, say
+from dshslim.cli.running import UNDO
+from dshslim.cli.session_argument import home_command
 from dshslim.home.aside import Move, aside_root
-from dshslim.home.locate import resolve_home
 from dshslim.home.view import HomeView
 from dshslim.language import tr, translatable
 from dshslim.ops.tidy import PutBack, Tidy
@@ -16,21 +15,18 @@ QUESTION = translatable("Go ahead?")
 RESTART_AFTER_TIDY = translatable("If DSH is running, restart it: it keeps what it found at its start.")
 
 
-def home_command(home: Path, *words: object) -> str:
-    return shell.join(["dshslim", *words, *(() if home == resolve_home() else ("--home", home))])
-
-
 def tidy_home(home: Path, given: dict[str, Any]) -> dict[str, Any] | None:
     """Show, ask and move. The document for --json is None if nothing is stray."""
     tidy, as_json = Tidy(HomeView(home)), given["as_json"]
     if not tidy.is_needed:
         return None
-    aside(show_tidy, as_json)(tidy)
+    with beside_json(as_json):
+        show_tidy(tidy)
     if not given["dry_run"]:
         confirm(tr(QUESTION), yes=given["yes"])
         tidy.apply()
         say(tr(RESTART_AFTER_TIDY), err=as_json)
-        say(tr("To undo: {command}", command=put_back_command(home, tidy.number)), err=as_json)
+        say(tr(UNDO, command=put_back_command(home, tidy.number)), err=as_json)
     say(err=as_json)
     return {"changed": tidy.number is not None, "preview": tidy.preview, "undo": put_back_command(home, tidy.number)}
 
@@ -51,7 +47,8 @@ def show_tidy(tidy: Tidy) -> None:
 def put_back(home: Path, number: int, given: dict[str, Any]) -> None:
     job, as_json = PutBack(home, number), given["as_json"]
     changes = bool(job.moves or job.retired) and not given["dry_run"]
-    aside(_show_put_back, as_json)(job)
+    with beside_json(as_json):
+        _show_put_back(job)
     if changes:
         confirm(tr(QUESTION), yes=given["yes"])
         job.apply()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -12,6 +13,8 @@ from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
 from dshslim.session.index import Index
 
+T = TypeVar("T")
+
 
 class Case:
     """One session. `index` is None if its log cannot be read, and `error` then says why. It may lie outside a home."""
@@ -20,34 +23,37 @@ class Case:
         self, session: Session, index: Index | None, error: DshslimError | None = None, home: HomeView | None = None
     ) -> None:
         self.session, self.index, self.error, self.home = session, index, error, home
+        self.faults = [] if index is None else index.faults
         self.findings: list[Finding] = []  # of the rules that stand earlier in the list
 
     @cached_property
     def record(self) -> Record | None:
         """None while the log is too damaged to tell what the model would be sent."""
         index = self.index
-        return Record(self.session, index) if index is not None and not any(f.spoils(0) for f in index.faults) else None
+        return Record(self.session, index) if index is not None and not any(f.spoils(0) for f in self.faults) else None
+
+    @property
+    def is_ill(self) -> bool:
+        """Whether an earlier rule has found more than a remark."""
+        return any(found.severity is not Severity.NOTE for found in self.findings)
 
 
 class Rule(Struct, frozen=True):
     id: str
     severity: Severity
     symptom: Callable[[Case], Symptom | None]
-    remedy: Callable[[Case, Symptom], Remedy | None] | None = None
+    remedy: Callable[[Case], Remedy | None] | None = None
     is_final: bool = False  # if it finds something, the later rules have nothing to add
 
     def examine(self, case: Case) -> Finding | None:
         seen = self.symptom(case)
         if seen is None:
             return None
-        remedy = self.remedy(case, seen) if self.remedy else None
+        remedy = self.remedy(case) if self.remedy else None
         said = seen.message, "" if remedy else seen.hint, seen.since, seen.words, seen.files
         return Finding(*said, rule=self.id, severity=self.severity, remedy=remedy)
 
 
-def on_record(symptom: Callable[[Record], Symptom | None]) -> Callable[[Case], Symptom | None]:
-    return lambda case: symptom(case.record) if case.record else None
-
-
-def by_record(remedy: Callable[[Record], Remedy | None]) -> Callable[[Case, Symptom], Remedy | None]:
-    return lambda case, _: remedy(case.record) if case.record else None
+def on_record(look: Callable[[Record], T | None]) -> Callable[[Case], T | None]:
+    """For a symptom or a remedy that needs the record."""
+    return lambda case: look(case.record) if case.record else None

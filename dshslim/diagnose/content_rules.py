@@ -19,15 +19,16 @@ _A_FEW_LINES = 200  # tokens
 
 
 def lost_image(record: Record) -> Symptom | None:
-    if not (lost := _lost(record)) or (home := record.session.home) is None:
+    files = tuple(dict.fromkeys(image.file for image in record.images if image.file and image.is_lost))
+    if not files:
         return None
-    failures, files = record.failures, tuple(dict.fromkeys(filter(None, (image.file_in(home) for image in lost))))
+    failures = record.failures
     message = tr("The file of an image in the conversation is missing or damaged. If you have a copy, put it back.")
     return Symptom(message, "", failures[0].turn if failures else None, str(failures[-1]) if failures else None, files)
 
 
 def note_lost_images(record: Record) -> Remedy:
-    return as_notes(_lost(record))
+    return as_notes([image for image in record.images if image.is_lost])
 
 
 def unsendable_image(record: Record) -> Symptom | None:
@@ -49,7 +50,7 @@ def refused(record: Record) -> Symptom | None:
 
 def withdraw(record: Record) -> Remedy | None:
     """First what is new, then with the turn before it, then half of the conversation at a time."""
-    index, images = record.index, record.images
+    index, images, turn = record.index, record.images, record.answered
     if _has_outgrown_the_window(record):
         return shrink_context(record)
     if not record.new_messages:
@@ -58,7 +59,6 @@ def withdraw(record: Record) -> Remedy | None:
     if suspects := _suspect_images(record, tried):
         return as_notes(suspects)
     rounds = sum(each is not Treatment.NOTE for each in tried)
-    turn = None if record.success is None else index.turn_at(record.success)
     if not rounds:
         summary = tr("Take what came since the last request that succeeded out of the context. The rest stays.")
         edits = refused_since(index, record.success, with_reply=not _follows_a_paste(record))
@@ -132,8 +132,3 @@ def _suspect_images(record: Record, tried: list[Treatment]) -> list[Image]:
         older = [image for image in images if image not in new]
         return older[: len(older) // 2] + new if len(older) >= _MANY_IMAGES else new
     return images if is_named or (is_other_model and not tried) else []
-
-
-def _lost(record: Record) -> list[Image]:
-    home = record.session.home
-    return [image for image in record.images if image.is_lost_from(home)] if home else []

@@ -28,10 +28,11 @@ def _stray(kind: Kind, message: str, words: str | None = None) -> Rule:
         files = tuple(stray.path for stray in case.home.strays if stray.kind is kind) if case.home else ()
         return Symptom(tr(message), words=words, files=files) if files else None
 
-    def remedy(_: Case, seen: Symptom) -> Remedy:
-        return Remedy(Treatment.MOVE_FILE, tr("Move the stray files out of DSH's way. Nothing is deleted."))
+    return Rule(kind.value, Severity.STOPS_DSH, symptom, _move_strays)
 
-    return Rule(kind.value, Severity.STOPS_DSH, symptom, remedy)
+
+def _move_strays(_: Case) -> Remedy:
+    return Remedy(Treatment.MOVE_FILE, tr("Move the stray files out of DSH's way. Nothing is deleted."))
 
 
 def _in_database(case: Case) -> Symptom | None:
@@ -89,7 +90,7 @@ def _retired(case: Case) -> Symptom | None:
     return Symptom(message, files=(retired_path(case.home.path),))
 
 
-def _unretire(_: Case, seen: Symptom) -> Remedy:
+def _unretire(_: Case) -> Remedy:
     return Remedy(Treatment.MOVE_FILE, tr("Take it off the plugin's retired list."))
 
 
@@ -101,11 +102,8 @@ def _large_record(case: Case) -> Symptom | None:
 
 
 def _large_legacy_cache(case: Case) -> Symptom | None:
-    files = (
-        tuple(path for root in case.home.storages if size_of(path := legacy_path(root)) > _LARGE_CACHE)
-        if case.home
-        else ()
-    )
+    caches = map(legacy_path, case.home.storages if case.home else ())
+    files = tuple(path for path in caches if size_of(path) > _LARGE_CACHE)
     if not files or any(found.rule == Kind.HUGE_CACHE for found in case.findings):
         return None
     hint = tr("Quit DSH, and move that file out of its folder. DSH makes its cache again from the logs.")

@@ -18,39 +18,34 @@ _ID = re.compile("sha256:([0-9a-f]{64})")
 
 class Image(Struct, frozen=True):
     block: Block
-    digest: str | None
+    file: Path | None  # named by the hash of its bytes; None if the log lies outside a home, or names none
     bytes: int  # in a request, as base64
 
-    def file_in(self, home: Path) -> Path | None:
-        return home / "attachments" / "v1" / "objects" / self.digest[:2] / self.digest if self.digest else None
-
-    def is_lost_from(self, home: Path) -> bool:
+    @property
+    def is_lost(self) -> bool:
         """DSH checks the file against its name. One that we may not read is not lost."""
-        if (path := self.file_in(home)) is None:
+        if self.file is None:
             return False
         try:
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest() != self.digest
+            with self.file.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest() != self.file.name
         except OSError as error:
             return isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
-def sent_images(index: Index) -> list[Image]:
+def sent_images(index: Index, home: Path | None) -> list[Image]:
     """Oldest first."""
-    return [_image(index, block) for block in images_in(index)]
+    return [_image(index, block, home) for block in images_in(index)]
 
 
-def _image(index: Index, block: Block) -> Image:
+def _image(index: Index, block: Block, home: Path | None) -> Image:
     image = index.message(block.seq)["content"][block.position]
     id = dig(image, "attachment", "attachmentId")
     named = _ID.fullmatch(id) if isinstance(id, str) else None
-    return Image(block, named[1] if named else None, sum(image_bytes({"content": [image]})))
+    file = home / "attachments" / "v1" / "objects" / named[1][:2] / named[1] if home and named else None
+    return Image(block, file, sum(image_bytes({"content": [image]})))
 
 
 def as_notes(images: list[Image]) -> Remedy:
-    edits = Edits(notes=frozenset(image.block for image in images))
-    return Remedy(
-        Treatment.NOTE,
-        tr("Replace images with short notes ({count:,}). The text around them stays.", count=len(images)),
-        edits=edits,
-    )
+    summary = tr("Replace images with short notes ({count:,}). The text around them stays.", count=len(images))
+    return Remedy(Treatment.NOTE, summary, edits=Edits(notes=frozenset(image.block for image in images)))

@@ -1,31 +1,61 @@
 """Errors that no change of the log cures, and what is worth knowing about a session that works."""
 
-from collections.abc import Callable
-
 from dshslim.diagnose.case import Case
 from dshslim.diagnose.content_rules import blames_the_model
-from dshslim.diagnose.findings import Severity, Symptom
+from dshslim.diagnose.findings import Symptom
 from dshslim.diagnose.record import Record
 from dshslim.diagnose.shares import AIM, is_crowded
-from dshslim.language import tr
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import dig
 from dshslim.session.failures import Cause, classify, read_failure
 from dshslim.session.state import context_window
 
+# What is wrong, and what the user can do.
+ERRORS = {
+    Cause.KEY: (
+        translatable("The provider does not accept the API key."),
+        translatable("Set a valid key in DSH, or sign in again."),
+    ),
+    Cause.BALANCE: (
+        translatable("The account has no balance or quota left."),
+        translatable("Top it up, or choose another provider."),
+    ),
+    Cause.RATE_LIMIT: (
+        translatable("The provider limits the rate of requests."),
+        translatable("Wait a while, and try again."),
+    ),
+    Cause.NETWORK: (
+        translatable("DSH cannot reach the provider."),
+        translatable("Check the network, any proxy and the base URL."),
+    ),
+    Cause.SERVER: (
+        translatable("The provider's server fails."),
+        translatable("Try again later, or choose another model."),
+    ),
+    Cause.SETUP: (
+        translatable("The model or one of its settings is not available."),
+        translatable("Choose another in DSH."),
+    ),
+    Cause.UNSENDABLE: (
+        translatable("DSH and the provider do not understand each other."),
+        translatable("Choose another model."),
+    ),
+    Cause.OTHER: (
+        translatable("Turns fail with an error that dshslim does not know."),
+        translatable("See whether a new session works."),
+    ),
+}
 
-def ends_with(cause: Cause, message: str, hint: str) -> Callable[[Case], Symptom | None]:
-    """The symptom that the last failure has this cause. One that may pass counts from the second turn on."""
 
-    def symptom(case: Case) -> Symptom | None:
-        record = case.record
-        if record is None or not record.failures or classify(record.failures[-1]) is not cause:
-            return None
-        if cause.passes and sum(not classify(each).is_in_request for each in record.failures[-2:]) < 2:
-            return None
-        is_explained = cause in (Cause.OTHER, Cause.UNSENDABLE) and _is_ill(case)
-        return None if is_explained else record.symptom(cause, tr(message), tr(hint))
-
-    return symptom
+def ends_with(cause: Cause, case: Case) -> Symptom | None:
+    """The last failure has this cause. One that may pass counts from the second turn on."""
+    record = case.record
+    if record is None or not record.failures or classify(record.failures[-1]) is not cause:
+        return None
+    if cause.passes and sum(not classify(each).is_in_request for each in record.failures[-2:]) < 2:
+        return None
+    is_explained = cause in (Cause.OTHER, Cause.UNSENDABLE) and case.is_ill
+    return None if is_explained else record.symptom(cause, *map(tr, ERRORS[cause]))
 
 
 def other_model(record: Record) -> Symptom | None:
@@ -39,7 +69,7 @@ def other_model(record: Record) -> Symptom | None:
 
 def last_turn_failed(case: Case) -> Symptom | None:
     record = case.record
-    if record is None or not record.failures or _is_ill(case):
+    if record is None or not record.failures or case.is_ill:
         return None
     last = record.failures[-1]
     if record.stands(classify(last)):
@@ -52,7 +82,7 @@ def last_turn_failed(case: Case) -> Symptom | None:
 
 def compaction_fails(case: Case) -> Symptom | None:
     index = case.index
-    if index is None or _is_ill(case) or not index.compactions or (case.record and case.record.failures):
+    if index is None or case.is_ill or not index.compactions or (case.record and case.record.failures):
         return None
     last = index.compactions[-1]
     if not last.failed or last.end is None or (index.opening and index.times[last.end] <= index.opening.cut_at):
@@ -65,19 +95,11 @@ def compaction_fails(case: Case) -> Symptom | None:
 
 def crowded(case: Case) -> Symptom | None:
     index = case.index
-    if index is None or _is_ill(case) or not (window := context_window(index)):
+    if index is None or case.is_ill or not (window := context_window(index)):
         return None
-    if not is_crowded(index.context_tokens, window):
-        return None
-    return Symptom(
-        tr("The context fills {share:.0%} of the model's window.", share=index.context_tokens / window),
-        _how_to_make_room(),
-    )
+    message = tr("The context fills {share:.0%} of the model's window.", share=index.context_tokens / window)
+    return Symptom(message, _how_to_make_room()) if is_crowded(index.context_tokens, window) else None
 
 
 def _how_to_make_room() -> str:
     return tr("`dshslim slim SESSION --max-tokens {share:.0%}` makes room.", share=AIM)
-
-
-def _is_ill(case: Case) -> bool:
-    return any(found.severity is not Severity.NOTE for found in case.findings)

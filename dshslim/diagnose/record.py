@@ -14,7 +14,7 @@ from dshslim.check.request import request_size
 from dshslim.diagnose.findings import Symptom, Treatment
 from dshslim.diagnose.images import Image, sent_images
 from dshslim.errors import LogError
-from dshslim.home.backups import Backup, pass_over
+from dshslim.home.backups import Backup
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import Session
 from dshslim.home.workspace import ERROR_START, has_workspace
@@ -33,6 +33,7 @@ class Record:
     def __init__(self, session: Session, index: Index) -> None:
         self.session, self.index = session, index
         self.success = last_success(index)
+        self.answered = None if self.success is None else index.turn_at(self.success)  # the turn of that reply
         self.failures = failed_turns(index)
         self._standing: dict[Cause, bool] = {}
 
@@ -54,7 +55,7 @@ class Record:
 
     @cached_property
     def images(self) -> list[Image]:
-        return sent_images(self.index)
+        return sent_images(self.index, self.session.home)
 
     @cached_property
     def new_messages(self) -> list[int]:
@@ -98,8 +99,7 @@ class Record:
             return True
         if failure.status or classify(failure) not in (Cause.REFUSED, Cause.UNSENDABLE, Cause.NETWORK, Cause.OTHER):
             return False
-        home = self.session.home
-        has_lost_image = home is not None and any(image.is_lost_from(home) for image in sent_images(then))
+        has_lost_image = any(image.is_lost for image in sent_images(then, self.session.home))
         return has_lost_image or any(found.fails_turns for found in then.faults)
 
     @contextlib.contextmanager
@@ -108,15 +108,13 @@ class Record:
         index, time = self.index, self.index.times[failure.seq]
         swaps = self._swaps_after(failure.seq)
         with contextlib.ExitStack() as stack:
-            seq = None
+            seqs = []
             if swaps:
                 with contextlib.suppress(LogError, OSError):
                     then = stack.enter_context(open_log(swaps[0].log, thorough=True))
-                    seq = next(
-                        (each.seq for each in reversed(failed_turns(then)) if then.times[each.seq] == time), None
-                    )
-            if seq is not None:
-                yield then, seq
+                    seqs = [each.seq for each in failed_turns(then) if then.times[each.seq] == time]
+            if seqs:
+                yield then, seqs[-1]
             elif _treatments(swaps) or (index.opening and index.opening.has_digest and time <= index.opening.cut_at):
                 yield None
             else:
@@ -143,7 +141,7 @@ class Record:
 
     @cached_property
     def _backups(self) -> list[Backup]:
-        return judged_backups(self.session, pass_over)
+        return judged_backups(self.session)
 
 
 def _treatments(backups: list[Backup]) -> list[Treatment]:
@@ -179,5 +177,5 @@ def _is_relieved(cause: Cause, then: Index, now: Index, home: Path | None) -> bo
 
 def _count_images(index: Index, home: Path | None) -> tuple[int, int]:
     """All, and those since the last reply. A lost one has a rule of its own."""
-    seqs = [image.block.seq for image in sent_images(index) if not (home and image.is_lost_from(home))]
+    seqs = [image.block.seq for image in sent_images(index, home) if not image.is_lost]
     return len(seqs), sum(seq > (last_success(index) or 0) for seq in seqs)

@@ -1,25 +1,22 @@
 """The one list of rules, each with its symptom and its remedy. A rule sees what the earlier ones found."""
 
+from functools import partial
+
 from dshslim.diagnose import content_rules as content
 from dshslim.diagnose import log_rules as log
 from dshslim.diagnose import outside_rules as outside
 from dshslim.diagnose import size_rules as size
-from dshslim.diagnose.case import Case, Rule, by_record, on_record
+from dshslim.diagnose.case import Case, Rule, on_record
 from dshslim.diagnose.findings import Diagnosis, Finding, Severity
 from dshslim.diagnose.home_rules import HOME_RULES
 from dshslim.errors import LogError
 from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
-from dshslim.language import translatable
-from dshslim.session.failures import Cause, failed_turns
+from dshslim.session.failures import failed_turns
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
 _CLOSED, _STUCK, _NOTE = Severity.CLOSED, Severity.STUCK, Severity.NOTE
-
-
-def _incurable(cause: Cause, message: str, hint: str) -> Rule:
-    return Rule(f"error-{cause}", Severity.OUTSIDE, outside.ends_with(cause, message, hint))
 
 
 RULES: list[Rule] = [
@@ -28,52 +25,13 @@ RULES: list[Rule] = [
     Rule("damaged", _CLOSED, log.damaged, log.mend),
     Rule("unsendable", _STUCK, log.unsendable, log.mend),
     Rule("no-system-prompt", _STUCK, log.doomed, log.mend),
-    Rule("lost-image", _STUCK, on_record(content.lost_image), by_record(content.note_lost_images)),
-    Rule("unsendable-image", _STUCK, on_record(content.unsendable_image), by_record(content.note_all_images)),
-    Rule("refused", _STUCK, on_record(content.refused), by_record(content.withdraw)),
-    Rule("too-large", _STUCK, on_record(size.too_large), by_record(size.shrink_request)),
-    Rule("overflow", _STUCK, on_record(size.overflow), by_record(size.shrink_context)),
+    Rule("lost-image", _STUCK, on_record(content.lost_image), on_record(content.note_lost_images)),
+    Rule("unsendable-image", _STUCK, on_record(content.unsendable_image), on_record(content.note_all_images)),
+    Rule("refused", _STUCK, on_record(content.refused), on_record(content.withdraw)),
+    Rule("too-large", _STUCK, on_record(size.too_large), on_record(size.shrink_request)),
+    Rule("overflow", _STUCK, on_record(size.overflow), on_record(size.shrink_context)),
     Rule("other-model", Severity.OUTSIDE, on_record(outside.other_model)),
-    _incurable(
-        Cause.KEY,
-        translatable("The provider does not accept the API key."),
-        translatable("Set a valid key in DSH, or sign in again."),
-    ),
-    _incurable(
-        Cause.BALANCE,
-        translatable("The account has no balance or quota left."),
-        translatable("Top it up, or choose another provider."),
-    ),
-    _incurable(
-        Cause.RATE_LIMIT,
-        translatable("The provider limits the rate of requests."),
-        translatable("Wait a while, and try again."),
-    ),
-    _incurable(
-        Cause.NETWORK,
-        translatable("DSH cannot reach the provider."),
-        translatable("Check the network, any proxy and the base URL."),
-    ),
-    _incurable(
-        Cause.SERVER,
-        translatable("The provider's server fails."),
-        translatable("Try again later, or choose another model."),
-    ),
-    _incurable(
-        Cause.SETUP,
-        translatable("The model or one of its settings is not available."),
-        translatable("Choose another in DSH."),
-    ),
-    _incurable(
-        Cause.UNSENDABLE,
-        translatable("DSH and the provider do not understand each other."),
-        translatable("Choose another model."),
-    ),
-    _incurable(
-        Cause.OTHER,
-        translatable("Turns fail with an error that dshslim does not know."),
-        translatable("See whether a new session works."),
-    ),
+    *(Rule(f"error-{cause}", Severity.OUTSIDE, partial(outside.ends_with, cause)) for cause in outside.ERRORS),
     Rule("last-turn-failed", _NOTE, outside.last_turn_failed),
     Rule("compaction-fails", _NOTE, outside.compaction_fails),
     Rule("crowded", _NOTE, outside.crowded),

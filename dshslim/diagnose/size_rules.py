@@ -32,19 +32,15 @@ def too_large(record: Record) -> Symptom | None:
     if not record.stands(Cause.TOO_LARGE):
         return None
     size = request_size(record.index)
-    message = tr(
-        "The request of about {megabytes:.2f} MB is too large for the provider or a gateway.",
-        megabytes=size.total / 1000000.0,
-    )
+    total, images, upload = size.total / 1e6, size.images / 1e6, size.upload / 1e6
+    message = tr("The request of about {megabytes:.2f} MB is too large for the provider or a gateway.", megabytes=total)
     if size.images > _HARDLY * size.total:
-        message = tr(
-            "{request} Images take {megabytes:.2f} MB of it.", request=message, megabytes=size.images / 1000000.0
-        )
+        message = tr("{request} Images take {megabytes:.2f} MB of it.", request=message, megabytes=images)
     if size.upload > _HARDLY * size.total:
         message = tr(
             "{request} The part of the log that DSH has yet to upload takes {megabytes:.2f} MB of it.",
             request=message,
-            megabytes=size.upload / 1000000.0,
+            megabytes=upload,
         )
     return record.symptom(Cause.TOO_LARGE, message, tr(_NOTHING_TO_CUT))
 
@@ -78,7 +74,7 @@ def shrink_request(record: Record) -> Remedy | None:
         return as_notes(images[:count])
     summary = tr(
         "Keep the last turns that fit in a request of {megabytes:.2f} MB, and a digest of the others.",
-        megabytes=aim / 1000000.0,
+        megabytes=aim / 1e6,
     )
     return _cut(record, Options(max_request=aim, digest_tokens=_digest_within((aim - fixed) // 4)), summary)
 
@@ -136,11 +132,10 @@ def _bytes(images: list[Image]) -> int:
 
 def _usual_upload(record: Record, unknown: int) -> int:
     """What rode on the last request that succeeded, if the log shows that."""
-    index, success = record.index, record.success
-    turn = None if success is None else index.turn_at(success)
+    index, turn = record.index, record.answered
     if turn is not None and turn.start < index.own_from:
         return 0
-    return request_size(index, success).upload if turn and index.sent_through >= turn.start else unknown
+    return request_size(index, record.success).upload if turn and index.sent_through >= turn.start else unknown
 
 
 def _take_out(sizes: dict[int, int], old: int) -> Remedy:
@@ -178,7 +173,7 @@ def _cuts(record: Record, limit: Options, summary: str) -> Iterator[tuple[Option
 
 
 def _helps(record: Record, options: Options) -> bool:
-    index, session = record.index, record.session
+    index, session, answered = record.index, record.session, record.answered
     if options.externalize:
         options = replace(options, external_dir=external_folder(session) if session.home else session.log.parent)
     try:
@@ -186,6 +181,5 @@ def _helps(record: Record, options: Options) -> bool:
             plan = make_plan(edited.index, options, compress=index.log.compressed)
     except RefusedError:
         return False
-    answered = index.turn_at(record.success) if record.success is not None else None
     keeps_a_reply = answered is None or plan.turns_kept >= sum(turn.start >= answered.start for turn in index.turns)
     return (keeps_a_reply or options.keep == 0) and plan.tokens < SMALLER * index.context_tokens

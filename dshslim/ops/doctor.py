@@ -2,22 +2,22 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from dshslim.diagnose.findings import Diagnosis, Finding, Remedy, Severity, Treatment
+from dshslim.diagnose.findings import Diagnosis, Remedy, Severity, Treatment
 from dshslim.diagnose.home_rules import LOST_WORKSPACE
 from dshslim.diagnose.rules import diagnose
 from dshslim.errors import DshslimError, RefusedError
 from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
 from dshslim.language import tr
-from dshslim.ops.edit import Edit
 from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.repair import Repair
-from dshslim.ops.slim import Slim
+from dshslim.ops.slim import Edit, Slim
 from dshslim.ops.tidy import Tidy
 from dshslim.repair.execute import repair
 
@@ -52,7 +52,7 @@ class Treated(Struct, frozen=True):
     @property
     def ok(self) -> bool:
         """An error from outside that was recorded before the treatment may well have passed since."""
-        if any(step.applied and step.applied.verification and not step.applied.verification.ok for step in self.steps):
+        if any(step.applied and not step.applied.ok for step in self.steps):
             return False
         if any(found.rule == LOST_WORKSPACE for found in self.after.findings):
             return False
@@ -85,10 +85,16 @@ def treat(
         try:
             if remedy.treatment is Treatment.MOVE_FILE and home:
                 tidy = Tidy(home, session)
-                steps.append(_take_tidy_step(rule, remedy, tidy, run, show, confirm))
+                show(remedy, tidy)
+                if tidy.is_needed and not run.dry_run:
+                    confirm(remedy, tidy)
+                    tidy.apply()
+                steps.append(Step(rule, remedy.treatment, tidy.preview, None, tidy.number))
                 session, home = tidy.located(session), home.anew()
             else:
-                steps.append(_take_step(rule, remedy, job_for(session, remedy, run, salvage=salvage), show, confirm))
+                job = _job_for(session, remedy, run, salvage=salvage)
+                applied = job.perform(partial(show, remedy), partial(confirm, remedy), reason=remedy.treatment.reason)
+                steps.append(Step(rule, remedy.treatment, job.preview, applied))
         except DshslimError as error:
             if any(step.is_done for step in steps):
                 error.changed = True
@@ -100,7 +106,7 @@ def treat(
     return Treated(before, now, steps)
 
 
-def job_for(session: Session, remedy: Remedy, run: Run, *, salvage: bool = False) -> Job[Any]:
+def _job_for(session: Session, remedy: Remedy, run: Run, *, salvage: bool) -> Job[Any]:
     if remedy.options:
         return Slim(session, remedy.options, run, remedy.edits)
     return Edit(session, remedy.edits, run) if remedy.edits else Repair(session, run, salvage=salvage)
@@ -121,26 +127,8 @@ def repair_refusal(session: Session, *, salvage: bool) -> RefusedError | None:
 
 def _next(diagnosis: Diagnosis, done: set[str]) -> tuple[str, Remedy] | None:
     """No rule gets two tries without a new failure between them."""
-    due: list[Finding] = [each for each in diagnosis.findings if each.rule not in done]
+    due = [each for each in diagnosis.findings if each.rule not in done]
     # While a file is stray, the log that was examined may not be the one that DSH will read.
     first = [each.remedy for each in due if each.remedy and each.severity is Severity.STOPS_DSH]
     remedies = ((each.rule, remedy) for remedy in first + diagnosis.remedies for each in due if each.remedy is remedy)
     return next(remedies, None)
-
-
-def _take_tidy_step(rule: str, remedy: Remedy, tidy: Tidy, run: Run, show: OnJob, confirm: OnJob) -> Step:
-    show(remedy, tidy)
-    if tidy.is_needed and not run.dry_run:
-        confirm(remedy, tidy)
-        tidy.apply()
-    return Step(rule, remedy.treatment, tidy.preview, None, tidy.number)
-
-
-def _take_step(rule: str, remedy: Remedy, job: Job[Any], show: OnJob, confirm: OnJob) -> Step:
-    applied = None
-    with job.prepared():
-        show(remedy, job)
-        if job.has_gain and not job.run.dry_run:
-            confirm(remedy, job)
-            applied = job.apply(remedy.treatment.reason)
-        return Step(rule, remedy.treatment, job.preview, applied)
