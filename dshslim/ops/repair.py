@@ -1,7 +1,6 @@
 """Repair a live log in place, through the usual backup and swap."""
 
 import contextlib
-from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -36,28 +35,23 @@ class Repair(Job[RepairReport]):
     def _prepare(self) -> None:
         recovery = Recovery(self.session, judged_backups(self.session, pass_over), recall_hint(self.session))
         stage = self.stage
-        with self._open_damaged(recovery) as (live, changes):
+        with contextlib.ExitStack() as stack:
+            live, changes = self._open_damaged(recovery, stack)
             self.run.on_step("rewrite")
             report, runs = recovery.write_repaired(live, stage, salvage=self._salvage)
         self._preview = replace(report, changes=[*changes, *report.changes])
         with open_log(stage) as new:
             self.record = replace(describe(new, None), seq_runs=runs, repairs=True)
 
-    @contextlib.contextmanager
-    def _open_damaged(self, recovery: Recovery) -> Iterator[tuple[Index, list[Change]]]:
+    def _open_damaged(self, recovery: Recovery, stack: contextlib.ExitStack) -> tuple[Index, list[Change]]:
         """The live log, or a copy of it with the header that it has lost."""
-        changes = []
-        with contextlib.ExitStack() as stack:
-            try:
-                live = stack.enter_context(open_log(self.session.log, thorough=True, progress=self.run.progress))
-            except LogError as error:
-                if error.code not in _HEADER_FAULTS:
-                    raise
-                headed = stack.enter_context(staged(self.stage))
-                if (number := recovery.write_headed(headed)) is None:
-                    raise
-                changes.append(
-                    Change("from-backup", tr("took the header from backup {number}", number=number), offset=0)
-                )
-                live = stack.enter_context(open_log(headed, thorough=True, progress=self.run.progress))
-            yield live, changes
+        try:
+            return stack.enter_context(open_log(self.session.log, thorough=True, progress=self.run.progress)), []
+        except LogError as error:
+            if error.code not in _HEADER_FAULTS:
+                raise
+            headed = stack.enter_context(staged(self.stage))
+            if (number := recovery.write_headed(headed)) is None:
+                raise
+        change = Change("from-backup", tr("took the header from backup {number}", number=number), offset=0)
+        return stack.enter_context(open_log(headed, thorough=True, progress=self.run.progress)), [change]

@@ -7,7 +7,7 @@ from dshslim.repair.event import MADE, MendedEvent, made_id
 from dshslim.repair.goal import Goal
 from dshslim.repair.inbox import Inbox
 from dshslim.repair.new_log import NewLog
-from dshslim.repair.stand_ins import recast
+from dshslim.repair.stand_ins import EMPTIED_UPDATE, recast
 from dshslim.repair.surface import Surface
 from dshslim.repair.turns import Turns
 from dshslim.session.catalog import Is, types_that
@@ -123,9 +123,7 @@ class Messages:
                 message = update.message | {"content": [], "id": made_id(update.source, "retracted")}
                 empty = new_log.make(update.type, new_log.place | {"message": message})
                 surface.replace(empty, slice(position, position + 1))
-                new_log.note(
-                    "stranded-update", tr("emptied a change of prompt or tools that no input goes with"), update
-                )
+                new_log.note("stranded-update", tr(EMPTIED_UPDATE), update)
 
     def place_developer(self, event: MendedEvent) -> bool:
         """Says whether it can stay. Every request header defines all tools, so one that cannot is not missed."""

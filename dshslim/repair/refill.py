@@ -5,8 +5,6 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec import Struct
-
 from dshslim.log.durable import synced
 from dshslim.log.reader import LogFile
 from dshslim.log.rows import parse_row
@@ -16,23 +14,10 @@ from dshslim.repair.report import Notes, needs_upgrade
 from dshslim.repair.survey import UNREADABLE, Survey
 from dshslim.session.index import OPENING_RECORD, Index
 from dshslim.transform.references import move_event
+from dshslim.transform.seqmap import Recut as Recut
 from dshslim.transform.seqmap import SeqMap
 
 _PIECE = 1 << 20
-
-
-class Recut(Struct, frozen=True):
-    """How a new cut stands for the first `events` of the damaged log, which were an older cut of the same turns."""
-
-    events: int
-    seqs: SeqMap  # for the events that both have
-    shift: int  # of all later ones
-    checkpoint: int | None
-
-    def new_seq(self, seq: int) -> int | None:
-        """Of the events that a cut makes up, later ones can name only the checkpoint."""
-        new = seq + self.shift if seq >= self.events else self.seqs.get(seq)
-        return self.checkpoint if new is None else new
 
 
 class Remains:
@@ -110,7 +95,8 @@ class Remains:
         unknown = unknown_of(event)
         if unknown and unknown.required and (what := unknown.unmappable(event.seq, recut.new_seq)):
             raise needs_upgrade("unmappable-seq", what)
-        with contextlib.suppress(ValueError, LookupError, TypeError):  # a malformed event is the repair's to mend
+        # A malformed event is the repair's to mend.
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             move_event(event.row, recut.new_seq, unknown)
         event.row.seq += recut.shift
         return event.row.line()

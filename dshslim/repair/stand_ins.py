@@ -1,6 +1,6 @@
 """User messages that stand for a message which DSH cannot take or send where it is."""
 
-from dshslim.language import tr
+from dshslim.language import tr, translatable
 from dshslim.log.jsontext import Json, dig
 from dshslim.repair.event import MADE, MendedEvent, made_id
 from dshslim.repair.new_log import NewLog
@@ -16,6 +16,7 @@ _LEADS = {
     "tool": "[dshslim: what follows is the output of an earlier tool call, not the user's words.]\n",
 }
 _END = "\n[dshslim: end of the quoted message.]\n"
+EMPTIED_UPDATE = translatable("emptied a change of prompt or tools that no input goes with")
 
 
 def stand_in(new_log: NewLog, content: list[Json]) -> MendedEvent:
@@ -50,8 +51,7 @@ def settle_context(new_log: NewLog, surface: Surface) -> None:
             new_log.note("unpaired-call", what, event)
         elif "stranded-update" in codes:
             surface.replace(stand_in(new_log, []), span)
-            what = tr("emptied a change of prompt or tools that no input goes with")
-            new_log.note("stranded-update", what, new_log.damaged.again(source))
+            new_log.note("stranded-update", tr(EMPTIED_UPDATE), new_log.damaged.again(source))
 
 
 def _has_lost_its_call(new_log: NewLog, surface: Surface, position: int) -> bool:

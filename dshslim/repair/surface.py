@@ -56,7 +56,7 @@ class Surface:
         self._successors |= dict.fromkeys(gone, seq)
         return seq
 
-    def node_for(self, event: MendedEvent, old_seq: Any) -> int | None:
+    def _node_for(self, event: MendedEvent, old_seq: Any) -> int | None:
         """The node that stands for the event which `event` calls `old_seq`."""
         seq = self._new_log.lookup(event)(old_seq)
         while seq in self._successors:
@@ -65,7 +65,7 @@ class Surface:
 
     def position(self, event: MendedEvent, old_seq: Any) -> int | None:
         try:
-            return self.nodes.index(self.node_for(event, old_seq))  # type: ignore[arg-type]
+            return self.nodes.index(self._node_for(event, old_seq))  # type: ignore[arg-type]
         except ValueError:
             return None
 
@@ -73,7 +73,7 @@ class Surface:
         """What is left of the span between `ends`. It never holds the system prompt."""
         start, end = (self.position(event, old) for old in ends)
         if start is None or not end or start > end:
-            wanted = {self.node_for(event, old) for old in cited}
+            wanted = {self._node_for(event, old) for old in cited}
             found = [position for position, node in enumerate(self.nodes) if node in wanted and position]
             if is_compaction and start is None:
                 # It began with a message that is lost. If that was a checkpoint, all that it hid is on the surface.

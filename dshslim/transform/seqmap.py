@@ -3,6 +3,8 @@
 import bisect
 from collections.abc import Iterable, Iterator
 
+from msgspec import Struct
+
 Run = tuple[int, int, int]  # first seq here, its seq there, length
 
 
@@ -61,3 +63,17 @@ class SeqMap(list[Run]):
                     seqs.append((here + low - middle, there + low - start, high - low))
                 at += 1
         return seqs
+
+
+class Recut(Struct, frozen=True):
+    """How a new cut stands for the first `events` of a damaged log, which were an older cut of the same turns."""
+
+    events: int
+    seqs: SeqMap  # for the events that both have
+    shift: int  # of all later ones
+    checkpoint: int | None
+
+    def new_seq(self, seq: int) -> int | None:
+        """Of the events that a cut makes up, later ones can name only the checkpoint."""
+        new = seq + self.shift if seq >= self.events else self.seqs.get(seq)
+        return self.checkpoint if new is None else new
