@@ -19,7 +19,7 @@ from dshslim.history import search as finding
 from dshslim.history.destination import Export
 from dshslim.history.timeline import EVERYTHING, Selection, open_history
 from dshslim.home import listing
-from dshslim.home.backups import Backup, find_backed_up, pass_over
+from dshslim.home.backups import Backup, find_backed_up
 from dshslim.home.files import explained
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import find_session, resolve_home
@@ -196,7 +196,7 @@ def list_sessions(*, home: _Path | None = None) -> listing.Listing:
 
 def list_backups(session: _Path, *, home: _Path | None = None) -> list[Backup]:
     """The session's readable backups, oldest first."""
-    return judged_backups(find_backed_up(session, home), pass_over)
+    return judged_backups(find_backed_up(session, home))
 
 
 def backup(session: _Path, *, home: _Path | None = None) -> Backup:

@@ -16,10 +16,12 @@ Command = TypeVar("Command", bound=click.Command)
 
 
 def localized(command: Command) -> Command:
-    """A copy with its help translated, so that one process can speak both languages."""
+    """A copy with its help translated, so that one process can speak both languages.
+
+    Use only such copies: click makes a command's --help option at its first use, and keeps it in that language.
+    """
     twin = copy.copy(command)
     twin.context_class = _Context
-    twin._help_option = None  # click keeps it, in the language of its first use
     twin.help = tr(as_message(command.help))
     twin.short_help = twin.help.partition("\n")[0]
     twin.epilog = tr(as_message(command.epilog)) or None

@@ -15,9 +15,10 @@ Item = TypeVar("Item")
 
 _GAP = "  "
 _NARROWEST = 10
-_WORD = re.compile(r" *(?:(?:`dshslim [^`]*`|[^ ，。；：、？！])+[，。；：、？！]*[）”]*|[，。；：、？！]+)")
+# These are slow to compile, so that waits for their first use.
+_WORD = r" *(?:(?:`dshslim [^`]*`|[^ ，。；：、？！])+[，。；：、？！]*[）”]*|[，。；：、？！]+)"
 # A Chinese character or a run of others, with the punctuation that may not end or start a line.
-_SYLLABLE = re.compile(r" *[（“「]*(?:[^\u3000-\u9fff\uff00-\uffef“]+|.)[，。；：、？！）”」]*")
+_SYLLABLE = r" *[（“「]*(?:[^\u3000-\u9fff\uff00-\uffef“]+|.)[，。；：、？！）”」]*"
 
 
 def terminal_width() -> int:
@@ -69,8 +70,8 @@ def show_paragraph(text: str, indent: int = 0) -> None:
 def wrap(text: str, width: int, indent: int = 0) -> list[str]:
     """Breaks at spaces and between Chinese characters, but not within a path, a command or a quoted name."""
     lines = [""]
-    for word in _WORD.findall(text):
-        for piece in [word] if re.search(r'[/\\`"]', word) else _SYLLABLE.findall(word):
+    for word in re.findall(_WORD, text):
+        for piece in [word] if re.search(r'[/\\`"]', word) else re.findall(_SYLLABLE, word):
             if lines[-1].strip() and columns(lines[-1] + piece) > width:
                 lines.append(" " * indent + piece.lstrip(" "))
             else:

@@ -21,7 +21,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.errors import DshslimError, InUseError, RefusedError, os_reason
-from dshslim.home.backups import Backup, pass_over
+from dshslim.home.backups import Backup
 from dshslim.home.dsh_resume import ResumeResult, try_with_dsh
 from dshslim.home.files import explained, stat_of
 from dshslim.home.install import await_other_swap, install, put_back, require_unchanged, staged_log
@@ -200,7 +200,7 @@ class Job(ABC, Generic[P]):
         return explained(tr("finish changing the log of {session}", session=self.session.id))
 
     def _note_latest_swap(self) -> None:
-        latest = latest_swap(judged_backups(self.session, pass_over))
+        latest = latest_swap(judged_backups(self.session))
         self._swaps_up_to, self._may_be_overtaken = latest[0].number if latest else 0, True
 
     def _refuse_if_overtaken(self, error: DshslimError) -> None:
@@ -208,7 +208,7 @@ class Job(ABC, Generic[P]):
         with contextlib.suppress(OSError):
             if isinstance(error, InUseError):
                 await_other_swap(self.session)
-            latest = latest_swap(judged_backups(self.session, pass_over))
+            latest = latest_swap(judged_backups(self.session))
             if latest and latest[0].number > self._swaps_up_to:
                 what = tr("another run of dshslim replaced the log of {session} first", session=self.session.id)
                 hint = tr(

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from dshslim.analyze.policy import why_no_gain
 from dshslim.errors import DshslimError, Problem
 from dshslim.history.recall import recall_hint
-from dshslim.home.expectation import expectation_of
 from dshslim.home.external import external_folder
-from dshslim.home.install import describe, require_unchanged
+from dshslim.home.install import describe, expectation_of, require_unchanged
 from dshslim.home.locate import Session
 from dshslim.home.owner import make_folder_for, owner_of
 from dshslim.home.store import PendingBackup
