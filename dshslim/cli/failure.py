@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 
 from dshslim.cli.output import emit_json, in_given_home, say
-from dshslim.errors import DshslimError, os_reason
+from dshslim.errors import DshslimError, file_error
 from dshslim.language import tr
 from dshslim.log.limits import too_deep
 
@@ -38,8 +38,7 @@ def reported(*, as_json: bool) -> Iterator[None]:
         if _is_closed_pipe(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain
             sys.exit(1)
-        what = f"{error.filename}: {os_reason(error)}" if error.filename else os_reason(error)
-        _fail(DshslimError("file-error", what, tr("Check the path, its permissions and the free disk space.")), as_json)
+        _fail(file_error(error), as_json)
 
 
 def _is_closed_pipe(error: OSError) -> bool:
