@@ -13,7 +13,8 @@ from dshslim.session.tokens import Rates
 
 # The title, these tags, the form of a line and of a time, and the mark of a clip are read back: they are ids.
 REQUEST, NOTICE, ANSWER, FILES, SKILLS, TODOS = "User", "Notice", "Answer", "Files", "Skills", "Open todos"
-CHAT = "Chat member"  # competes for room as a request does, but is not the user
+CHAT = "Chat member"
+REQUESTS = (REQUEST, CHAT)  # a chat member competes for room as the user does
 LINE_BREAK = " / "
 
 # Version 1 names no version, is always in UTC, and does not count what it clipped.
@@ -28,15 +29,12 @@ _LINE_ENDS = r"\n\r\v\f\x85\u2028\u2029"
 _MINUTE = "%Y-%m-%d %H:%M"
 
 
-class Entry(Struct, frozen=True):
-    order: tuple[int, int]  # starts with the seq, or with -1 for an entry of an earlier digest
+class Entry(Struct, frozen=True, gc=False):
+    seq: int  # the entries of an earlier digest count up to -1
     when: str  # in UTC
     tag: str
     text: str
-
-    @property
-    def group(self) -> str:
-        return REQUEST if self.tag == CHAT else self.tag
+    cost: int = 0  # the tokens of its line, while a digest is being made
 
     def line(self, when: str | None = None) -> str:
         return f"\n- [{when or self.when}] {self.tag}: {self.text}"
@@ -63,6 +61,8 @@ class Clock:
         self.name = self._local(at)[1]
 
     def show(self, when: str) -> str:
+        if self._zone is UTC:
+            return when
         local, name = self._local(when)
         return local if name == self.name else f"{local} {name}"
 
@@ -71,7 +71,8 @@ class Clock:
             local = datetime.fromisoformat(when).replace(tzinfo=UTC).astimezone(self._zone)
         except (ValueError, OverflowError):  # DSH takes any integer as a time
             return when, "UTC"
-        return local.strftime(_MINUTE), "UTC" + local.isoformat(timespec="minutes")[16:].replace("+00:00", "")
+        stamp = local.isoformat(" ", "minutes")
+        return stamp[:16], "UTC" + stamp[16:].replace("+00:00", "")
 
 
 def zone_in(text: str) -> tzinfo:
@@ -94,10 +95,8 @@ def in_utc(shown: str, zone: tzinfo) -> str:
 
 
 def entries_in(digest: str) -> list[Entry]:
-    zone = zone_in(digest)
-    return [
-        Entry((-1, at), in_utc(when, zone), tag, text) for at, (when, tag, text) in enumerate(_ENTRY.findall(digest))
-    ]
+    zone, found = zone_in(digest), _ENTRY.findall(digest)
+    return [Entry(seq, in_utc(when, zone), tag, text) for seq, (when, tag, text) in enumerate(found, -len(found))]
 
 
 def left_out_in(digest: str) -> list[int]:
@@ -113,7 +112,7 @@ def split_digest(checkpoint: str) -> tuple[str, str]:
 
 
 def render(entries: Iterable[Entry], left_out: Sequence[int], clock: Clock) -> str:
-    entries = sorted(entries, key=lambda entry: entry.order)
+    entries = sorted(entries, key=lambda entry: (entry.seq, entry.tag != ANSWER))
     clipped = sum(_CLIPPED.search(entry.text) is not None for entry in entries)
     lines = "".join(entry.line(clock.show(entry.when)) for entry in entries)
     return f"{DIGEST_TITLE}{_HEADING.format(clock.name)}{_LEFT_OUT.format(*left_out, clipped)}{lines}\n"
@@ -125,6 +124,8 @@ def heading_cost(rates: Rates) -> int:
 
 def quote(text: str) -> str:
     """One line in which no tag can open or close."""
+    if text.isprintable() and "<" not in text and "  " not in text:
+        return text
     # Long runs of blanks go first, since the search for line ends would take quadratic time on them.
     line = re.sub(rf"\s*[{_LINE_ENDS}]\s*", LINE_BREAK, re.sub(rf"[^\S{_LINE_ENDS}]{{64,}}", " ", well_formed(text)))
     return re.sub(r"<(?=\s?/?\s?[A-Za-z/])", "&lt;", re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line))

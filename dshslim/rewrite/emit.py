@@ -68,7 +68,7 @@ class Emitter:
         self._index, self._plan, options = index, plan, plan.options
         self._store = store_in(options.external_dir) if options.external_dir else None
         self._streams = spare_streams(index, plan.cut) if options.strip_streams else set()
-        self._hidden, self._moves_events = Hidden(index), plan.moves_events
+        self._hidden, self._moves_events = Hidden(index) if plan.emptied else None, plan.moves_events
         self._summaries = {
             c.summary: plan.amended[c.checkpoint]
             for c in index.compactions
@@ -109,7 +109,7 @@ class Emitter:
 
     def _edit(self, row: Row) -> None:
         plan, options, seq, payload = self._plan, self._plan.options, row.seq, row.payload()
-        if seq in plan.emptied:
+        if seq in plan.emptied and self._hidden:
             self._hidden.empty(seq, payload)
         if seq in plan.externalized and self._store and options.externalize:
             shrink.externalize(row.type, payload, options.externalize, self._store)

@@ -1,8 +1,10 @@
 """What a digest could quote of a log: requests, notices, each turn's last answer, and notes on the work."""
 
-from collections.abc import Iterator
+import bisect
+from collections.abc import Callable, Iterator
 from datetime import UTC
-from functools import cache
+from functools import lru_cache
+from operator import attrgetter
 
 from dshslim.log.jsontext import dig, loads, well_formed
 from dshslim.rewrite.digest import ANSWER, CHAT, FILES, NOTICE, REQUEST, SKILLS, TODOS, Entry, quote
@@ -14,48 +16,63 @@ from dshslim.session.sources import Voice, voice_of
 from dshslim.session.taken_out import OWN_SOURCE, is_from_taken_out
 
 _TAGS = {Voice.OWNER: REQUEST, Voice.CHAT: CHAT, Voice.NOTICE: NOTICE}
+_REPLY = KIND["assistant/message"]
 
 
 class Excerpts:
     """Remembers what it has read, since a search for the best cut asks for many digests."""
 
-    def __init__(self, index: Index) -> None:
-        self._index = index
-        self._place, self._entry = cache(self._place_of), cache(self._entry_of)
+    def __init__(self, index: Index, priced: Callable[[Entry], Entry]) -> None:
+        self._index, self._priced = index, priced
+        self._starts = [turn.start for turn in index.all_turns]
+        sources = set(index.sources.values()) - {OWN_SOURCE}
+        self._tags: dict[str | None, str | None] = {source: _TAGS.get(voice_of(source)) for source in sources}
+        self._entries: dict[int, Entry | None] = {}
         self._touched: dict[int, list[tuple[str, str]]] = {}
+        self._is_searched = bytearray(len(index))
 
     def said(self, seqs: list[int]) -> list[Entry]:
-        """What was said in these messages, in order."""
-        last = dict(zip(map(self._place, seqs), seqs, strict=True))
-        return [entry for entry in map(self._entry, sorted(last.values())) if entry is not None]
+        """What was said in these messages, in order. Of the answers in a turn, only the last."""
+        index, entries, said = self._index, self._entries, []
+        is_answered = bytearray(len(self._starts) + 1)
+        for seq in reversed(seqs):
+            source = index.sources.get(seq)
+            tag = self._tags.get(source)
+            if index.kinds[seq] == _REPLY and (turn := bisect.bisect(self._starts, seq)) and not is_answered[turn]:
+                tag, is_answered[turn] = ANSWER, True
+            if not self._is_searched[seq]:  # now, so that the log is not read again for the notes
+                self._search(seq, source)
+            if tag and seq not in entries:
+                entries[seq] = self._read(seq, tag)
+            if tag and (entry := entries[seq]):
+                said.append(entry)
+        return sorted(said, key=attrgetter("seq"))
 
-    def _place_of(self, seq: int) -> tuple[int, str] | None:
-        """A seq and a tag. The answers of one turn share a place, so that only the last is quoted."""
-        index = self._index
-        if (source := index.sources.get(seq)) is not None:
-            return (seq, tag) if source != OWN_SOURCE and (tag := _TAGS.get(voice_of(source))) else None
-        if index.kinds[seq] == KIND["assistant/message"] and (turn := index.turn_at(seq)):
-            return turn.start, ANSWER
-        return None
-
-    def _entry_of(self, seq: int) -> Entry | None:
-        if (place := self._place(seq)) is None:
-            return None
-        tag, text = place[1], readable_text(self._index.message(seq)["content"], between="").strip()
+    def _read(self, seq: int, tag: str) -> Entry | None:
+        text = readable_text(self._index.message(seq)["content"], between="").strip()
         if text and tag == NOTICE:
             text = f"({self._index.sources[seq]}) {text}"
         return self._note(seq, tag, text) if text else None
 
+    def _search(self, seq: int, source: str | None) -> None:
+        """Find the files and skills that a message touches."""
+        index = self._index
+        self._is_searched[seq] = True
+        if source == "skill-invocation":
+            self._touched[seq] = [(SKILLS, str(index.message(seq)["source"].get("name", "(unnamed)")))]
+        elif index.kinds[seq] == _REPLY and b'"tool-call"' in index.line(seq):
+            self._touched[seq] = list(_touched_by(index.message(seq)["content"]))
+
     def _note(self, seq: int, tag: str, text: str) -> Entry:
-        return Entry((seq, tag != ANSWER), format_time(self._index.times[seq], UTC), tag, quote(text))
+        return self._priced(Entry(seq, _minute(self._index.times[seq] // 60_000), tag, quote(text)))
 
     def notes(self, leaving: list[int], old: list[Entry], cut: int) -> list[Entry]:
-        """Open todos, skills, then files; the newest of each first."""
+        """Open todos, skills, then files; the newest of each first. `said` must have been through `leaving`."""
         index = self._index
         seen: set[tuple[str, str]] = set()
         by_turn: dict[tuple[str, int], list[tuple[int, str]]] = {}
-        for seq in reversed(leaving):
-            for tag, name in self._names(seq):
+        for seq in filter(self._touched.__contains__, reversed(leaving)):
+            for tag, name in self._touched[seq]:
                 if (tag, name) not in seen and (turn := index.turn_at(seq)):
                     seen.add((tag, name))
                     by_turn.setdefault((tag, turn.start), []).append((seq, name))
@@ -70,16 +87,10 @@ class Excerpts:
         notes += [e for e in reversed(old) if e.tag in (FILES, SKILLS) or (e.tag == TODOS and todos is None)]
         return sorted(notes, key=lambda entry: (TODOS, SKILLS, FILES).index(entry.tag))
 
-    def _names(self, seq: int) -> list[tuple[str, str]]:
-        """The files and skills that a message touches."""
-        index = self._index
-        if seq not in self._touched:
-            self._touched[seq] = []
-            if index.sources.get(seq) == "skill-invocation":
-                self._touched[seq] = [(SKILLS, str(index.message(seq)["source"].get("name", "(unnamed)")))]
-            elif index.kinds[seq] == KIND["assistant/message"] and b'"tool-call"' in index.line(seq):
-                self._touched[seq] = list(_touched_by(index.message(seq)["content"]))
-        return self._touched[seq]
+
+@lru_cache(maxsize=1)
+def _minute(minutes: int) -> str:
+    return format_time(minutes * 60_000, UTC)
 
 
 def _touched_by(content: list[dict[str, object]]) -> Iterator[tuple[str, str]]:

@@ -1,12 +1,13 @@
 """How much each message tells, judged by the session's own words: no model, and no list of phrases."""
 
-import heapq
 import math
 import re
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 
-from dshslim.rewrite.digest import ANSWER, CHAT, LINE_BREAK, NOTICE, REQUEST, Entry
+from dshslim.rewrite.digest import ANSWER, CHAT, LINE_BREAK, NOTICE, REQUEST, REQUESTS, Entry
 from dshslim.session.tokens import Rates
 from dshslim.session.words import UNSPACED
 from dshslim.session.words import words as split
@@ -18,8 +19,9 @@ _PLAIN_WORD_LETTERS = 6  # shorter words are the commoner ones of their language
 _WEIGHTS = {REQUEST: 1.0, CHAT: 0.9, NOTICE: 0.7, ANSWER: 0.5}
 _SAME_SUBJECT = 0.2  # the share of a request's worth that lies in the rare words of an earlier one
 _BRIEF_TOKENS = 20
+_RULE_OF_THUMB = Rates()
 _NUMBERED = re.compile(r"(?:^|[\s:：;；,，。*(（])(?:\d\d?|[A-Da-d一二三四])(?:[.:：)）](?!\d)|、)|[①-⑳]")
-_PAIR = re.compile(f"[{UNSPACED}]")  # a particle at the end of a Chinese sentence makes one new pair of characters
+_PAIR = f"[{UNSPACED}]"  # a particle at the end of a Chinese sentence makes one new pair of characters
 _LISTED = re.compile(
     rf"(?:^|{LINE_BREAK})[-*•] |(?:: |：)[^:：.。,，、]{{1,40}}[,，、]"
 )  # bullets, or items after a colon
@@ -31,72 +33,102 @@ def is_numbered(answer: Entry) -> bool:
 
 def leans_on(request: Entry, answer: Entry) -> bool:
     """A brief reply to a list or a question, such as `take 4` or `yes`, says nothing by itself."""
-    if not _is_brief_reply(request, answer):
-        return False
+    return _is_brief_reply(request, answer) and _offers_choice(answer)
+
+
+def _offers_choice(answer: Entry) -> bool:
     return answer.text.rstrip("*_ ").endswith(("?", "？")) or is_numbered(answer) or bool(_LISTED.search(answer.text))
 
 
 def _is_brief_reply(request: Entry, answer: Entry) -> bool:
-    return request.group == REQUEST and answer.tag == ANSWER and Rates().ceiling(request.text) <= _BRIEF_TOKENS
+    return answer.tag == ANSWER and request.tag in REQUESTS and _RULE_OF_THUMB.ceiling(request.text) <= _BRIEF_TOKENS
+
+
+class _WordLists:
+    """Some words for each message. One list holds them all: a set for each would take ten times the memory."""
+
+    def __init__(self) -> None:
+        self.all: list[str] = []
+        self._starts = array("I", [0])
+
+    def append(self, words: Iterable[str]) -> None:
+        self.all += words
+        self._starts.append(len(self.all))
+
+    def __getitem__(self, at: int) -> list[str]:
+        return self.all[self._starts[at] : self._starts[at + 1]]
 
 
 class Worth:
     """`said` is the whole conversation in order, kept turns too, so that every cut of one log ranks alike."""
 
-    def __init__(self, said: Sequence[Entry]) -> None:
-        self._words = {entry.order: frozenset(split(" ".join(entry.excerpts()))) for entry in said}
-        own: list[frozenset[str]] = []  # of an answer, the words that it does not take from its request
-        asked: frozenset[str] = frozenset()
-        for entry in said:
-            words = self._words[entry.order]
-            own.append(words - asked if entry.tag == ANSWER else words)
-            asked = frozenset() if entry.tag == ANSWER else words
-        self._turns = Counter(word for words in own for word in words)
-        self._weights = {word: _weight(word, len(said) / turns) for word, turns in self._turns.items()}
-        told = [self._sum(words) for words in own]
-        scores = [_WEIGHTS[entry.tag] * worth for entry, worth in zip(said, told, strict=True)]
+    def __init__(self, said: Sequence[Entry], events: int) -> None:
+        # By seq, with room at the end for the negative ones. What is not in `said` has no words and no score.
+        self._position = array("I", [len(said)]) * (events + sum(entry.seq < 0 for entry in said))
+        self._own, self._echoed = _WordLists(), _WordLists()  # an answer echoes the words that its request has
+        asked: set[str] = set()
+        for at, entry in enumerate(said):
+            self._position[entry.seq] = at
+            words = set(split(" ".join(entry.excerpts())))
+            echoed = words & asked if entry.tag == ANSWER else ()
+            self._own.append(words - echoed if echoed else words)
+            self._echoed.append(echoed)
+            asked = set() if entry.tag == ANSWER else words
+        self._turns = Counter(self._own.all)
+        weight = cache(lambda kind, turns: _weight(kind, len(said) / turns))
+        self._weights = {word: weight(_kind(word), turns) for word, turns in self._turns.items()}
+        told = array("d", (self._sum(self._own[at]) for at in range(len(said))))
+        scores = array("d", (_WEIGHTS[entry.tag] * worth for entry, worth in zip(said, told, strict=True)))
         for at in range(1, len(said)):
-            if leans_on(said[at], said[at - 1]):
+            if not _is_brief_reply(said[at], said[at - 1]):
+                continue
+            if _offers_choice(said[at - 1]):
                 scores[at] = max(scores[at], _WEIGHTS[said[at].tag] * told[at - 1])
-            elif _is_brief_reply(said[at], said[at - 1]):  # it may lean on the answer all the same
+            else:  # it may lean on the answer all the same
                 scores[at - 1] = max(scores[at - 1], min(told[at - 1], 2 * scores[at]))
-        self._lift_corrections(said, own, scores)
-        self._scores = {entry.order: score for entry, score in zip(said, scores, strict=True)}
+        self._scores = scores + array("d", [0])
+        self._lift_corrections(said, told)
 
     def ranked(self, entries: Sequence[Entry]) -> list[Entry]:
-        """The best first, and of equals the newest."""
-        return sorted(entries, key=lambda entry: (self._scores.get(entry.order, 0), entry.order), reverse=True)
+        """Of entries that are in order, the best first, and of equals the newest."""
+        scores, position = self._scores, self._position
+        return sorted(entries, key=lambda entry: scores[position[entry.seq]])[::-1]
 
-    def words(self, entry: Entry) -> frozenset[str]:
-        return self._words.get(entry.order, frozenset())
+    def words(self, entry: Entry) -> list[str]:
+        at = self._position[entry.seq]
+        return self._own[at] + self._echoed[at] if at < len(self._scores) - 1 else []
 
     def is_repeat(self, entry: Entry, quoted: set[str]) -> bool:
         """It has only words that the session is full of, and that are quoted already."""
-        new = [word for word in self.words(entry) if word not in quoted or self._turns[word] < _COMMON]
-        return not new or (len(new) == 1 < len(self.words(entry)) // 2 and _PAIR.match(new[0]) is not None)
+        words = self.words(entry)
+        new = [word for word in words if word not in quoted or self._turns[word] < _COMMON]
+        return not new or (len(new) == 1 < len(words) // 2 and re.match(_PAIR, new[0]) is not None)
 
-    def _sum(self, words: frozenset[str]) -> float:
-        return sum(heapq.nlargest(_WORDS_COUNTED, map(self._weights.__getitem__, words)))
+    def _sum(self, words: list[str]) -> float:
+        return sum(sorted(map(self._weights.__getitem__, words), reverse=True)[:_WORDS_COUNTED])
 
-    def _lift_corrections(self, said: Sequence[Entry], own: list[frozenset[str]], scores: list[float]) -> None:
+    def _lift_corrections(self, said: Sequence[Entry], told: Sequence[float]) -> None:
         """A later request on the same subject ranks no lower, or the digest would state what no longer holds."""
-        asked_in: dict[str, list[int]] = defaultdict(list)
+        asked_in: dict[str, list[int]] = {word: [] for word, turns in self._turns.items() if 1 < turns <= _COMMON}
         for at, entry in enumerate(said):
-            shared: dict[int, set[str]] = defaultdict(set)
-            for word in own[at] if entry.group == REQUEST else ():
-                if self._turns[word] <= _COMMON:
-                    for earlier in asked_in[word]:
-                        shared[earlier].add(word)
-                    asked_in[word].append(at)
-            enough = _SAME_SUBJECT * self._sum(own[at])
-            lifts = [scores[earlier] for earlier, words in shared.items() if self._sum(frozenset(words)) >= enough]
-            scores[at] = max([scores[at], *lifts])
+            if entry.tag not in REQUESTS or not (rare := asked_in.keys() & self._own[at]):
+                continue
+            shared: dict[int, list[str]] = defaultdict(list)
+            for word in rare:
+                for earlier in asked_in[word]:
+                    shared[earlier].append(word)
+                asked_in[word].append(at)
+            for earlier, words in shared.items():
+                if self._sum(words) >= _SAME_SUBJECT * told[at]:
+                    self._scores[at] = max(self._scores[at], self._scores[earlier])
 
 
-def _weight(word: str, rarity: float) -> float:
-    """Rounded, so that the order does not hang on one system's logarithm."""
+def _kind(word: str) -> float:
     if word.isascii() and word.isalpha():
-        kind = min(1, len(word) / _PLAIN_WORD_LETTERS)
-    else:
-        kind = _NUMBER_WEIGHT if any(map(str.isdigit, word)) else 1
+        return min(1, len(word) / _PLAIN_WORD_LETTERS)
+    return _NUMBER_WEIGHT if any(map(str.isdigit, word)) else 1
+
+
+def _weight(kind: float, rarity: float) -> float:
+    """Rounded, so that the order does not hang on one system's logarithm."""
     return round(kind * math.log(1 + rarity) ** 3, 3)

@@ -8,12 +8,14 @@ from functools import cache, lru_cache
 _HAN = range(0x3400, 0xA000)
 # Scripts in which no space marks the end of a word: Thai, kana, Chinese and Korean with its particles.
 UNSPACED = "\u0e01-\u0e5b\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
-_RUN = re.compile(f"([{UNSPACED}]+)|([^\\W_{UNSPACED}]+)")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _LONGEST_WORD = 40
 
 
 def words(text: str) -> list[str]:
     """In their order, with repeats: `Ｍoved 降壓藥` gives `move`, `降压` and `压药`."""
+    if text.isascii():
+        return list(map(stem, _ASCII_WORD.findall(text.lower())))
     found = []
     for unspaced, word in runs(fold(text)):
         if word:
@@ -32,7 +34,13 @@ def fold(text: str) -> str:
 
 def runs(folded: str) -> list[tuple[str, str]]:
     """Each is a stretch of an unspaced script or else a word; the other half of the pair is empty."""
-    return _RUN.findall(folded)
+    return _run().findall(folded)
+
+
+@cache
+def _run() -> re.Pattern[str]:
+    """Compiled on first use, since that takes milliseconds."""
+    return re.compile(f"([{UNSPACED}]+)|([^\\W_{UNSPACED}]+)")
 
 
 def pairs(unspaced: str) -> list[str]:
@@ -41,7 +49,7 @@ def pairs(unspaced: str) -> list[str]:
 
 
 def stem(word: str) -> str:
-    return _stem(word) if len(word) <= _LONGEST_WORD else word
+    return _stem(word) if len(word) <= _LONGEST_WORD and not word.isdigit() else word
 
 
 @lru_cache(maxsize=1 << 14)
