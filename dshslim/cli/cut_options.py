@@ -2,23 +2,25 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from dshslim.cli.options import Command as Command
+from dshslim.cli.options import together
 from dshslim.cli.values import PATH, SIZE, TOKENS, TURNS, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
 from dshslim.language import tr
 from dshslim.log.saved_text import decode_saved
 from dshslim.rewrite.options import DIGEST_TOKENS, FEWEST_DIGEST_TOKENS, Keep, Options
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 MAX_SUMMARY_CHARS = 1_000_000
 
-_OPTIONS = (
+# The command takes `zone`, and passes its remaining keywords to `read_options`.
+cut_options = together(
     click.option("--max-tokens", type=TOKENS, help="Limit the next request: 50k, or 40% of the model's window."),
     click.option("--max-size", type=SIZE, help="Limit the new log's size, such as 5MB."),
     click.option(
@@ -68,13 +70,6 @@ _OPTIONS = (
         "--drop-type", multiple=True, metavar="TYPE", help="Drop every event of a type that dshslim does not know."
     ),
 )
-
-
-def cut_options(command: Command) -> Command:
-    """The command takes `zone`, and passes its remaining keywords to `read_options`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def read_options(keep: Keep | float | None, zone: tzinfo | None, given: dict[str, Any]) -> Options:

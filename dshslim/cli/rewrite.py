@@ -6,13 +6,12 @@ import click
 import msgspec
 
 from dshslim.cli.cut_options import cut_options, read_options, suggesting_units
-from dshslim.cli.output import emit_json, json_option, say, show_reading
+from dshslim.cli.options import verbose_option
+from dshslim.cli.output import emit_json, json_option, say_written, show_reading
 from dshslim.cli.preview import show_preview, show_warnings
 from dshslim.cli.session_argument import home_option, read_log
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
 from dshslim.cli.values import KEEP_OR_SHARE, PATH, keep_argument
-from dshslim.cli.verbose import verbose_option
-from dshslim.language import tr
 from dshslim.log.writer import wants_compression
 from dshslim.rewrite.execute import finish, prepare
 from dshslim.rewrite.options import Keep
@@ -59,4 +58,4 @@ def rewrite(
         emit_json({"out": target, "written": not dry_run, **msgspec.structs.asdict(preview)})
         return
     show_preview(preview)
-    say(tr("Dry run: nothing was written.") if dry_run else tr("Wrote and checked {file}", file=target))
+    say_written(target, dry_run=dry_run)

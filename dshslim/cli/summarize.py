@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from dshslim.cli.cut_options import Command
+from dshslim.cli.options import together
 from dshslim.cli.output import confirm, say, warn
 from dshslim.cli.values import DURATION
 from dshslim.errors import UsageError
@@ -15,7 +15,8 @@ from dshslim.session.index import Index
 _TIMEOUT_SECONDS = 120
 _LONGEST_TIMEOUT = 86_400
 
-_OPTIONS = (
+# The command passes its remaining keywords to `summarized`.
+summarize_options = together(
     click.option(
         "--summarize",
         is_flag=True,
@@ -27,13 +28,6 @@ _OPTIONS = (
         "--summary-timeout", type=DURATION, help="How long to wait when that model sends nothing. Default: 2m."
     ),
 )
-
-
-def summarize_options(command: Command) -> Command:
-    """The command passes its remaining keywords to `summarized`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def summarized(index: Index, plan: Plan, given: dict[str, Any], *, yes: bool, dry_run: bool, compress: bool) -> Plan:

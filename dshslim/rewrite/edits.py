@@ -2,11 +2,9 @@
 
 from msgspec import Struct
 
-from dshslim.session.catalog import KIND
+from dshslim.session.catalog import Is, types_that
 from dshslim.session.index import Index
 from dshslim.session.taken_out import OWN_SOURCE
-
-_PROMPT_AND_TOOLS = (KIND["system/message"], KIND["developer/message"])
 
 
 class Block(Struct, frozen=True):
@@ -56,7 +54,7 @@ def talk(index: Index) -> list[int]:
     return [
         seq
         for seq in index.visible_seqs()
-        if index.kinds[seq] not in _PROMPT_AND_TOOLS
+        if index.type_of(seq) not in types_that(Is.INSTRUCTION)
         and index.sources.get(seq) not in ("compact-checkpoint", OWN_SOURCE)
     ]
 

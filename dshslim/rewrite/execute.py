@@ -62,12 +62,20 @@ def finish(log: Edited, plan: Plan, target: Path, *, dry_run: bool = False, zone
     index, compress = log.index, wants_compression(target)
     if dry_run:
         return edited_preview(log, plan, planned_size(index, plan, compress=compress), zone)
-    with output_file(target) as stage:
-        return edited_preview(log, plan, write_checked(index, plan, stage, compress=compress), zone)
+    with output_file(target) as stage, written_checked(index, plan, stage, compress=compress) as written:
+        return edited_preview(log, plan, written.log.size, zone)
 
 
 def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, ready: list[bytes] | None = None) -> int:
-    """Write and sync the new log in a staged file, and check it from there. Returns its size.
+    with written_checked(index, plan, stage, compress=compress, ready=ready) as written:
+        return written.log.size
+
+
+@contextmanager
+def written_checked(
+    index: Index, plan: Plan, stage: Path, *, compress: bool, ready: list[bytes] | None = None
+) -> Iterator[Index]:
+    """Write and sync the new log in a staged file, and check it from there. Yields its index.
 
     `ready` holds its bytes, if `planned_output` has made them already.
     """
@@ -80,7 +88,7 @@ def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, read
             raise RefusedError(
                 "check-failed", tr("the new log failed its check: {problem}", problem=problem), tr(_AFTER_FAILED_CHECK)
             )
-        return written.log.size
+        yield written
 
 
 def _departure_from_plan(index: Index, plan: Plan, written: Index) -> str | None:

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dshslim.check.blocking import blocking_errors, own_errors
@@ -27,7 +28,18 @@ _OR_DISCARD = translatable(
 def write_grafted(
     restored: Index, live: Index, runs: SeqMap, installed_events: int, stage: Path, *, compress: bool
 ) -> SeqMap:
-    """Write `restored`, then the events of `live` from `installed_events` on. Returns where those of `live` went."""
+    with grafted(restored, live, runs, installed_events, stage, compress=compress) as (_, seqs):
+        return seqs
+
+
+@contextmanager
+def grafted(
+    restored: Index, live: Index, runs: SeqMap, installed_events: int, stage: Path, *, compress: bool
+) -> Iterator[tuple[Index, SeqMap]]:
+    """Write `restored`, then the events of `live` from `installed_events` on.
+
+    Yields the checked index of the result, and where the events of `live` went.
+    """
     for name, index in ((tr("the backup"), restored), (tr("the live log"), live)):
         if damage := blocking_errors(index):
             raise cannot_graft(tr("{name} is damaged: {why}", name=name, why=damage[0]))
@@ -47,7 +59,7 @@ def write_grafted(
             raise cannot_graft(tr("DSH would refuse the result: {fault}", fault=errors[0]))
         if len(written.all_turns) != len(restored.all_turns) + turns:
             raise cannot_graft(tr("the result does not hold every turn"))
-    return graft.seqs
+        yield written, graft.seqs
 
 
 def cannot_graft(why: str, advice: str = "") -> RefusedError:

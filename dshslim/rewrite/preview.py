@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.check.request import request_size
-from dshslim.language import tr
+from dshslim.language import sentences, tr
 from dshslim.rewrite.editor import Edited
 from dshslim.rewrite.edits import EditFacts
 from dshslim.rewrite.fates import Fates, fates_of
@@ -198,7 +198,7 @@ def _kept_warnings(index: Index, plan: Plan) -> list[str]:
     firsts: dict[str, str] = {}
     for found in still:
         if found.code in (*NEWER, "goal-chain") or (found.seq or 0) >= plan.cut:
-            firsts.setdefault(found.code, f"{found} {found.fix}")
+            firsts.setdefault(found.code, sentences(str(found), found.fix))
         elif found.code == "null-reason":
             firsts.setdefault("dropped " + found.code, tr("{found} That turn is dropped.", found=found))
     return list(firsts.values())

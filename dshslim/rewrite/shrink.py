@@ -59,7 +59,7 @@ def externalize(event_type: str, payload: Json, threshold: int, store: Store) ->
         moved.append(store(text))
         return moved_stub(text, moved[-1])
 
-    is_tool_output = event_type.startswith("tool/")
+    is_tool_output = event_type in types_that(Is.TOOL_OUTPUT)
     for message in payload.get("inserted") or [payload.get("message", payload)]:
         blocks = [block for block in message.get("content") or [] if _is_text(block)]
         if sum(len(block["text"].encode(errors="surrogatepass")) for block in blocks) <= threshold:

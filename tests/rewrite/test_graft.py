@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from dshslim.errors import RefusedError
-from dshslim.rewrite.graft import write_grafted
+from dshslim.rewrite.graft import grafted
 from dshslim.session.scan import open_log
 from dshslim.transform.alignment import seq_runs
 from tests.rig import Dsh, install, odd, recording, rows, window
@@ -14,9 +14,9 @@ from tests.rig.model import say
 
 def graft(made, live, target):
     with open_log(made.source) as original, open_log(made.out) as installed, open_log(live) as grown:
-        write_grafted(original, grown, seq_runs(original, installed), len(installed), target, compress=True)
-        with open_log(target) as grafted:
-            return len(grafted.turns) - len(original.turns)
+        runs = seq_runs(original, installed)
+        with grafted(original, grown, runs, len(installed), target, compress=True) as (written, _):
+            return len(written.turns) - len(original.turns)
 
 
 def said(log):
