@@ -7,19 +7,31 @@ from typing import Any
 import click
 
 from dshslim.cli.options import yes_option
-from dshslim.cli.output import byte_size, confirm, emit_json, json_option, say, warn, warn_of
+from dshslim.cli.output import beside_json, byte_size, confirm, emit_json, json_option, say, warn, warn_of
 from dshslim.cli.session_argument import announced, command_for, home_option, read_session, session_argument
 from dshslim.cli.values import zone_option
 from dshslim.errors import DshslimError, UsageError
 from dshslim.home.backups import Backup, all_backups, backups_root, find_backed_up
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import judged_backups, next_restore
-from dshslim.home.locate import Session, list_logs, require_sessions, resolve_home
-from dshslim.home.reasons import reason_in_words
+from dshslim.home.locate import Session, list_logs, pass_over, require_sessions, resolve_home
+from dshslim.home.manifest import Manifest
 from dshslim.home.store import back_up
-from dshslim.language import tr, trn
+from dshslim.language import tr, translatable, trn
 from dshslim.ops.prune import Pruning, plan_prune, prune
 from dshslim.session.clock import format_time
+
+_REASONS = {
+    "backup": translatable("made on request"),
+    "slim": translatable("before a slim"),
+    "edit": translatable("before an edit"),
+    "repair": translatable("before a repair"),
+    "rollback": translatable("before a rollback"),
+    "swap": translatable("before a swap"),
+    "unretire": translatable("before the chat plugin's retired list was changed"),
+    "doctor": translatable("before a fix by doctor"),
+    "watch": translatable("before an automatic slim"),
+}
 
 
 @click.command()
@@ -84,7 +96,7 @@ def backups(
         require_sessions(root)
     sessions = [announced(find_backed_up(names[0], home))] if names else _backed_up(root, problems)
     root = sessions[0].require_home() if sessions else root
-    on_problem = problems.append if names else None
+    on_problem = problems.append if names else pass_over
     shelves = {session: judged_backups(session, on_problem, namesakes=True) for session in sessions}
     for problem in problems:
         warn_of(problem)
@@ -129,11 +141,8 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
             note = tr("  <- rollback restores this") if one.number == undo else ""
             if one not in own:
                 note = tr("  (a deleted session with the same id; `search` and `export` take {log})", log=one.log)
-            reason = reason_in_words(one.manifest.reason)
-            if one.manifest.interrupted:
-                reason = tr("{reason} (interrupted)", reason=reason)
             when, size = format_time(one.manifest.created, zone), byte_size(one.size)
-            say(f"{one.number:>5}  {when}  {size:>9}  {reason}{note}")
+            say(f"{one.number:>5}  {when}  {size:>9}  {_reason(one.manifest)}{note}")
     found = [one for shelf in shelves.values() for one in shelf]
     say(
         trn(
@@ -146,10 +155,17 @@ def _list(home: Path, shelves: dict[Session, list[Backup]], zone: tzinfo | None)
     )
 
 
+def _reason(manifest: Manifest) -> str:
+    """One that this release does not know shows as it is."""
+    words = _REASONS.get(manifest.reason.partition(" ")[0])
+    reason = tr(words) if words else manifest.reason
+    return tr("{reason} (interrupted)", reason=reason) if manifest.interrupted else reason
+
+
 def _prune(plans: list[Pruning], dry_run: bool, yes: bool, as_json: bool) -> None:
-    for plan in plans:
-        for line in _prune_lines(plan):
-            say(line, err=as_json)
+    with beside_json(as_json):
+        for plan in plans:
+            _show_plan(plan)
     count = sum(len(plan.backups) for plan in plans)
     if plans and not dry_run:
         confirm(
@@ -174,31 +190,20 @@ def _prune(plans: list[Pruning], dry_run: bool, yes: bool, as_json: bool) -> Non
         )
 
 
-def _prune_lines(plan: Pruning) -> list[str]:
-    lines = [
-        tr(
-            "{session}: delete backup {numbers} ({size})",
-            session=plan.session,
-            numbers=", ".join(map(str, plan.backups)),
-            size=byte_size(plan.bytes),
-        )
-    ]
+def _show_plan(plan: Pruning) -> None:
+    numbers, size = ", ".join(map(str, plan.backups)), byte_size(plan.bytes)
+    say(tr("{session}: delete backup {numbers} ({size})", session=plan.session, numbers=numbers, size=size))
     if plan.lost_days:
-        lines.append(tr("  Gone for good, since neither the live log nor an undamaged backup has their whole text:"))
+        say(tr("  Gone for good, since neither the live log nor an undamaged backup has their whole text:"))
     elif not plan.unreadable:
-        lines.append(tr("  Every turn in them is also in the live log or in a backup that stays."))
+        say(tr("  Every turn in them is also in the live log or in a backup that stays."))
     for day in plan.lost_days:
         turns = trn("{count:,} turn", "{count:,} turns", day.turns)
         messages = trn("{count:,} message", "{count:,} messages", day.messages)
-        lines.append("    " + tr("{date}: {turns}, {messages}", date=day.date, turns=turns, messages=messages))
-    lines += [
-        tr("  Backup {number} is damaged, so it may hold turns of dates that are not listed here.", number=number)
-        for number in plan.unreadable
-    ]
-    lines += [
-        tr("  Backup {number} is damaged, so it stays without counting as one to keep.", number=number)
-        for number in plan.damaged
-    ]
+        say("    " + tr("{date}: {turns}, {messages}", date=day.date, turns=turns, messages=messages))
+    for number in plan.unreadable:
+        say(tr("  Backup {number} is damaged, so it may hold turns of dates that are not listed here.", number=number))
+    for number in plan.damaged:
+        say(tr("  Backup {number} is damaged, so it stays without counting as one to keep.", number=number))
     if plan.ends_undo:
-        lines.append(tr("  The latest change to the session can then no longer be rolled back."))
-    return lines
+        say(tr("  The latest change to the session can then no longer be rolled back."))

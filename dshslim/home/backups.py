@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, LogError, RefusedError
+from dshslim.errors import LogError, RefusedError
 from dshslim.home.files import has_hash
 from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home, root_with
+from dshslim.home.locate import pass_over as pass_over
 from dshslim.home.manifest import FileHash, Manifest, read_manifest
 from dshslim.home.room import is_same_file
 from dshslim.log import layout
@@ -50,10 +51,6 @@ class Backup(Struct, frozen=True):
             return False
 
 
-def pass_over(_: DshslimError) -> None:
-    """For work that an unreadable backup must not hold up."""
-
-
 def backups_root(home: Path) -> Path:
     return home / "dshslim" / "backups"
 
@@ -71,7 +68,7 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(folder.iterdir()) if folder.is_dir() else []
 
 
-def list_backups(session: Session, on_problem: OnProblem | None = None, *, namesakes: bool = False) -> list[Backup]:
+def list_backups(session: Session, on_problem: OnProblem = pass_over, *, namesakes: bool = False) -> list[Backup]:
     """Oldest first; none outside a home. An unreadable backup is passed over, and `on_problem` is told.
 
     DSH may give a deleted session's id to a new one. `namesakes` includes the backups of such other sessions.
@@ -90,7 +87,7 @@ def _apart_from(log: Path, backups: list[Backup]) -> list[Backup]:
     return [backup for backup in backups if not is_same_file(backup.log, log)]
 
 
-def all_backups(home: Path, on_problem: OnProblem | None = None) -> dict[Session, list[Backup]]:
+def all_backups(home: Path, on_problem: OnProblem = pass_over) -> dict[Session, list[Backup]]:
     """By session, at the place where it was when last backed up. DSH may have deleted it since."""
     found = {}
     for shelf in _entries(backups_root(home)):
@@ -149,12 +146,11 @@ def find_backed_up(name: str | os.PathLike[str], home: str | os.PathLike[str] | 
     return Session(gone.id, gone.log.with_name(layout.log_name(compressed=usual.compressed)), root)
 
 
-def _read_shelf(shelf: Path, on_problem: OnProblem | None) -> list[Backup]:
+def _read_shelf(shelf: Path, on_problem: OnProblem) -> list[Backup]:
     backups = []
     for number, folder in numbered_folders(shelf):
         try:
             backups.append(Backup(number, folder, read_manifest(folder)))
         except RefusedError as error:
-            if on_problem:
-                on_problem(error)
+            on_problem(error)
     return backups

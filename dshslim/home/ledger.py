@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from dshslim.home.backups import Backup, list_backups
 from dshslim.home.files import starts_with
-from dshslim.home.locate import OnProblem, Session
+from dshslim.home.locate import OnProblem, Session, pass_over
 from dshslim.home.manifest import MANIFEST_NAME, Swap, encode_manifest
 from dshslim.log.durable import write_whole
 
 
-def judged_backups(session: Session, on_problem: OnProblem | None = None, *, namesakes: bool = False) -> list[Backup]:
+def judged_backups(session: Session, on_problem: OnProblem = pass_over, *, namesakes: bool = False) -> list[Backup]:
     """Like `list_backups`, but a swap that never took place is left out of its manifest."""
     return [_judged(session, backup) for backup in list_backups(session, on_problem, namesakes=namesakes)]
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from dshslim.errors import DshslimError, LogError, Problem, os_reason
+from dshslim.errors import DshslimError, LogError, Problem
 from dshslim.home.backups import list_backups
 from dshslim.home.cache import Cache
 from dshslim.home.database import is_in_database
 from dshslim.home.lease import in_use
 from dshslim.home.ledger import latest_swap
-from dshslim.home.locate import OnProblem, StoredLog, list_logs, require_sessions, session_folders
+from dshslim.home.locate import OnProblem, StoredLog, list_logs, require_sessions, session_folders, unreadable
 from dshslim.home.roots import find_roots
 from dshslim.language import tr
 from dshslim.log import layout
@@ -51,12 +51,7 @@ def list_sessions(home: Path) -> Listing:
         except DshslimError as error:
             errors.append(error)
         except OSError as error:
-            errors.append(
-                LogError(
-                    "unreadable",
-                    tr("cannot read {path}: {why}", path=error.filename or stored.session.log, why=os_reason(error)),
-                )
-            )
+            errors.append(unreadable(error.filename or stored.session.log, error))
     sessions.sort(key=lambda listed: (-listed.bytes, listed.id))
     without_log = only_in_database(home, logs, errors.append)
     return Listing(home, sessions, [error.problem for error in errors], without_log)

@@ -19,7 +19,6 @@ from dshslim.log.reader import LogFile
 OnProblem = Callable[[DshslimError], None]
 
 _MOST_NAMED = 5
-# A folder named `sessions` can lie anywhere. Beside one of these, it lies in a home.
 _LIST_THEM = translatable("`dshslim ls` lists the sessions; --home or DSH_HOME names another home.")
 
 
@@ -55,6 +54,10 @@ class StoredLog(Struct, frozen=True):
     stat: os.stat_result
 
 
+def pass_over(_: DshslimError) -> None:
+    """For work that one unreadable folder or backup must not hold up."""
+
+
 def resolve_home(given: str | os.PathLike[str] | None = None) -> Path:
     """`given`, else DSH_HOME, else ~/.dsh. Links stay unresolved: on Windows the lease is named after this path."""
     from_environment = os.environ.get("DSH_HOME", "")
@@ -85,9 +88,9 @@ def require_changeable(session: Session) -> None:
         raise unknown
 
 
-def session_folders(home: Path, on_problem: OnProblem | None = None) -> Iterator[Path]:
+def session_folders(home: Path, on_problem: OnProblem = pass_over) -> Iterator[Path]:
     for root in find_roots(home).sessions:
-        for project in _subfolders(root, None, is_root=True):
+        for project in _subfolders(root):
             if project.name != database.FOLDER:
                 yield from _subfolders(project, on_problem)
 
@@ -98,7 +101,7 @@ def root_with(home: Path, folder: str) -> Path:
     return max(roots, key=lambda root: ((root / folder).exists(), (root / folder).parent.exists(), root.exists()))
 
 
-def list_logs(home: Path, on_problem: OnProblem | None = None) -> list[StoredLog]:
+def list_logs(home: Path, on_problem: OnProblem = pass_over) -> list[StoredLog]:
     """Every session's live log, in path order. No log is opened. A folder that cannot be read is passed over."""
     found = []
     for folder in session_folders(home, on_problem):
@@ -106,7 +109,7 @@ def list_logs(home: Path, on_problem: OnProblem | None = None) -> list[StoredLog
             if log := live_log(folder):
                 found.append(StoredLog(Session(layout.session_id(folder.name), log, home), log.stat()))
         except OSError as error:
-            _pass_over(folder, error, on_problem)
+            on_problem(unreadable(folder, error))
     return found
 
 
@@ -135,10 +138,8 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     titles = titles_of(root, sessions)
     named = list(dict.fromkeys([*filter(None, [found]), *with_title(text, titles)]))
     if len(named) > 1:
-        what = tr(
-            "{text} fits {count} sessions: {sessions}", text=text, count=len(named), sessions=_list(named, titles)
-        )
-        raise RefusedError("ambiguous-title", what, tr("Give the id of the one that you mean."))
+        hint = tr("Give the id of the one that you mean.")
+        raise RefusedError("ambiguous-title", _fits_several(text, _titled(named, titles)), hint)
     if named:
         return found or replace(named[0], found_by_title=titles[named[0]])
     if is_there:
@@ -154,13 +155,20 @@ def find_session(name: str | os.PathLike[str], home: str | os.PathLike[str] | No
     if found := match_session(text, without_log):
         database.refuse_if_in_database(found.log)
     near = near_misses(text, sessions, titles)
-    hint = tr("Did you mean {names}?", names=_list(near, titles)) if near else tr(_LIST_THEM)
+    hint = tr("Did you mean {names}?", names=_first_few(_titled(near, titles))) if near else tr(_LIST_THEM)
     raise RefusedError("no-session", tr("no session in {home} has the id or title {text}", home=root, text=text), hint)
 
 
-def _list(sessions: list[Session], titles: dict[Session, str]) -> str:
-    names = [f"{one.id} ({titles[one]})" if one in titles else one.id for one in sessions[:_MOST_NAMED]]
-    return ", ".join(names) + (", ..." if len(sessions) > _MOST_NAMED else "")
+def _titled(sessions: list[Session], titles: dict[Session, str]) -> list[str]:
+    return [f"{one.id} ({titles[one]})" if one in titles else one.id for one in sessions]
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+
+
+def _fits_several(text: str, names: list[str]) -> str:
+    return tr("{text} fits {count} sessions: {sessions}", text=text, count=len(names), sessions=_first_few(names))
 
 
 def match_session(text: str, sessions: Iterable[Session]) -> Session | None:
@@ -181,17 +189,12 @@ def match_session(text: str, sessions: Iterable[Session]) -> Session | None:
 
 
 def _ambiguous(text: str, found: list[Session]) -> RefusedError:
-    is_copied = len({session.id for session in found}) == 1
-    names = [str(session.log.parent) if is_copied else session.id for session in found]
-    listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
-    hint = (
-        tr("Give the path. DSH lists nothing while an id is there twice.") if is_copied else tr("Give more of the id.")
-    )
-    return RefusedError(
-        "ambiguous-session",
-        tr("{text} fits {count} sessions: {sessions}", text=text, count=len(found), sessions=listed),
-        hint,
-    )
+    if len({session.id for session in found}) == 1:
+        names = [str(session.log.parent) for session in found]
+        hint = tr("Give the path. DSH lists nothing while an id is there twice.")
+    else:
+        names, hint = [session.id for session in found], tr("Give more of the id.")
+    return RefusedError("ambiguous-session", _fits_several(text, names), hint)
 
 
 def _session_at(path: Path, usual_home: Path) -> Session:
@@ -210,6 +213,7 @@ def _session_at(path: Path, usual_home: Path) -> Session:
 def _home_of(log: Path, usual_home: Path) -> tuple[Path, Path] | None:
     """The home, and its own spelling of the log's sessions root."""
     root, homes = log.parent.parent.parent, [usual_home]
+    # A folder named `sessions` can lie anywhere. Beside one of these signs, it lies in a home.
     is_beside_signs = any(os.path.exists(root.parent / sign) for sign in layout.SIGNS_OF_A_HOME)
     if is_beside_signs and layout.is_project_folder(log.parent.parent.name):
         homes.append(root.parent)
@@ -223,25 +227,20 @@ def _absolute(text: str) -> Path:
     return Path(os.path.abspath(text))
 
 
-def _subfolders(folder: Path, on_problem: OnProblem | None, *, is_root: bool = False) -> list[Path]:
+def _subfolders(folder: Path, on_problem: OnProblem | None = None) -> list[Path]:
+    """Without `on_problem`, a folder that cannot be read raises."""
     try:
         with os.scandir(folder) as entries:
             return sorted(folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
-        if is_root:
+        if on_problem is None:
             raise
-        _pass_over(folder, error, on_problem)
+        on_problem(unreadable(folder, error))
         return []
 
 
-def _pass_over(folder: Path, error: OSError, on_problem: OnProblem | None) -> None:
-    if on_problem:
-        on_problem(
-            LogError(
-                "unreadable",
-                tr("cannot read {path}: {why}", path=folder, why=os_reason(error)),
-                tr("Check its rights."),
-            )
-        )
+def unreadable(path: object, error: OSError) -> LogError:
+    what = tr("cannot read {path}: {why}", path=path, why=os_reason(error))
+    return LogError("unreadable", what, tr("Check its rights."))

@@ -94,9 +94,10 @@ class PendingBackup:
     def _copy_side_files(self) -> None:
         home, id = self._session.require_home(), self._session.id
         cache = Cache(home)
-        for source, name in ((next(iter(cache.files(id)), None), "cache.json"), (retired_path(home), None)):
-            if source and source.is_file():
-                self._copy(source, name or source.name)
+        if files := cache.files(id):
+            self._copy(files[0], "cache.json")
+        if (retired := retired_path(home)).is_file():
+            self._copy(retired, retired.name)
         if record := cache.legacy.get(id):
             self.keep("legacy-cache.json", dumps(record))
 

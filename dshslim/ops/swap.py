@@ -95,10 +95,8 @@ class SwapIn(Job[SwapPreview]):
 
 
 def _refuse_stranger(file: Path, new: Index, live: Index | None, session: Session) -> None:
-    header, hint = (
-        new.header,
-        tr("Give a file that `dshslim rewrite` or `dshslim repair` made from this session's log."),
-    )
+    header = new.header
+    hint = tr("Give a file that `dshslim rewrite` or `dshslim repair` made from this session's log.")
     if header.id != session.id:
         raise RefusedError(
             "other-session",

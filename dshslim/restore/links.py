@@ -29,20 +29,18 @@ def refuse_altered(backup: Backup, swap: Swap, old: Index | None, later: Path, b
             events = 0 if installed is None else len(as_dsh_reads(installed))
     with open_if_readable(later) as grown:
         is_map_true = old is None or grown is None or _is_map_true(backup, swap, old, grown)
-    why = None
     if swap.events < events or (swap.events > events and is_whole):
         why = tr(
             "it says that the new log had {recorded:,} events, but it had {events:,}",
             recorded=swap.events,
-            events=(events),
+            events=events,
         )
     elif not is_map_true:
         why = tr("its record of which events were kept does not fit the logs")
-    if why:
-        hint = tr("--discard-newer restores the backup as it is. `dshslim export` still has every turn.")
-        raise RefusedError(
-            "bad-backup", tr("{path} has changed: {why}", path=backup.folder / MANIFEST_NAME, why=why), hint
-        )
+    else:
+        return
+    hint = tr("--discard-newer restores the backup as it is. `dshslim export` still has every turn.")
+    raise RefusedError("bad-backup", tr("{path} has changed: {why}", path=backup.folder / MANIFEST_NAME, why=why), hint)
 
 
 def _is_map_true(backup: Backup, swap: Swap, old: Index, grown: Index) -> bool:

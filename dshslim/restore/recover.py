@@ -92,10 +92,8 @@ class Recovery(Struct, frozen=True):
             later = SeqMap([(recut.events + recut.shift, recut.events, sys.maxsize)])
             runs = runs.then(recut.seqs.inverted().joined(later))
             for loss in report.losses:
-                loss.first_seq, loss.last_seq = (
-                    loss.first_seq - recut.shift,
-                    loss.last_seq and loss.last_seq - recut.shift,
-                )
+                loss.first_seq -= recut.shift
+                loss.last_seq = loss.last_seq and loss.last_seq - recut.shift
         return replace(
             report,
             events_before=damaged.log.rows,
