@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from dshslim.cli.options import is_verbose, together, verbose_option
-from dshslim.cli.options import yes_option as yes_option
+from dshslim.cli.options import is_verbose, together, verbose_option, yes_option
 from dshslim.cli.output import beside_json, confirm, emit_json, in_given_home, json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.table import padded
@@ -18,7 +17,6 @@ from dshslim.ops.pipeline import Applied, Job, Run
 from dshslim.ops.verify import Verification
 
 J = TypeVar("J", bound=Job[Any])
-T = TypeVar("T")
 
 RESTART = translatable("If DSH is running, restart it before you open this session, and reload its browser tabs.")
 UNDO = translatable("To undo: {command}")
@@ -44,10 +42,6 @@ def read_run(given: dict[str, Any]) -> Run:
 def shows_preview(given: dict[str, Any]) -> bool:
     """With --json, only ahead of a question."""
     return not (given["as_json"] and (given["yes"] or given["dry_run"]))
-
-
-def aside(show: Callable[[T], object], as_json: bool) -> Callable[[T], object]:
-    return beside_json(as_json)(show)
 
 
 def carry_out(job: J, show: Callable[[J], object], question: str, given: dict[str, Any]) -> Applied[Any] | None:

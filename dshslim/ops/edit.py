@@ -1,3 +1,0 @@
-from dshslim.ops.slim import Edit
-
-__all__ = ["Edit"]
