@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from dshslim.errors import LogError
 from dshslim.history.recall import recall_hint
-from dshslim.home.backups import pass_over
 from dshslim.home.install import describe
 from dshslim.home.ledger import judged_backups
 from dshslim.home.locate import Session
@@ -33,7 +32,7 @@ class Repair(Job[RepairReport]):
         return not self.preview.nothing_to_do
 
     def _prepare(self) -> None:
-        recovery = Recovery(self.session, judged_backups(self.session, pass_over), recall_hint(self.session))
+        recovery = Recovery(self.session, judged_backups(self.session), recall_hint(self.session))
         stage = self.stage
         with contextlib.ExitStack() as stack:
             live, changes = self._open_damaged(recovery, stack)
