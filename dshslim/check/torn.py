@@ -4,8 +4,8 @@ In a plain log, and in a last frame that is cut short, DSH drops the first row t
 it, unless a turn ends among them. The index keeps those rows and calls the first a fault, so no rewrite loses them.
 """
 
+from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 from dshslim.language import tr, trn
 from dshslim.log.jsontext import loads
@@ -52,20 +52,15 @@ def _dropped_events(index: Index, first: int) -> int | None:
     log, count = index.log, 0
     unread = {flaw.row for flaw in log.flaws if flaw.code == "edited"}
     for row in range(first, log.rows):
-        event = _parsed(log.line(row))
+        event = None
+        with suppress(ValueError):
+            event = loads(log.line(row))
         if isinstance(event, dict):
             is_hollow = event.get("type") in types_that(Is.READ_EARLY) and not isinstance(event.get("data"), dict)
             if row not in unread and (is_hollow or event.get("type") == "turn/end"):
                 return None
             count += 1
     return count
-
-
-def _parsed(line: bytes) -> Any:
-    try:
-        return loads(line)
-    except ValueError:
-        return None
 
 
 def _warning(index: Index, cause: Fault, first: int, dropped: int) -> Fault:

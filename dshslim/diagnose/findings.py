@@ -85,11 +85,6 @@ class Diagnosis(Struct, frozen=True):
         return self.severity not in (Severity.STOPS_DSH, Severity.CLOSED)
 
     @property
-    def obstacle(self) -> Finding | None:
-        """The worst thing in the session itself that keeps it from talking."""
-        return next((found for found in self.findings if found.severity in (Severity.CLOSED, Severity.STUCK)), None)
-
-    @property
     def remedies(self) -> list[Remedy]:
         """The one that loses least first. A session that works has none."""
         found = [each.remedy for each in self.findings if each.remedy and each.severity is not Severity.NOTE]

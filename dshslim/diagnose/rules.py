@@ -48,11 +48,10 @@ def diagnose(
     A pass over many sessions shares one `home`.
     """
     home = home or (HomeView(session.home) if session.home else None)
-    return diagnose_log(session, home, progress) if index is None else _examined(Case(session, index, home=home))
+    return _from_log(session, home, progress) if index is None else _examined(Case(session, index, home=home))
 
 
-def diagnose_log(session: Session, home: HomeView | None = None, progress: Progress | None = None) -> Diagnosis:
-    """Without `home`, the rules about what lies around the log find nothing."""
+def _from_log(session: Session, home: HomeView | None = None, progress: Progress | None = None) -> Diagnosis:
     try:
         with open_log(session.log, thorough=True, progress=progress) as opened:
             return _examined(Case(session, opened, home=home))
@@ -64,7 +63,12 @@ def why_stuck(session: Session, index: Index) -> Finding | None:
     """For commands with another purpose: the log is examined, and so read again, only if it shows a sign of trouble."""
     if not failed_turns(index) and not any(found.fails_turns for found in index.faults):
         return None
-    return diagnose_log(session).obstacle
+    return obstacle(session)
+
+
+def obstacle(session: Session) -> Finding | None:
+    """The worst thing in the log itself that keeps the session from talking."""
+    return next((found for found in _from_log(session).findings if found.severity in (_CLOSED, _STUCK)), None)
 
 
 def _examined(case: Case) -> Diagnosis:

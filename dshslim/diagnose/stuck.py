@@ -14,6 +14,6 @@ def why_stuck(session: Session, index: Index) -> "Finding | None":
     """The log is examined, and so read again, only if it shows a sign of trouble."""
     if not failed_turns(index) and not any(found.fails_turns for found in index.faults):
         return None
-    from dshslim.diagnose.rules import diagnose_log
+    from dshslim.diagnose.rules import obstacle
 
-    return diagnose_log(session).obstacle
+    return obstacle(session)

@@ -1,0 +1,27 @@
+"""The comparison skips the parsing and reading that it can, and must still see every change."""
+
+import pytest
+
+from dshslim.check.compare import compare
+from dshslim.session.scan import open_log
+from tests.rig import recording, rows, write_log
+
+CHANGES = {
+    "text": lambda reply: reply["data"]["message"]["content"].append({"type": "text", "text": "more"}),
+    "stream": lambda reply: reply["data"]["stream"].pop(0),
+    "time": lambda reply: reply.update(time=reply["time"] + 1),
+}
+
+
+@pytest.mark.parametrize("fingerprints", [False, True])
+@pytest.mark.parametrize("change", [None, *CHANGES])
+def test_a_change_of_an_event_that_stays_in_place_is_found(change, fingerprints, tmp_path):
+    events = rows(recording("never-compacted"))
+    source = write_log(tmp_path / "old.jsonl", events)
+    if change:
+        CHANGES[change](next(event for event in events if event["type"] == "assistant/message"))
+    target = write_log(tmp_path / "new.jsonl", events)
+    with open_log(source, fingerprints=fingerprints) as old, open_log(target, fingerprints=fingerprints) as new:
+        found = compare(old, new)
+    assert [difference.area for difference in found.differences] == (["turns"] if change else [])
+    assert not found.streams_emptied
