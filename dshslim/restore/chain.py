@@ -21,7 +21,7 @@ from dshslim.language import tr
 from dshslim.log.durable import staged
 from dshslim.repair.report import Loss, RepairReport
 from dshslim.restore.links import holds_installed, pairs_agree, refuse_altered
-from dshslim.rewrite.graft import cannot_graft, write_grafted
+from dshslim.rewrite.graft import cannot_graft, grafted
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
@@ -144,17 +144,19 @@ class Walk:
                 self._mend(tr("backup {number}", number=backup.number))
                 runs, self.is_mended = runs.then(self.to_base.inverted()), True
             if has_newer:
-                with self._replacing() as stage:
-                    moved = write_grafted(self.log, later, runs, start, stage, compress=self._session.compressed)
+                with self._replacing() as (stage, stack):
+                    graft = grafted(self.log, later, runs, start, stage, compress=self._session.compressed)
+                    self.log, moved = stack.enter_context(graft)
                 self.to_live = moved.inverted().then(later_to_live)
 
     def _mend(self, name: str) -> list[Loss]:
         earlier = [backup for number, backup in self._backups.items() if number < self._base_number]
-        with self._replacing() as stage:
+        with self._replacing() as (stage, stack):
             try:
                 report, runs = self._write_mended(self._session, earlier, self.log, stage)
             except RefusedError as error:
                 raise cannot_graft(tr("{name} is damaged: {why}", name=name, why=error.message)) from None
+            self.log = stack.enter_context(open_log(stage))
         self.to_base, self.to_live = runs, runs.then(self.to_live)
         self._grafted_from = len(self.log)
         self.warnings += [tr("{name} is damaged, and the rollback repairs it", name=name)]
@@ -183,12 +185,10 @@ class Walk:
             raise cannot_graft(why, tr("Run `{repair}` first, and then this again.", repair=repair))
 
     @contextlib.contextmanager
-    def _replacing(self) -> Iterator[Path]:
-        """A file to write, which then is the log so far."""
+    def _replacing(self) -> Iterator[tuple[Path, contextlib.ExitStack]]:
+        """A file for the block to write and to open, on that stack, as the log so far."""
         with contextlib.ExitStack() as stack:
-            stage = stack.enter_context(staged(self._beside))
-            yield stage
-            self.log = stack.enter_context(open_log(stage))
+            yield stack.enter_context(staged(self._beside)), stack
             self._held.close()
             self._held = stack.pop_all()
 

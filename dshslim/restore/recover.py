@@ -21,7 +21,7 @@ from dshslim.log.durable import staged, synced
 from dshslim.log.reader import LogFile
 from dshslim.log.writer import write_log
 from dshslim.repair.execute import needs_repair, write_repaired
-from dshslim.repair.refill import Recut, Remains
+from dshslim.repair.refill import Remains
 from dshslim.repair.report import Change, RepairReport
 from dshslim.restore.chain import Walk
 from dshslim.restore.rebuild import write_recorded
@@ -31,7 +31,7 @@ from dshslim.rewrite.options import Options
 from dshslim.rewrite.planner import Planner
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
-from dshslim.transform.seqmap import SeqMap
+from dshslim.transform.seqmap import Recut, SeqMap
 
 _CUT_ANEW = translatable(
     "The lost events were cut from backup {number} again, but not byte for byte as before. The "
