@@ -6,10 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshslim.analyze.cuts import Cut, Cuts
-from dshslim.analyze.policy import is_worth_a_backup
+from dshslim.analyze.policy import LONG_TEXT, is_worth_a_backup, share_worth_moving
 from dshslim.analyze.subject import Subject
-from dshslim.diagnose.rules import why_stuck
 from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
+from dshslim.diagnose.stuck import why_stuck
 from dshslim.errors import RefusedError
 from dshslim.home.locate import Session
 from dshslim.language import tr
@@ -19,9 +19,6 @@ from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.preview import Figures, Preview, figures
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
-
-_LONG = 8000  # a tool result's event may hold its text twice
-_HEAVY = 512 << 10  # what a desktop shell of DSH loads of the newest messages
 
 
 class Advice(Struct, frozen=True):
@@ -101,20 +98,18 @@ def _take_the_unseen(cuts: Cuts) -> Advice | None:
 
 def _move_long_text(cuts: Cuts) -> Advice | None:
     """For a log that is mostly long tool output, of which dropping old turns may free next to nothing."""
-    index = cuts.index
-    long = sum(size for seq, size in enumerate(index.sizes) if size > 2 * _LONG and index.type_of(seq) == "tool/result")
-    if not cuts.subject.session or long < max(_HEAVY, sum(index.sizes) / 2):
+    if not cuts.subject.session or not (share := share_worth_moving(cuts.index)):
         return None
-    moving = replace(cuts.options, externalize=_LONG, external_dir=LONG_FOLDER)
-    moved = Cuts(index, cuts.subject, options=moving).default_slim
+    moving = replace(cuts.options, externalize=LONG_TEXT, external_dir=LONG_FOLDER)
+    moved = Cuts(cuts.index, cuts.subject, options=moving).default_slim
     if not moved.preview or moved.no_gain:
         return None
     reason = tr(
         "Long tool output fills {share:.0%} of the log, and may be too much for a chat view to load. This moves it to "
         "files and keeps every turn. The model sees both ends of each text, and where to read the rest.",
-        share=long / sum(index.sizes),
+        share=share,
     )
-    return Advice(reason, cuts.subject.command("slim", "--externalize", f"{_LONG // 1000}k"))
+    return Advice(reason, cuts.subject.command("slim", "--externalize", f"{LONG_TEXT // 1000}k"))
 
 
 def _make_room(cuts: Cuts, now: Figures) -> Advice | None:
@@ -126,12 +121,11 @@ def _make_room(cuts: Cuts, now: Figures) -> Advice | None:
     cut = cuts.cut(turns)
     if not cut.preview or cut.preview.after.tokens >= now.tokens or cut.no_gain:
         return None
+    share = now.tokens / window
     if now.tokens == cuts.index.context_tokens:
-        reason = tr("The context fills {share:.0%} of the model's window. {how}", share=now.tokens / window, how=how)
+        reason = tr("The context fills {share:.0%} of the model's window. {how}", share=share, how=how)
     else:
-        reason = tr(
-            "The context would still fill {share:.0%} of the model's window. {how}", share=now.tokens / window, how=how
-        )
+        reason = tr("The context would still fill {share:.0%} of the model's window. {how}", share=share, how=how)
     return Advice(reason, cut.command, cut)
 
 

@@ -2,8 +2,9 @@
 
 import heapq
 import re
-from collections import Counter
-from collections.abc import Iterable
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -94,13 +95,18 @@ def count_events(index: Index) -> int:
 
 def type_totals(index: Index, seqs: Iterable[int]) -> list[TypeTotal]:
     """The heaviest type first."""
-    counts: Counter[str] = Counter()
-    sizes: Counter[str] = Counter()
+    size_of = index.sizes.__getitem__
+    totals = (TypeTotal(name, len(found), sum(map(size_of, found))) for name, found in by_type(index, seqs).items())
+    return sorted(totals, key=lambda total: -total.bytes)
+
+
+def by_type(index: Index, seqs: Iterable[int]) -> Mapping[str, Sequence[int]]:
+    """Those of the events that are not missing, with the types in the order of their first events."""
+    kinds, names = index.kinds, dict(enumerate(row.name for row in TABLE))
+    groups: dict[str, array[int]] = defaultdict(lambda: array("I"))
     for seq in filter(index.sizes.__getitem__, seqs):
-        name = index.type_of(seq)
-        counts[name] += 1
-        sizes[name] += index.sizes[seq]
-    return [TypeTotal(name, counts[name], size) for name, size in sizes.most_common()]
+        groups[names.get(kinds[seq]) or index.type_of(seq)].append(seq)
+    return dict(groups)
 
 
 def bytes_by_cause(index: Index) -> tuple[Causes, HiddenBytes]:

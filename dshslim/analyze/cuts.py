@@ -66,26 +66,23 @@ class Cuts:
         self.options = replace(options, recall=subject.recall, zone=self.zone)
         self._planner = Planner(index, self.options)
         self._sizer = Sizer(self._planner)
-        self._day_of = days_in(self.zone)
+        self.day_of = days_in(self.zone)
         self._last: tuple[Keep, Plan | Problem] | None = None
+        self._cuts: dict[Keep, Cut] = {}
         self._fates: dict[Keep, list[str]] = {}
 
-    def plan(self, keep: Keep) -> Plan | Problem:
-        # Only the last one is remembered, since a plan can be as long as the log.
-        if self._last is None or self._last[0] != keep:
-            try:
-                plan = self._planner.plan(turns_for(self.index, keep), exact=keep == "visible")
-                self._last = keep, replace(plan, options=replace(self.options, keep=keep))
-            except RefusedError as error:
-                self._last = keep, error.problem
-        return self._last[1]
+    def plan(self, keep: Keep) -> Plan | None:
+        """None if the cut is refused."""
+        return plan if isinstance(plan := self._planned(keep), Plan) else None
 
     def fates(self, keep: Keep, positions: list[int]) -> Fates:
         """Of the turns at these positions in `index.turns`. Only for a KEEP whose cut was made, and not refused."""
         return Fates.counting(self._fates[keep][position] for position in positions)
 
     def cut(self, keep: Keep) -> Cut:
-        return self._cut(keep, self.plan(keep))
+        if keep not in self._cuts:
+            self._cuts[keep] = self._cut(keep, self._planned(keep))
+        return self._cuts[keep]
 
     @cached_property
     def default_slim(self) -> Cut:
@@ -103,10 +100,20 @@ class Cuts:
     def limits(self, share: float) -> Limits:
         return Limits(self.index, replace(self.options, max_window_share=share), like=self._planner)
 
-    def spread(self, numbers: set[int]) -> list[Cut]:
+    def spread(self, numbers: set[int]) -> list[Keep]:
         """Those numbers that drop a turn, with `visible` and `all`, from the smallest result to the largest."""
         keeps: list[Keep] = [*sorted(number for number in numbers if number < len(self.index.turns)), "visible", "all"]
-        return [self.cut(keep) for keep in sorted(keeps, key=partial(turns_for, self.index))]
+        return sorted(keeps, key=partial(turns_for, self.index))
+
+    def _planned(self, keep: Keep) -> Plan | Problem:
+        # Only the last one is remembered, since a plan can be as long as the log.
+        if self._last is None or self._last[0] != keep:
+            try:
+                plan = self._planner.plan(turns_for(self.index, keep), exact=keep == "visible")
+                self._last = keep, replace(plan, options=replace(self.options, keep=keep))
+            except RefusedError as error:
+                self._last = keep, error.problem
+        return self._last[1]
 
     def _cut(self, keep: Keep, plan: Plan | Problem) -> Cut:
         index, turns = self.index, turns_for(self.index, keep)
@@ -124,7 +131,7 @@ class Cuts:
             return replace(place, refused=plan)
         self._fates[keep] = fates_of(index, plan)
         size, is_exact = self._sizer.size(plan)
-        shown = replace(preview(index, plan, size, day_of=self._day_of, fates=self._fates[keep]), bytes_exact=is_exact)
+        shown = replace(preview(index, plan, size, day_of=self.day_of, fates=self._fates[keep]), bytes_exact=is_exact)
         no_gain = why_no_gain(index, plan, shown) if self.subject.session else None  # `rewrite` always writes
         command = None if no_gain else self.subject.cut_command(plan.options)
         return replace(place, no_gain=no_gain, command=command, preview=shown, after=After.of(shown))

@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from datetime import tzinfo
+from collections.abc import Callable
 from itertools import groupby
 
 from msgspec import Struct
@@ -12,7 +12,6 @@ from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.turns import tokens_added
 from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.options import Keep
-from dshslim.session.clock import day_of
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 from dshslim.session.sources import PROMPTS
@@ -39,18 +38,19 @@ def by_day(cuts: Cuts, keep: Keep | None = None) -> ByDay:
     cut = None if keep is None else cuts.cut(keep)
     days = [
         replace(day, fates=cuts.fates(cut.keep, positions)) if cut and cut.preview else day
-        for day, positions in active_days(cuts.index, cuts.zone)
+        for day, positions in active_days(cuts)
     ]
     return ByDay(days, cut, cuts.index.faults)
 
 
-def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]]:
+def active_days(cuts: Cuts) -> list[tuple[Day, list[int]]]:
     """Each day with a turn or a message, and the positions of its turns in `index.turns`."""
+    index = cuts.index
     starts = [turn.start for turn in index.turns]
     position_of = {seq: position for position, seq in enumerate(starts)}
     from_user = {seq for seq, source in index.sources.items() if source in PROMPTS}
     days = []
-    for date, seqs in sorted(_events_by_date(index, zone).items()):
+    for date, seqs in sorted(_events_by_date(index, cuts.day_of).items()):
         started = [position_of[seq] for seq in seqs if seq in position_of]
         asked = len(from_user.intersection(seqs))
         day = Day(date, asked, len(started), tokens_added(index, seqs), sum(map(index.sizes.__getitem__, seqs)))
@@ -60,11 +60,11 @@ def active_days(index: Index, zone: tzinfo | None) -> list[tuple[Day, list[int]]
     return days
 
 
-def _events_by_date(index: Index, zone: tzinfo | None) -> dict[str, list[int]]:
+def _events_by_date(index: Index, day_of: Callable[[int], str]) -> dict[str, list[int]]:
     first = 0 if index.opening is None else index.turns[0].start if index.turns else len(index)
     minutes = [time // 60_000 for time in index.times]
     dates: dict[str, list[int]] = defaultdict(list)
     # Finding a date is slow, and a minute lies within one day.
     for minute, seqs in groupby(range(first, len(index)), key=minutes.__getitem__):
-        dates[day_of(minute * 60_000, zone)] += seqs
+        dates[day_of(minute * 60_000)] += seqs
     return dates

@@ -23,9 +23,9 @@ class KeptStats(Struct, frozen=True):
 
 def kept_stats(cuts: Cuts, keep: Keep) -> KeptStats:
     index, cut, plan = cuts.index, cuts.cut(keep), cuts.plan(keep)
-    state = plan.carried if isinstance(plan, Plan) else {}
-    carried = carried_seqs(plan) if isinstance(plan, Plan) else set()
-    removed = plan.dropped - carried if isinstance(plan, Plan) else set()
+    state = plan.carried if plan else {}
+    carried = carried_seqs(plan) if plan else set()
+    removed = plan.dropped - carried if plan else set()
     gone = carried | removed
     return KeptStats(
         cut=cut,

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dshslim.analyze.breakdown import count_events
 from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_number
+from dshslim.analyze.turns import talk_tokens
 from dshslim.log import layout
 from dshslim.log.header import Header
 from dshslim.log.jsontext import dig
@@ -15,7 +16,6 @@ from dshslim.session.catalog import TABLE
 from dshslim.session.faults import Fault
 from dshslim.session.index import Compaction, Index
 from dshslim.session.state import context_window, title
-from dshslim.session.tokens import Size
 
 Status = Literal["done", "failed", "unfinished", "dshslim"]
 
@@ -95,21 +95,19 @@ def overview(index: Index) -> Overview:
 
 def _operations(index: Index) -> SurfaceOperations:
     replacing = Counter("checkpoint" if index.is_checkpoint(seq) else index.type_of(seq) for seq in index.replaced)
-    known = [replacing[name] for name in ("checkpoint", "tool/result", "system/message")]
     messages = sum(index.kinds.count(kind) for kind, row in enumerate(TABLE) if row.role)
     return SurfaceOperations(
         appended=messages - len(index.replaced),
-        checkpoints=known[0],
-        pruned_results=known[1],
-        prompt_rewrites=known[2],
-        other_replacements=len(index.replaced) - sum(known),
+        checkpoints=replacing.pop("checkpoint", 0),
+        pruned_results=replacing.pop("tool/result", 0),
+        prompt_rewrites=replacing.pop("system/message", 0),
+        other_replacements=replacing.total(),
         images_offloaded=sum(map(len, index.offloaded.values())),
     )
 
 
 def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
     hidden = [] if bracket.checkpoint is None else index.replaced.get(bracket.checkpoint, [])
-    size = Size(0, sum(index.tokens[seq] for seq in hidden), sum(index.wide[seq] for seq in hidden))
     return CompactionFacts(
         seq=bracket.start,
         time=index.times[bracket.start],
@@ -117,7 +115,7 @@ def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
         session_turn=session_turn_at(index, bracket.start),
         status=_status(index, bracket),
         messages_hidden=len(hidden),
-        tokens_hidden=index.rates.tokens(size),
+        tokens_hidden=talk_tokens(index, hidden),
         error=summary_of(index, bracket.end) if bracket.failed and bracket.end is not None else None,
     )
 

@@ -10,6 +10,8 @@ from dshslim.session.index import Index
 
 _LEAST_GAIN_SHARE, _LEAST_GAIN_BYTES = 0.1, 4096
 UNATTENDED_GAIN = 0.2
+LONG_TEXT = 8000  # characters: the --externalize that is advised
+_HEAVY = 512 << 10  # what a desktop shell of DSH loads of the newest messages
 
 
 def is_worth_a_backup(shown: Preview) -> bool:
@@ -21,6 +23,13 @@ def is_worth_it_unattended(shown: Preview) -> bool:
     """A share, not an amount: so a session that stays critical must grow a good deal before its next backup."""
     before, after, most = shown.before, shown.after, 1 - UNATTENDED_GAIN
     return after.bytes <= most * before.bytes or after.tokens <= most * before.tokens
+
+
+def share_worth_moving(index: Index) -> float | None:
+    """The share of the log that long tool output takes, if that is most of it and too much for a chat view."""
+    sizes = (index.sizes[seq] for seq in index.seqs_of("tool/result"))
+    long = sum(size for size in sizes if size > 2 * LONG_TEXT)  # an event may hold its text twice
+    return long / sum(index.sizes) if long >= max(_HEAVY, sum(index.sizes) / 2) else None
 
 
 def why_no_gain(index: Index, plan: Plan, shown: Preview) -> Problem | None:

@@ -11,7 +11,7 @@ from dshslim.language import tr, translatable
 from dshslim.log.rows import expand_seqs, parse_row
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, UNKNOWN, WhenGone
+from dshslim.session.catalog import BY_NAME, KIND, TABLE, UNKNOWN, Is, WhenGone
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import inbox_before
 from dshslim.session.index import Index
@@ -85,8 +85,7 @@ class References(Struct, frozen=True):
 
 
 def references(cuts: Cuts, keep: Keep, *, thorough: bool = False) -> References:
-    index, cut, planned = cuts.index, cuts.cut(keep), cuts.plan(keep)
-    plan = planned if isinstance(planned, Plan) else None
+    index, cut, plan = cuts.index, cuts.cut(keep), cuts.plan(keep)
     read_to = len(index) if thorough or not cut.seq else _end_of_reading(index, cut.seq)
     crossing = [
         Crossing(seq, index.type_of(seq), field, early, *_worded(_action(index, plan, seq, field, early, rule)))
@@ -126,7 +125,7 @@ def _holders(index: Index, plan: Plan | None, cut: int, read_to: int) -> list[in
     seqs = {*index.needs, *index.unknown, *index.notices}
     seqs.update(seq for spans in (index.replaced, index.priced) for seq, span in spans.items() if min(span) < cut)
     for row in TABLE:
-        is_common = row.role or row.name == UPLOAD_MARKER or row.name.startswith("compaction/")
+        is_common = row.role or row.name == UPLOAD_MARKER or Is.COMPACTION in row.traits
         if row.role or row.seq_fields:
             seqs.update(index.seqs_of(row.name, cut, read_to if is_common else None))
     # A carried system message is written anew, without its references.

@@ -2,6 +2,7 @@
 
 import heapq
 from itertools import compress
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -13,7 +14,6 @@ from dshslim.analyze.overview import Overview, overview
 from dshslim.analyze.stops import keep_values
 from dshslim.analyze.turns import TurnFacts, turn_facts, with_first_words
 from dshslim.rewrite.fates import Fates
-from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
 from dshslim.session.index import Index
 from dshslim.session.labels import CAUSES
@@ -48,12 +48,14 @@ class Report(Struct, frozen=True):
 
 def report(cuts: Cuts) -> Report:
     index, zone = cuts.index, cuts.zone
-    facts, days, advice, (causes, _) = overview(index), active_days(index, zone), advise(cuts), bytes_by_cause(index)
+    facts, days, advice, (causes, _) = overview(index), active_days(cuts), advise(cuts), bytes_by_cause(index)
     advised = {advice.cut.turns_kept} if advice.cut and advice.cut.keep != "visible" else set()
     day_at = {positions[0]: day.date for day, positions in days if day.turns}
-    spread = cuts.spread(keep_values(index, day_at) | advised)
-    if cuts.default_slim.command:  # it drops the turns that `visible` does, and gains more
-        spread = [cuts.default_slim if cut.keep == "visible" else cut for cut in spread]
+    default = cuts.default_slim  # it drops the turns that `visible` does, and gains more
+    spread = [
+        default if keep == "visible" and default.command else cuts.cut(keep)
+        for keep in cuts.spread(keep_values(index, day_at) | advised)
+    ]
     stops = [
         SliderStop(
             cut,
@@ -91,17 +93,19 @@ def report(cuts: Cuts) -> Report:
 
 def context_curve(index: Index) -> list[tuple[int, int]]:
     """The size of the context after each event that changes it."""
-    kinds, tokens, rates, replaced = index.kinds, index.tokens, index.rates, index.replaced
+    tokens, rates, replaced = index.tokens, index.rates, index.replaced
+    headers = set(index.seqs_of("request/header"))
+    fixed_nodes = set(filter(index.is_fixed, [*index.seqs_of("system/message"), *index.sources]))
     tools = fixed = talk = wide = 0
     curve = []
     for seq in sorted({*compress(range(len(index)), tokens), *replaced}):
-        if kinds[seq] == KIND["request/header"]:
+        if seq in headers:
             tools = tokens[seq]
         else:
             for node in (seq, *replaced.get(seq, ())):
                 sign = 1 if node == seq else -1
                 wide += sign * index.wide[node]
-                if index.is_fixed(node):
+                if node in fixed_nodes:
                     fixed += sign * tokens[node]
                 else:
                     talk += sign * tokens[node]
@@ -113,5 +117,5 @@ def _thinned(curve: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Every stretch keeps its peak and its trough, so that no compaction is smoothed away."""
     length = len(curve) // _CURVE_STRETCHES + 1
     stretches = (curve[at : at + length] for at in range(0, len(curve), length))
-    extremes = {pick(stretch, key=lambda point: point[1]) for stretch in stretches for pick in (min, max)}
+    extremes = {pick(stretch, key=itemgetter(1)) for stretch in stretches for pick in (min, max)}
     return sorted({*curve[:1], *extremes, *curve[-1:]})

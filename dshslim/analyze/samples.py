@@ -1,10 +1,10 @@
 """`samples`: whole events, to see what a type looks like."""
 
 import difflib
-from collections import Counter
 
 from msgspec import Struct
 
+from dshslim.analyze.breakdown import by_type
 from dshslim.errors import RefusedError
 from dshslim.language import tr
 from dshslim.log.jsontext import Json
@@ -28,11 +28,8 @@ class Samples(Struct, frozen=True):
 
 def samples(index: Index, *, types: tuple[str, ...] = (), seqs: tuple[int, ...] = ()) -> Samples:
     """The first event of each of `types`, and the events at `seqs`. With neither, the first of every type."""
-    counts: Counter[str] = Counter()
-    firsts: dict[str, int] = {}
-    for seq in filter(index.sizes.__getitem__, range(len(index))):
-        counts[name := index.type_of(seq)] += 1
-        firsts.setdefault(name, seq)
+    events = by_type(index, range(len(index)))
+    firsts = {name: found[0] for name, found in events.items()}
     for name in types:
         if name not in firsts:
             near = [known for known in firsts if name in known] or difflib.get_close_matches(name, firsts)
@@ -53,7 +50,7 @@ def samples(index: Index, *, types: tuple[str, ...] = (), seqs: tuple[int, ...] 
     chosen = dict.fromkeys([*(firsts[name] for name in types), *seqs]) or firsts.values()
     examples = [
         Example(
-            index.type_of(seq), counts[index.type_of(seq)], seq, index.times[seq], index.sizes[seq], index.event(seq)
+            name := index.type_of(seq), len(events[name]), seq, index.times[seq], index.sizes[seq], index.event(seq)
         )
         for seq in chosen
     ]

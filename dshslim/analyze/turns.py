@@ -61,7 +61,7 @@ def turn_stats(cuts: Cuts, keep: Keep, *, quoted: int | None = None) -> TurnStat
         turns=turns[:unquoted] + with_first_words(index, turns[unquoted:]),
         total=_totals(turns),
         last=_totals(turns[len(turns) - turns_for(index, keep) :]),
-        cuts=cuts.spread(_USUAL_KEEPS | ({keep} if isinstance(keep, int) else set())),
+        cuts=[cuts.cut(each) for each in cuts.spread(_USUAL_KEEPS | ({keep} if isinstance(keep, int) else set()))],
         faults=index.faults,
     )
 
@@ -91,9 +91,12 @@ def with_first_words(index: Index, turns: list[TurnFacts]) -> list[TurnFacts]:
 
 def tokens_added(index: Index, seqs: Sequence[int]) -> int:
     """What these events added to the conversation, whether or not a compaction has hidden it since."""
-    tokens, kinds, replaced = index.tokens, index.kinds, index.replaced
-    added = [seq for seq in seqs if kinds[seq] in _TALK and seq not in replaced]
-    return index.rates.tokens(Size(0, sum(map(tokens.__getitem__, added)), sum(map(index.wide.__getitem__, added))))
+    kinds, replaced = index.kinds, index.replaced
+    return talk_tokens(index, [seq for seq in seqs if kinds[seq] in _TALK and seq not in replaced])
+
+
+def talk_tokens(index: Index, seqs: list[int]) -> int:
+    return index.rates.tokens(Size(0, sum(map(index.tokens.__getitem__, seqs)), sum(map(index.wide.__getitem__, seqs))))
 
 
 def _first_words(index: Index, turn: TurnFacts) -> str:

@@ -10,6 +10,7 @@ from dshslim.analyze.overview import CompactionFacts, Overview
 from dshslim.analyze.report import Report, SliderStop
 from dshslim.cli.output import byte_size
 from dshslim.cli.page_words import CAUSE_WORDS, FATE_WORDS
+from dshslim.cli.preview import context_in_words, size_after
 from dshslim.language import sentences, tr, trn
 from dshslim.rewrite.fates import Fates
 from dshslim.rewrite.preview import Preview
@@ -39,15 +40,9 @@ def largest_causes(report: Report) -> list[tuple[str, int]]:
     return sorted(((name, size) for name, size in sizes if size), key=lambda cause: -cause[1])
 
 
-def size_after(shown: Preview) -> str:
-    return ("" if shown.bytes_exact else "~") + byte_size(shown.after.bytes)
-
-
 def effect_on_model(shown: Preview) -> str:
-    if not shown.context_changes:
-        return tr("The model sees exactly what it saw before.")
-    if not shown.user_messages_leaving:
-        return tr("What the model sees changes, but it loses no user message.")
+    if not (shown.context_changes and shown.user_messages_leaving):
+        return context_in_words(shown)
     leaving = trn(
         "The model will no longer see {count:,} user message in full; it gets a digest of excerpts instead.",
         "The model will no longer see {count:,} user messages in full; it gets a digest of excerpts instead.",

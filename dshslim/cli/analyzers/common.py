@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
 
-import click
-
 from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.cli import values
-from dshslim.cli.cut_options import Command
+from dshslim.cli.options import all_option, together
 from dshslim.cli.output import json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, read_session, session_argument, subject_of
 from dshslim.cli.table import show_paragraph
@@ -39,14 +37,8 @@ _ENDINGS = {
 }
 
 keep_argument = values.keep_argument(DEFAULT_KEEP)
-
-
-def analyzer(command: Command) -> Command:
-    """The command takes `name`, `home`, `zone`, `show_all` and `as_json`."""
-    all_option = click.option("--all", "show_all", is_flag=True, help="List everything, not just a screenful.")
-    for decorate in (json_option, home_option, zone_option, all_option, session_argument):
-        command = decorate(command)
-    return command
+# The command takes `name`, `show_all`, `zone`, `home` and `as_json`.
+analyzer = together(session_argument, all_option, zone_option, home_option, json_option)
 
 
 @contextmanager

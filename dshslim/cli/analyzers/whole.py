@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import tzinfo
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from dshslim.analyze import overview as library
 from dshslim.analyze.advice import Advice
@@ -90,15 +90,10 @@ def _show_file(result: Breakdown, show_all: bool) -> None:
 
 
 def _show_causes(result: Breakdown) -> None:
-    rows = [
-        (
-            tr(CAUSES[cause]),
-            byte_size(size),
-            f"{size / result.plain_bytes:.1%}",
-            "#" * round(_BAR * size / result.plain_bytes),
-        )
-        for cause, size in asdict(result.causes).items()
-    ]
+    rows = []
+    for cause, size in asdict(result.causes).items():
+        share = size / result.plain_bytes
+        rows.append((tr(CAUSES[cause]), byte_size(size), f"{share:.1%}", "#" * round(_BAR * share)))
     show_table((tr("Cause"), ">" + tr("Size"), ">" + tr("Share"), "~"), rows)
     if result.causes.hidden_by_compaction:
         hidden = result.hidden
@@ -232,24 +227,13 @@ def _origin(header: Header) -> str | None:
 
 def _changes(surface: library.SurfaceOperations) -> str:
     """How messages came into the context, and how they were replaced."""
-    counts = [
-        (tr("{count:,} added", count=surface.appended), True),
-        (trn("{count:,} summary", "{count:,} summaries", surface.checkpoints), surface.checkpoints),
-        (
-            trn("{count:,} shortened tool result", "{count:,} shortened tool results", surface.pruned_results),
-            surface.pruned_results,
-        ),
-        (
-            trn("{count:,} new system prompt", "{count:,} new system prompts", surface.prompt_rewrites),
-            surface.prompt_rewrites,
-        ),
-        (
-            trn("{count:,} other replacement", "{count:,} other replacements", surface.other_replacements),
-            surface.other_replacements,
-        ),
-        (
-            trn("{count:,} image taken out", "{count:,} images taken out", surface.images_offloaded),
-            surface.images_offloaded,
-        ),
+    added, summaries, results, prompts, others, images = astuple(surface)
+    changes = [
+        tr("{count:,} added", count=added),
+        summaries and trn("{count:,} summary", "{count:,} summaries", summaries),
+        results and trn("{count:,} shortened tool result", "{count:,} shortened tool results", results),
+        prompts and trn("{count:,} new system prompt", "{count:,} new system prompts", prompts),
+        others and trn("{count:,} other replacement", "{count:,} other replacements", others),
+        images and trn("{count:,} image taken out", "{count:,} images taken out", images),
     ]
-    return tr(", ").join(words for words, is_shown in counts if is_shown)
+    return tr(", ").join(filter(None, changes))
