@@ -12,7 +12,6 @@ from dshslim.diagnose.home_rules import HOME_RULES
 from dshslim.errors import LogError
 from dshslim.home.locate import Session
 from dshslim.home.view import HomeView
-from dshslim.session.failures import failed_turns
 from dshslim.session.index import Index
 from dshslim.session.scan import Progress, open_log
 
@@ -57,13 +56,6 @@ def _from_log(session: Session, home: HomeView | None = None, progress: Progress
             return _examined(Case(session, opened, home=home))
     except LogError as error:
         return _examined(Case(session, None, error, home))
-
-
-def why_stuck(session: Session, index: Index) -> Finding | None:
-    """For commands with another purpose: the log is examined, and so read again, only if it shows a sign of trouble."""
-    if not failed_turns(index) and not any(found.fails_turns for found in index.faults):
-        return None
-    return obstacle(session)
 
 
 def obstacle(session: Session) -> Finding | None:

@@ -8,7 +8,7 @@ from dshslim.check.request import fixed_bytes, request_size, text_bytes
 from dshslim.diagnose.findings import Remedy, Symptom, Treatment
 from dshslim.diagnose.images import Image, as_notes
 from dshslim.diagnose.record import SMALLER, Record
-from dshslim.diagnose.shares import AIM, CROWDED, ROOMY
+from dshslim.diagnose.shares import AIM, CROWDED, ROOMY, is_crowded
 from dshslim.errors import RefusedError
 from dshslim.home.external import external_folder
 from dshslim.language import tr, translatable
@@ -81,7 +81,7 @@ def shrink_request(record: Record) -> Remedy | None:
 
 def overflow(record: Record) -> Symptom | None:
     tokens, window = record.index.context_tokens, context_window(record.index)
-    if window and tokens > window * CROWDED:
+    if is_crowded(tokens, window):
         message = tr(
             "The context of about {tokens:,} tokens does not fit in the model's window of {window:,}.",
             tokens=tokens,

@@ -1,0 +1,9 @@
+"""Commands with another purpose pay nothing for the rules while the session is well."""
+
+import subprocess
+import sys
+
+
+def test_slim_and_analyze_start_without_the_rules():
+    code = "import sys, dshslim.cli.slim, dshslim.analyze.advice; assert 'dshslim.diagnose.case' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
