@@ -1,6 +1,7 @@
 """Cut a live log in place."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from dshslim.restore.rebuild import CUT_NAME, cut_record
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.edits import Edits
 from dshslim.rewrite.emit import planned_output
-from dshslim.rewrite.execute import write_checked
+from dshslim.rewrite.execute import written_checked
 from dshslim.rewrite.option_edits import edited_for
 from dshslim.rewrite.options import Options, for_slim
 from dshslim.rewrite.plan import Plan
@@ -77,8 +78,11 @@ class Slim(Job[Preview]):
     def _complete(self, backup: PendingBackup) -> None:
         source, index, plan = self._source, self.index, self.plan
         self.run.on_step("rewrite")
-        self._write()
-        with open_log(self.stage) as new:
+        ready = self._output if self._previewed is plan else None
+        with (
+            self._owning_moved_text(),
+            written_checked(index, plan, self.stage, compress=self.session.compressed, ready=ready) as new,
+        ):
             # The promise comes from the old log and the plan, so that verify does not compare the new log with itself.
             promise = replace(expectation_of(index, len(index)), turns=plan.turns_kept)
             runs = SeqMap.unmoved(len(source.original)).then(plan.seqs).inverted()
@@ -87,18 +91,20 @@ class Slim(Job[Preview]):
         self._previewed, self._preview = plan, edited_preview(source, plan, self.record.installed.bytes, self.run.zone)
         source.original.log.close()
 
-    def _write(self) -> None:
-        plan, owner = self.plan, owner_of(self.session)
-        folder = plan.options.external_dir if plan.externalized else None
-        earlier = set()
-        if folder:
-            make_folder_for(self.session, folder)
-            earlier = set(folder.iterdir())
+    @contextlib.contextmanager
+    def _owning_moved_text(self) -> Iterator[None]:
+        """The files that are written meanwhile go to the session's owner."""
+        folder = self.plan.options.external_dir
+        if not (folder and self.plan.externalized):
+            yield
+            return
+        owner = owner_of(self.session)
+        make_folder_for(self.session, folder)
+        earlier = set(folder.iterdir())
         try:
-            ready = self._output if self._previewed is plan else None
-            write_checked(self.index, plan, self.stage, compress=self.session.compressed, ready=ready)
+            yield
         finally:
-            for file in set(folder.iterdir()) - earlier if folder else ():
+            for file in set(folder.iterdir()) - earlier:
                 hand_over(file, owner)
 
 

@@ -1,3 +1,0 @@
-from dshslim.cli.options import is_verbose, verbose_option
-
-__all__ = ["is_verbose", "verbose_option"]
