@@ -14,8 +14,7 @@ from dshslim.repair.report import Notes, needs_upgrade
 from dshslim.repair.survey import UNREADABLE, Survey
 from dshslim.session.index import OPENING_RECORD, Index
 from dshslim.transform.references import move_event
-from dshslim.transform.seqmap import Recut as Recut
-from dshslim.transform.seqmap import SeqMap
+from dshslim.transform.seqmap import Recut, SeqMap
 
 _PIECE = 1 << 20
 
