@@ -3,6 +3,7 @@
 import heapq
 import math
 from array import array
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain, takewhile
 
@@ -10,6 +11,10 @@ from dshslim.history.sources import Report, Source
 from dshslim.session.messages import Message
 
 Place = tuple[int, bool, int]  # in the history: the turn, whether it is undone, and the log's rank
+
+
+class ReadAgainError(Exception):
+    """Some of the messages given so far turned out to be undone, or to stand in another place."""
 
 
 def in_one_pass(sources: list[Source], report: Report) -> Iterator[Message] | None:
@@ -46,27 +51,25 @@ class Ancestry:
     def __init__(self, sources: list[Source], report: Report) -> None:
         self._sources, self._report = sources, report
         self._held: dict[Source, tuple[array[int], array[int]]] = {}
-        self._read_keys()
-        standing = self._standing()
-        held_turns, last_turn = set(standing.values()), max([sources[-1].dropped, *sources[-1].turns])
         self._chosen: dict[int, Place] = {}
         self._stretches: dict[int, tuple[Place, Place]] = {}
         # A log that was rolled back may hold shortened copies of what the restored one holds whole.
         self._ranked = sorted(sources, key=lambda source: source.is_rolled_back)
-        for rank, source in enumerate(self._ranked):
-            may_be_undone = any(later.is_set_aside for later in sources[sources.index(source) :])
-            for key, turn in zip(*self._held.pop(source), strict=True):
-                # A graft gives turns new numbers, and then the copy with the new number counts.
-                if key not in self._chosen and standing.get(key, turn) == turn:
-                    is_hole = turn <= last_turn and turn not in held_turns  # its own log is damaged or gone
-                    place = self._chosen[key] = turn, may_be_undone and key not in standing and not is_hole, rank
-                    if turn <= source.dropped:  # a checkpoint is no reason to open its log early
-                        place = max([turn, *source.turns[-1:]]), place[1], rank
-                    first, last = self._stretches.get(rank, (place, place))
-                    self._stretches[rank] = min(first, place), max(last, place)
+        self._is_plain = True  # each message stands where its first copy says
+
+    def on_trust(self) -> Iterator[Message]:
+        """Every copy, log after log, and ReadAgainError if that was wrong. Most swaps and repairs move no message."""
+        yield from self._read_keys()
+        self._choose()
+        turns = list(dict.fromkeys(turn for source in self._sources for turn in source.turns))
+        if not self._is_plain or turns != sorted(turns):
+            raise ReadAgainError
 
     def messages(self) -> Iterator[Message]:
         """Turn by turn. A log is open only while the history is among the turns that it alone gives."""
+        if not self._chosen:
+            deque(self._read_keys(), maxlen=0)
+            self._choose()
         lanes: list[list[int]] = []
         for rank in sorted(self._stretches, key=self._stretches.__getitem__):
             free = (lane for lane in lanes if self._stretches[lane[-1]][1] < self._stretches[rank][0])
@@ -84,7 +87,27 @@ class Ancestry:
                 message.undone = place[1]
                 yield place, message
 
-    def _read_keys(self) -> None:
+    def _choose(self) -> None:
+        sources, standing = self._sources, self._standing()
+        held_turns, last_turn = set(standing.values()), max([sources[-1].dropped, *sources[-1].turns])
+        for rank, source in enumerate(self._ranked):
+            may_be_undone = any(later.is_set_aside for later in sources[sources.index(source) :])
+            for key, turn in zip(*self._held.pop(source), strict=True):
+                if key in self._chosen:
+                    continue
+                if standing.get(key, turn) != turn:  # a graft gives turns new numbers, and then that copy counts
+                    self._is_plain = False
+                    continue
+                is_hole = turn <= last_turn and turn not in held_turns  # its own log is damaged or gone
+                undone = may_be_undone and key not in standing and not is_hole
+                self._is_plain &= not undone
+                place = self._chosen[key] = turn, undone, rank
+                if turn <= source.dropped:  # a checkpoint is no reason to open its log early
+                    place = max([turn, *source.turns[-1:]]), undone, rank
+                first, last = self._stretches.get(rank, (place, place))
+                self._stretches[rank] = min(first, place), max(last, place)
+
+    def _read_keys(self) -> Iterator[Message]:
         """A salvaged log may have lost its opening turn, and so counts from 1, as do the cuts that are made of it."""
         first_turns: dict[int, int] = {}
         shifts: dict[Source, int] = {}
@@ -93,6 +116,7 @@ class Ancestry:
             for message in source.messages(self._report):
                 keys.append(message.key)
                 turns.append(message.turn)
+                yield message
             if source.has_opening:
                 shift = shifts.get(self._cut_from(source) or source, 0)
             else:
@@ -100,6 +124,7 @@ class Ancestry:
                 known = (first_turns[key] - turn for key, turn in pairs if turn > 1 and key in first_turns)
                 shift = max(0, next(known, 0)) if any(one.has_opening for one in shifts) else 0
             shifts[source] = shift
+            self._is_plain &= not shift
             source.dropped += shift
             source.turns = [turn + shift for turn in source.turns]
             self._held[source] = keys, array("q", (turn + shift for turn in turns))

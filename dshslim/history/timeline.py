@@ -15,7 +15,7 @@ from dshslim.history.leftovers import Leftovers
 from dshslim.history.lineage import forebears
 from dshslim.history.originals import Copies, Originals
 from dshslim.history.sources import find_sources
-from dshslim.home.backups import all_backups, find_backed_up, pass_over, session_created, shelf_of, successor_of
+from dshslim.home.backups import all_backups, find_backed_up, session_created, shelf_of, successor_of
 from dshslim.home.external import MovedTexts, external_folder
 from dshslim.home.locate import Session, list_logs
 from dshslim.language import in_english, language, tr, trn
@@ -61,13 +61,14 @@ class History:
         self.problems: list[str] = []
         self.last_turn = 0
         self._selection = EVERYTHING  # of the latest reading
+        self._ancestry: Ancestry | None = None
         self._sources = find_sources(session, self._report, created)
         self.header, self.newest_log = self._sources[-1].header, self._sources[-1].path
 
     def messages(self, selection: Selection = EVERYTHING, *, with_state: bool = False) -> Iterator[Message]:
         """`with_state` adds what else the logs hold and no message says: a title, a goal, queued input, a digest.
 
-        These and undone turns may then come last, out of their order.
+        These and undone turns may then come last, out of their order, and the first reading may end in ReadAgainError.
         """
         self._selection = selection
         moved, missing, is_filtered = MovedTexts(self.session), [], selection != EVERYTHING
@@ -183,8 +184,12 @@ class History:
             ]
         elif not in_order and (once := in_one_pass(logs, self._report)):
             streams = [once]
+        elif self._ancestry is None and not (in_order or any(source.is_rolled_back for source in logs)):
+            self._ancestry = Ancestry(logs, self._report)
+            streams = [self._ancestry.on_trust()]
         else:
-            streams = [Ancestry(logs, self._report).messages()]
+            self._ancestry = self._ancestry or Ancestry(logs, self._report)
+            streams = [self._ancestry.messages()]
         for stream in streams:
             yield from stream if last is None else takewhile(lambda message: message.turn <= last, stream)
 
@@ -205,7 +210,7 @@ class History:
         home = self.session.home
         for name in forebears(self._sources[0]):
             if home and name not in self._lineage:
-                known = chain((stored.session for stored in list_logs(home)), all_backups(home, pass_over))
+                known = chain((stored.session for stored in list_logs(home)), all_backups(home))
                 if found := next((session for session in known if session.id == name), None):
                     with suppress(LogError):
                         yield History(found, self._lineage)

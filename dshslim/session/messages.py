@@ -24,7 +24,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 QUEUED, CHECKPOINT = "queued", "checkpoint"
 
 _LINE_START = b'{"type":"'
-_RECALL = re.compile(r"""\bdshslim(?:\.exe)?["']?\s+["']?(?:search|export)\b""")
+_RECALL = re.compile(r"""dshslim(?<!\wdshslim)(?:\.exe)?["']?\s+["']?(?:search|export)\b""")  # \b first is slow
 _RECALL_TOOL = "recall"  # the plugin's
 _ID_WITH_SEQ = re.compile(r"((?:forked|interrupted)-tool-result-.*)-\d+")
 # Of other types, known or not, the texts are state. A request's header only describes the model and its tools.

@@ -1,10 +1,12 @@
-"""After a rollback, search reads each log once, and finds what an export holds."""
+"""After a rollback, swap or repair, search reads each log once, and finds what an export holds."""
 
 import random
 
 import pytest
 
 from dshslim.history.sources import Source
+from tests.command import run
+from tests.rig import rows, write_log
 
 from .conftest import chat
 
@@ -21,6 +23,13 @@ def exported(talk):
     )
 
 
+def backups_read(talk, monkeypatch):
+    expected, read, messages = exported(talk), [], Source.messages
+    monkeypatch.setattr(Source, "messages", lambda source, *more: read.append(source.label) or messages(source, *more))
+    assert searched(talk) == expected
+    return [label for label in read if label.startswith("backup")]
+
+
 @pytest.mark.parametrize("flags", [(), ("--discard-newer",)])
 def test_no_log_is_read_twice(talk, monkeypatch, flags):
     chat(talk, 1, 5)
@@ -29,10 +38,25 @@ def test_no_log_is_read_twice(talk, monkeypatch, flags):
     talk.json("rollback", "--yes", *flags)
     chat(talk, 8, 9)
     talk.slim(1)
-    expected, read, messages = exported(talk), [], Source.messages
-    monkeypatch.setattr(Source, "messages", lambda source, *more: read.append(source.label) or messages(source, *more))
-    assert searched(talk) == expected
-    assert [label for label in read if label.startswith("backup")] == ["backup 3", "backup 2"]
+    assert backups_read(talk, monkeypatch) == ["backup 3", "backup 2"]
+
+
+@pytest.mark.parametrize("discards", [False, True])
+def test_a_swapped_log_is_read_twice_only_if_turns_were_discarded(talk, monkeypatch, tmp_path, discards):
+    chat(talk, 1, 5)
+    run("rewrite", talk.save(), tmp_path / "cut.jsonl.zstd", 2)
+    chat(talk, 6, 5 + discards)
+    talk.json("swap", tmp_path / "cut.jsonl.zstd", "--discard-newer", "--yes")
+    chat(talk, 7, 8)
+    assert backups_read(talk, monkeypatch) == ["backup 1"] * (1 + discards)
+
+
+def test_a_repaired_log_is_read_once(talk, monkeypatch):
+    chat(talk, 1, 5)
+    events = rows(talk.save())
+    write_log(talk.log, [*events[:9], *events[7:]])
+    talk.slim(2, "--repair")
+    assert backups_read(talk, monkeypatch) == ["backup 1", "backup 2"]
 
 
 @pytest.mark.parametrize("seed", range(3))
