@@ -15,8 +15,7 @@ from dshslim.cli.search_output import print_hits, print_messages
 from dshslim.cli.session_argument import home_option, session_argument
 from dshslim.cli.values import PATH, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError
-from dshslim.history import export as formats
-from dshslim.history.destination import Export
+from dshslim.history.export import Export, as_record, iso_time
 from dshslim.history.search import DEFAULT_LIMIT, Line, make_query, surroundings
 from dshslim.history.search import search as search_history
 from dshslim.history.timeline import History, Selection, open_history
@@ -116,7 +115,7 @@ def search(
 
 
 def _dated(line: Line, zone: tzinfo | None) -> dict[str, Any]:
-    return {**msgspec.structs.asdict(line), "date": formats.iso_time(line.time, zone)}
+    return {**msgspec.structs.asdict(line), "date": iso_time(line.time, zone)}
 
 
 def _print_turns(history: History, selection: Selection, first: int, zone: tzinfo | None, as_json: bool) -> None:
@@ -132,7 +131,7 @@ def _print_turns(history: History, selection: Selection, first: int, zone: tzinf
             "no-turn", tr("no message of turn {turn} was found", turn=first), tr("Check the filters, if any.")
         )
     if as_json:
-        records = [formats.as_record(message, zone) for message in messages]
+        records = [as_record(message, zone) for message in messages]
         emit_json({"session": history.session.id, "messages": records, "problems": history.problems})
     else:
         print_messages(messages, zone)

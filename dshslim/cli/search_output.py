@@ -6,12 +6,10 @@ from datetime import tzinfo
 import click
 
 from dshslim.cli.output import say
-from dshslim.history.export import plain_text, speaker
+from dshslim.history.export import heading_of, indented
 from dshslim.history.search import Hit, Line, SearchResult
 from dshslim.language import sentences, tr, trn
-from dshslim.session.clock import format_time
 from dshslim.session.messages import Message
-from dshslim.shell import printable
 
 
 def print_hits(found: SearchResult, context: list[Line], turns: int | None, zone: tzinfo | None) -> None:
@@ -26,19 +24,19 @@ def print_hits(found: SearchResult, context: list[Line], turns: int | None, zone
         near = [line for line in near if not any(_is_same(line, one) for one in found.hits)]
         before = [line for line in near if _place(line) < _place(hit)]
         for line in before:
-            say(f"  {_heading(line, zone)}: {line.snippet}")
-        say(f"{_heading(hit, zone)}{_repeats(hit)}: {hit.snippet}")
+            say(f"  {heading_of(line, zone)}: {line.snippet}")
+        repeats = tr(" ({count:,} times, last in turn {last_turn})", count=hit.count, last_turn=hit.last_turn)
+        say(f"{heading_of(hit, zone)}{repeats if hit.count > 1 else ''}: {hit.snippet}")
         for line in near:
             if line not in before:
-                say(f"  {_heading(line, zone)}: {line.snippet}")
+                say(f"  {heading_of(line, zone)}: {line.snippet}")
     say(sentences(*_closing(found)))
 
 
 def print_messages(messages: list[Message], zone: tzinfo | None) -> None:
     for message in messages:
-        say(f"{_heading(message, zone)}:")
-        # Indented, so that no text can pose as another message.
-        click.echo("  " + plain_text(message.text.rstrip(), printable).replace("\n", "\n  "))
+        say(f"{heading_of(message, zone)}:")
+        click.echo(indented(message.text.rstrip()))
 
 
 def _place(line: Line) -> tuple[int, int, bool]:
@@ -48,20 +46,6 @@ def _place(line: Line) -> tuple[int, int, bool]:
 def _is_same(line: Line, hit: Hit) -> bool:
     is_alike = (line.turn, line.time, line.role, line.undone) == (hit.turn, hit.time, hit.role, hit.undone)
     return is_alike and line.snippet == hit.snippet
-
-
-def _heading(line: Line | Message, zone: tzinfo | None) -> str:
-    return "  ".join(
-        [tr("turn {turn}", turn=line.turn), format_time(line.time, zone), speaker(line.role, line.name, line.undone)]
-    )
-
-
-def _repeats(hit: Hit) -> str:
-    return (
-        tr(" ({count:,} times, last in turn {last_turn})", count=hit.count, last_turn=hit.last_turn)
-        if hit.count > 1
-        else ""
-    )
 
 
 def _closing(found: SearchResult) -> Iterator[str]:

@@ -37,7 +37,7 @@ def in_one_pass(sources: list[Source], report: Report) -> Iterator[Message] | No
         for message in chain.from_iterable(source.messages(report) for source in line):
             held.add(message.turn)
             yield message
-        last_turn = max([line[-1].dropped, *line[-1].turns])
+        last_turn = line[-1].last_turn
         for message in chain.from_iterable(source.messages(report) for source in rolled_back):
             message.undone = message.turn in held or message.turn > last_turn  # else it fills a hole
             yield message
@@ -89,7 +89,7 @@ class Ancestry:
 
     def _choose(self) -> None:
         sources, standing = self._sources, self._standing()
-        held_turns, last_turn = set(standing.values()), max([sources[-1].dropped, *sources[-1].turns])
+        held_turns, last_turn = set(standing.values()), sources[-1].last_turn
         for rank, source in enumerate(self._ranked):
             may_be_undone = any(later.is_set_aside for later in sources[sources.index(source) :])
             for key, turn in zip(*self._held.pop(source), strict=True):

@@ -1,19 +1,26 @@
-"""A history as a stream of Markdown, JSON lines or one JSON document."""
+"""A history as Markdown, JSON lines or one JSON document, and its messages as text for a terminal."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from datetime import tzinfo
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO
 
-from dshslim.history.timeline import History
+from msgspec import Struct
+
+from dshslim.history.search import Line
+from dshslim.history.timeline import History, Selection
 from dshslim.language import tr, translatable
+from dshslim.log.durable import synced
 from dshslim.log.jsontext import Json, dumps
 from dshslim.session.clock import format_time
 from dshslim.session.messages import QUEUED, Message, Role
+from dshslim.shell import printable
+from dshslim.transform.destination import check_destination, output_file
 
 FORMAT, VERSION = "dshslim-history", 1
-
-Escape = Callable[[str], str]
 
 _ROLES: dict[Role, str] = {
     "user": translatable("user"),
@@ -33,13 +40,19 @@ def iso_time(milliseconds: int, zone: tzinfo | None) -> str:
     return re.sub(r"(?<=[+-]\d\d)(?=\d\d$)", ":", format_time(milliseconds, zone, "%Y-%m-%dT%H:%M:%S%z"))
 
 
-def role_label(role: Role, name: str) -> str:
+def heading_of(one: Line | Message, zone: tzinfo | None) -> str:
+    who = _marked(f"{_role_label(one)} {one.name}".strip(), one.undone)
+    return "  ".join([tr("turn {turn}", turn=one.turn), format_time(one.time, zone), who])
+
+
+def indented(text: str) -> str:
+    """So that no text can pose as another message."""
+    return "  " + _plain_text(text).replace("\n", "\n  ")
+
+
+def _role_label(one: Line | Message) -> str:
     """Only the owner is called the user."""
-    return tr("chat member") if role == "user" and name not in ("", QUEUED) else tr(_ROLES[role])
-
-
-def speaker(role: Role, name: str, undone: bool) -> str:
-    return _marked(f"{role_label(role, name)} {name}".strip(), undone)
+    return tr("chat member") if one.role == "user" and one.name not in ("", QUEUED) else tr(_ROLES[one.role])
 
 
 def _marked(heading: str, undone: bool) -> str:
@@ -59,60 +72,86 @@ def as_record(message: Message, zone: tzinfo | None) -> Json:
     }
 
 
-def json_lines(history: History, messages: Iterable[Message], zone: tzinfo | None) -> Iterator[str]:
-    yield _json_line({"type": "header", **_heading(history)})
-    for message in messages:
-        yield _json_line({"type": "message", **as_record(message, zone)})
-    for problem in history.problems_in_english():
-        yield _json_line({"type": "problem", "text": problem})
+class Export(Struct):
+    history: History
+    selection: Selection
+    zone: tzinfo | None
+    messages: int = 0  # written so far
 
+    def save(self, target: Path, form: str | None = None, *, force: bool = False) -> None:
+        """The file's suffix is the default `form`."""
+        check_destination(self.history.newest_log, target, None, force=force, home=self.history.session.home)
+        with output_file(target) as stage, synced(stage) as file:
+            self.write(file, form or target.suffix.lower().removeprefix("."))
 
-def json_document(history: History, messages: Iterable[Message], zone: tzinfo | None) -> Iterator[str]:
-    """ASCII only, like the JSON of every command."""
-    yield json.dumps(_heading(history)).removesuffix("}") + ', "messages": ['
-    for position, message in enumerate(messages):
-        yield f"{',' if position else ''}\n{json.dumps(as_record(message, zone))}"
-    yield f'\n], "problems": {json.dumps(history.problems_in_english())}}}\n'
+    def write(self, file: BinaryIO, form: str | None) -> None:
+        """As "json" or "jsonl", and else as Markdown. It is UTF-8 whatever the code page."""
+        pieces = {"json": self._json_document, "jsonl": self._json_lines}.get(form or "", self._markdown)
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces())
+        file.flush()
 
+    def _counted(self) -> Iterator[Message]:
+        for message in self.history.messages(self.selection):
+            self.messages += 1
+            yield message
 
-def markdown(history: History, messages: Iterable[Message], zone: tzinfo | None, escape: Escape) -> Iterator[str]:
-    """Every text stands in a code block, so that no link, image or HTML in it is live."""
-    yield "# " + tr("Session {session}", session=_name(history.session.id)) + "\n"
-    turn = None
-    for message in messages:
-        if message.turn != turn:
-            turn = message.turn
+    def _header(self) -> Json:
+        return {"format": FORMAT, "version": VERSION, "session": self.history.session.id}
+
+    def _json_lines(self) -> Iterator[str]:
+        yield _json_line({"type": "header", **self._header()})
+        for message in self._counted():
+            yield _json_line({"type": "message", **as_record(message, self.zone)})
+        for problem in self.history.problems_in_english():
+            yield _json_line({"type": "problem", "text": problem})
+
+    def _json_document(self) -> Iterator[str]:
+        """ASCII only, like the JSON of every command."""
+        yield json.dumps(self._header()).removesuffix("}") + ', "messages": ['
+        for position, message in enumerate(self._counted()):
+            yield f"{',' if position else ''}\n{json.dumps(as_record(message, self.zone))}"
+        yield f'\n], "problems": {json.dumps(self.history.problems_in_english())}}}\n'
+
+    def _markdown(self) -> Iterator[str]:
+        """Every text stands in a code block, so that no link, image or HTML in it is live."""
+        yield "# " + tr("Session {session}", session=_name(self.history.session.id)) + "\n"
+        for turn, messages in groupby(self._counted(), lambda message: message.turn):
             title = tr("Turn {turn}", turn=turn) if turn else tr("Before the first turn")
             yield f"\n## {title}\n"
-        who = role_label(message.role, message.name).capitalize() + (f" {_name(message.name)}" if message.name else "")
-        when = format_time(message.time, zone, "%Y-%m-%d %H:%M:%S %z")
-        heading = _marked(tr("{who}, {when}", who=who, when=when), message.undone)
-        yield f"\n### {heading}\n\n{_fenced(message.text, escape)}"
-    if history.problems:
-        title = tr("This history is incomplete")
-        yield f"\n## {title}\n\n" + _fenced("\n".join(history.problems), escape)
+            for one in messages:
+                who = _role_label(one).capitalize() + (f" {_name(one.name)}" if one.name else "")
+                when = format_time(one.time, self.zone, "%Y-%m-%d %H:%M:%S %z")
+                title = _marked(tr("{who}, {when}", who=who, when=when), one.undone)
+                yield f"\n### {title}\n\n{_fenced(one.text)}"
+        if self.history.problems:
+            title = tr("This history is incomplete")
+            yield f"\n## {title}\n\n" + _fenced("\n".join(self.history.problems))
 
 
-def plain_text(text: str, escape: Escape) -> str:
-    """`escape` is applied to all but line ends and tabs."""
+def _plain_text(text: str) -> str:
+    """Printable, but with its line ends and tabs."""
     text = text.replace("\r\n", "\n")
     if text.replace("\n", "").replace("\t", "").isprintable():
         return text
-    return re.sub(r"[^\n\t]+", lambda run: escape(run[0]), text)
+    return re.sub(r"[^\n\t]+", lambda run: printable(run[0]), text)
 
 
-def _fenced(text: str, escape: Escape) -> str:
+def _fenced(text: str) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("``+", text)), default=0))
-    return f"{fence}text\n{plain_text(text, escape)}\n{fence}\n"
+    return f"{fence}text\n{_plain_text(text)}\n{fence}\n"
 
 
 def _name(text: str) -> str:
     return "`" + re.sub(r"[^\w .:/@~-]", "?", text) + "`"
 
 
-def _heading(history: History) -> Json:
-    return {"format": FORMAT, "version": VERSION, "session": history.session.id}
-
-
 def _json_line(record: Json) -> str:
     return _ACTIVE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", dumps(record).decode()) + "\n"
+
+
+def plain_text(text: str, _: object) -> str:
+    return _plain_text(text)
+
+
+def speaker(role: Role, name: str, undone: bool) -> str:
+    return _marked(f"{_role_label(Line(0, 0, role, name, undone, ''))} {name}".strip(), undone)

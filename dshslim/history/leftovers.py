@@ -20,7 +20,7 @@ class Leftovers:
         self._known: set[int] = set()  # the ids of input that arrived, and the lines of summaries
         self._waiting: list[Message] = []
         self._excerpts: dict[str, list[tuple[list[str], Message]]] = defaultdict(list)  # of the digest, by their date
-        for message in takewhile(lambda message: message.turn <= live.dropped, live.messages(lambda _: None)):
+        for message in takewhile(lambda message: message.turn <= live.dropped, live.messages()):
             if message.is_state and message.name == CHECKPOINT:
                 for entry in entries_in(split_digest(message.text)[1]):
                     line = replace(message, text=entry.line().removeprefix("\n- "), name="digest")

@@ -38,14 +38,17 @@ class Words:
         self._has_case = any(word != word.upper() for word in self._words)
 
     def find(self, text: str) -> list[Span] | None:
-        """Where each word first occurs, or None unless all of them do."""
-        folded = text.casefold() if self._has_case else text
-        spans = []
-        for word in self._words:
-            if (start := folded.find(word)) < 0:
-                return None
-            spans.append((start, start + len(word)))
-        return unfolded(text, folded, spans, str.casefold)
+        return first_places(text, self._words, str.casefold if self._has_case else str)
+
+
+def first_places(text: str, words: list[str], fold: Callable[[str], str]) -> list[Span] | None:
+    """Where each of the folded words first occurs, or None unless all of them do."""
+    folded, spans = fold(text), []
+    for word in words:
+        if (start := folded.find(word)) < 0:
+            return None
+        spans.append((start, start + len(word)))
+    return unfolded(text, folded, spans, fold)
 
 
 def unfolded(text: str, folded: str, spans: list[Span], fold: Callable[[str], str]) -> list[Span]:

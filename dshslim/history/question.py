@@ -9,7 +9,7 @@ from itertools import chain, takewhile
 from typing import NamedTuple
 
 from dshslim.history.dates import periods_in
-from dshslim.history.matching import Span, split_words, unfolded
+from dshslim.history.matching import Span, first_places, split_words
 from dshslim.session.words import fold, pairs, runs, stem
 
 MOST_TERMS = 100
@@ -88,11 +88,7 @@ class Question:
         return all(map(folded.__contains__, self._longest_first))
 
     def find(self, text: str) -> list[Span] | None:
-        """Where each phrase first occurs, or None unless all of them do."""
-        if not self.is_whole_in(folded := self.fold(text)):
-            return None
-        spans = [(start := folded.find(phrase), start + len(phrase)) for phrase in self.phrases]
-        return unfolded(text, folded, spans, self.fold)
+        return first_places(text, self.phrases, self.fold)
 
     def match(self, folded: str) -> tuple[int, bool]:
         """One bit for each of `terms` that it holds, and `is_whole_in`, which then seldom needs a search of its own."""

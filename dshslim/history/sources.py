@@ -1,5 +1,6 @@
 """The logs that hold a session's history."""
 
+from collections import deque
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,11 @@ class Source(Struct, eq=False):
     turns: list[int] = []  # those that have been read
 
     @property
+    def last_turn(self) -> int:
+        """Known once it has been read."""
+        return max([self.dropped, *self.turns])
+
+    @property
     def is_rolled_back(self) -> bool:
         return self.swap is not None and self.swap.restores is not None
 
@@ -53,7 +59,7 @@ class Source(Struct, eq=False):
             return False
         return starts_with(later.path, self.swap.stable)
 
-    def messages(self, report: Report) -> Generator[Message, None, None]:
+    def messages(self, report: Report = lambda _: None) -> Generator[Message, None, None]:
         try:
             with LogFile(self.path, older=True) as log:
                 if opening_record(log) != self.opening:
@@ -115,8 +121,8 @@ def _dropped_by_neighbours(sources: list[Source], position: int) -> int:
     earlier = sources[position - 1]
     if earlier.swap is None or earlier.swap.promise is None or earlier.swap.repairs:
         return earlier.dropped
-    last = max((message.turn for message in earlier.messages(lambda _: None)), default=earlier.dropped)
-    return max(max([last, *earlier.turns]) - earlier.swap.promise.turns, 0)
+    deque(earlier.messages(), maxlen=0)
+    return max(earlier.last_turn - earlier.swap.promise.turns, 0)
 
 
 def _backed_up(label: str, folder: Path, created: int | None, report: Report) -> list[Source]:

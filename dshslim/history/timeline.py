@@ -138,7 +138,7 @@ class History:
     def _copies_in_the_family(self) -> list[Copies]:
         """A log that was put back can hold what an older one lacks; for a fork, so can the backups of its parent."""
         put_back = [
-            replace(later).messages(lambda _: None)  # a copy, as reading notes the turns
+            replace(later).messages()  # a copy, as reading notes the turns
             for earlier, later in pairwise(self._sources)
             if not (earlier.leads_to(later) or earlier.is_start_of(later))
         ]
