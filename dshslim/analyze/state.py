@@ -9,7 +9,7 @@ from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_numb
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
 from dshslim.rewrite.plan import Plan
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, Carry, Is, state_of, types_that
+from dshslim.session.catalog import BY_NAME, TABLE, Carry, Is, state_of, types_that
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import OPENING_RECORD, Index
@@ -20,6 +20,7 @@ from dshslim.session.state import (
     in_force,
     open_questions,
     pending_choice,
+    system_prompts,
     unfinished_todos,
     unknown_in_force,
 )
@@ -115,25 +116,21 @@ def _in_force(index: Index, name: str, seqs: list[int]) -> list[int]:
     end = len(index)
     match name:
         case "system/message":
-            return [seq for seq in index.visible_seqs() if index.kinds[seq] == KIND[name]]
+            return system_prompts(index)
         case "agent/inbox/spliced":
             return sorted(queued_seqs(index))
         case "session/end-seed":
             return index.fork_markers[-1:]
         case "goal/change":
-            return [seq for seq in goal_chain(index, end) if index.kinds[seq] == KIND[name]]
-        case "model/selection" | "todo/write":
-            is_choice = name == "model/selection"
-            seq = pending_choice(index, end) if is_choice else current_todos(index, end) or unfinished_todos(index, end)
-            return [] if seq is None else [seq]
+            return [seq for seq in goal_chain(index, end) if index.type_of(seq) == name]
+        case "model/selection":
+            return pending_choice(index, end)
+        case "todo/write":
+            return current_todos(index, end) or unfinished_todos(index, end)
     if name in types_that(Is.AUDIT):
         return []
     if name not in BY_NAME:
-        return [
-            seq
-            for seq in unknown_in_force(index, end)
-            if index.unknown[seq].type == name and not index.unknown[seq].turn
-        ]
+        return sorted(set(seqs).intersection(unknown_in_force(index, end)))
     return in_force(index, name, end) if BY_NAME[name].carry is not Carry.NONE else seqs
 
 

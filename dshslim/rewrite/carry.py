@@ -56,18 +56,16 @@ def select(
     seqs.update(seq for events in questions if index.type_of(events[0]) in types_that(Is.TURN_BOUND) for seq in events)
     seqs |= _needed(index, [*seqs, *traces, *(seq for seq in index.needs if seq >= cut and seq not in dropped)], cut)
 
-    last = {pending_choice(index, cut), current_todos(index, cut) if cut == len(index) else None}
+    last = sorted(pending_choice(index, cut) + (current_todos(index, cut) if cut == len(index) else []))
     # Ahead of the opening turn, whose start clears the list as the start of a dropped turn did.
-    stale_todos = {unfinished_todos(index, cut)} - last
+    stale_todos = [seq for seq in unfinished_todos(index, cut) if seq not in last]
     inside = {seq for seq in seqs if index.type_of(seq) in types_that(Is.TURN_BOUND)}
     # Events keep their side of the last header; open questions count only on the session's own side of a fork.
     pivot = max(cut if header is None else header, *(events[-1] for events in questions), 0)
     return Carried(
-        before=sorted(
-            [*(seq for seq in seqs - inside if seq < pivot), *(seq for seq in stale_todos if seq is not None)]
-        ),
+        before=sorted([seq for seq in seqs - inside if seq < pivot] + stale_todos),
         inside=sorted(inside),
-        after=[*sorted(seq for seq in seqs - inside if seq >= pivot), *sorted(seq for seq in last if seq is not None)],
+        after=sorted(seq for seq in seqs - inside if seq >= pivot) + last,
         goal=goal_chain(index, cut),
         traces=traces,
         questions=[events for events in questions if index.type_of(events[0]) not in types_that(Is.TURN_BOUND)],
@@ -97,14 +95,8 @@ def _pending_plan_command(index: Index, cut: int) -> list[int]:
     if not runs:
         return []
     command = index.payload(runs[-1]).get("commandId")
-    return [
-        runs[-1],
-        *(
-            seq
-            for seq in index.seqs_of("command/done", runs[-1], cut)
-            if index.payload(seq).get("commandId") == command
-        ),
-    ]
+    done = index.seqs_of("command/done", runs[-1], cut)
+    return [runs[-1], *(seq for seq in done if index.payload(seq).get("commandId") == command)]
 
 
 def _traces(index: Index, cut: int, surface: SurfaceCut) -> list[int]:

@@ -30,7 +30,7 @@ def make_plan(
     def fits(turns: int) -> bool:
         return limits.allow(plan(turns))
 
-    if not limits:
+    if not options.has_size_limit:
         return plan(most)
     # Keeping everything needs no checkpoint, so it can fit where one turn less does not.
     if not any(found.spoils(0) for found in index.faults) and fits(most):

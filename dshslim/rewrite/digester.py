@@ -195,9 +195,9 @@ class Digester:
         quoted: set[str] = set()
 
         def is_repeat(entry: Entry) -> bool:
-            return worth.is_repeat(entry, quoted) and (
-                not (answer := self._leaned_on(said, entry)) or is_repeat(answer)
-            )
+            if not worth.is_repeat(entry, quoted):
+                return False
+            return not (answer := self._leaned_on(said, entry)) or worth.is_repeat(answer, quoted)
 
         def take(entry: Entry) -> None:
             if entry in choice.chosen or is_repeat(entry) or not choice.take(entry):

@@ -17,7 +17,7 @@ from dshslim.language import tr
 from dshslim.log.jsontext import Json, dig
 from dshslim.log.rows import Row, make_row, parse_row
 from dshslim.log.writer import write_log
-from dshslim.rewrite.edits import Block, EditFacts, Edits
+from dshslim.rewrite.edits import Block, EditFacts, Edits, turn_of
 from dshslim.session.catalog import KIND
 from dshslim.session.content import text_block
 from dshslim.session.folds.inbox import inbox_before
@@ -95,7 +95,7 @@ class _Editor:
             self._add(UPLOAD_MARKER, marker_payload(index.header.id, len(index) + len(self._added) - 1))
         else:
             skipped = 0
-        turns = sorted({index.session_turn(turn.number) for seq in gone if (turn := index.turn_at(index.origin(seq)))})
+        turns = sorted({turn_of(index, seq) for seq in gone} - {0})
         asked = sum(index.sources.get(seq) in PROMPTS for seq in gone)
         facts = EditFacts(turns, len(gone), asked, images, blocks, queued, has_new_title, skipped)
         self.facts = facts if facts.changes_context or skipped else None

@@ -59,6 +59,12 @@ def talk(index: Index) -> list[int]:
     ]
 
 
+def turn_of(index: Index, seq: int) -> int:
+    """In which turn a message was said, counted from the session's start. 0 is before the first."""
+    turn = index.turn_at(index.origin(seq))
+    return index.session_turn(turn.number) if turn else 0
+
+
 def images_in(index: Index) -> list[Block]:
     """The images that the next request would carry, oldest first."""
     return [

@@ -1,5 +1,6 @@
 """Carry out a plan: the lines of the new log."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 
@@ -26,9 +27,16 @@ def write_planned(index: Index, plan: Plan, write: Callable[[bytes], object], *,
     return write_log(write, index.log.header_line, Emitter(index, plan, shrink.file_store).lines(), compress=compress)
 
 
-def planned_size(index: Index, plan: Plan, *, compress: bool) -> int:
-    """The exact size of the new log. Nothing is written."""
-    return write_log(len, index.log.header_line, Emitter(index, plan).lines(), compress=compress)
+def planned_size(index: Index, plan: Plan, *, compress: bool, most: float = math.inf) -> int:
+    """The exact size of the new log; the count stops once it is past `most`. Nothing is written."""
+    size = 0
+
+    def count(data: bytes) -> None:
+        nonlocal size
+        size += len(data)
+
+    lines = takewhile(lambda _: size <= most, Emitter(index, plan).lines())
+    return write_log(count, index.log.header_line, lines, compress=compress)
 
 
 def planned_output(index: Index, plan: Plan, *, compress: bool) -> tuple[int, list[bytes] | None]:
@@ -46,28 +54,15 @@ def planned_output(index: Index, plan: Plan, *, compress: bool) -> tuple[int, li
     return size, pieces if room >= 0 else None
 
 
-def fits_in(index: Index, plan: Plan, limit: int, *, compress: bool) -> bool:
-    """Whether the new log has at most `limit` bytes. It reads no further than it must to tell."""
-    size = 0
-
-    def count(data: bytes) -> None:
-        nonlocal size
-        size += len(data)
-
-    lines = takewhile(lambda _: size <= limit, Emitter(index, plan).lines())
-    return write_log(count, index.log.header_line, lines, compress=compress) <= limit
-
-
 def lost_target(index: Index, seq: int) -> RefusedError:
     what = tr("{type} at seq {seq} needs an event that this cut cannot keep", type=index.type_of(seq), seq=seq)
     return RefusedError("unmappable-seq", what, tr("Keep more turns."))
 
 
 class Emitter:
-    def __init__(self, index: Index, plan: Plan, store_in: shrink.StoreFactory = shrink.address_only) -> None:
-        self._index, self._plan, options = index, plan, plan.options
-        self._store = store_in(options.external_dir) if options.external_dir else None
-        self._streams = spare_streams(index, plan.cut) if options.strip_streams else set()
+    def __init__(self, index: Index, plan: Plan, store: shrink.Store = shrink.address_only) -> None:
+        self._index, self._plan, self._store = index, plan, store
+        self._streams = spare_streams(index, plan.cut) if plan.options.strip_streams else set()
         self._hidden, self._moves_events = Hidden(index) if plan.emptied else None, plan.moves_events
         self._summaries = {
             c.summary: plan.amended[c.checkpoint]
@@ -111,8 +106,8 @@ class Emitter:
         plan, options, seq, payload = self._plan, self._plan.options, row.seq, row.payload()
         if seq in plan.emptied and self._hidden:
             self._hidden.empty(seq, payload)
-        if seq in plan.externalized and self._store and options.externalize:
-            shrink.externalize(row.type, payload, options.externalize, self._store)
+        if seq in plan.externalized:
+            shrink.externalize(row.type, payload, options, self._store)
         if seq in plan.amended:
             payload["content"] = plan.amended[seq].content
         if seq in self._summaries:

@@ -6,17 +6,18 @@ from datetime import UTC
 from functools import lru_cache
 from operator import attrgetter
 
-from dshslim.log.jsontext import dig, loads, well_formed
+from dshslim.log.jsontext import loads, well_formed
 from dshslim.rewrite.digest import ANSWER, CHAT, FILES, NOTICE, REQUEST, SKILLS, TODOS, Entry, quote
 from dshslim.session.catalog import KIND
 from dshslim.session.clock import format_time
 from dshslim.session.content import readable_text
 from dshslim.session.index import Index
 from dshslim.session.sources import Voice, voice_of
+from dshslim.session.state import open_todos
 from dshslim.session.taken_out import OWN_SOURCE, is_from_taken_out
 
 _TAGS = {Voice.OWNER: REQUEST, Voice.CHAT: CHAT, Voice.NOTICE: NOTICE}
-_REPLY = KIND["assistant/message"]
+_REPLY, _SKILL = KIND["assistant/message"], "skill-invocation"
 
 
 class Excerpts:
@@ -36,12 +37,12 @@ class Excerpts:
         index, entries, said = self._index, self._entries, []
         is_answered = bytearray(len(self._starts) + 1)
         for seq in reversed(seqs):
-            source = index.sources.get(seq)
+            source, is_reply = index.sources.get(seq), index.kinds[seq] == _REPLY
             tag = self._tags.get(source)
-            if index.kinds[seq] == _REPLY and (turn := bisect.bisect(self._starts, seq)) and not is_answered[turn]:
+            if is_reply and (turn := bisect.bisect(self._starts, seq)) and not is_answered[turn]:
                 tag, is_answered[turn] = ANSWER, True
-            if not self._is_searched[seq]:  # now, so that the log is not read again for the notes
-                self._search(seq, source)
+            if (is_reply or source == _SKILL) and not self._is_searched[seq]:
+                self._search(seq)  # now, so that the log is not read again for the notes
             if tag and seq not in entries:
                 entries[seq] = self._read(seq, tag)
             if tag and (entry := entries[seq]):
@@ -54,13 +55,13 @@ class Excerpts:
             text = f"({self._index.sources[seq]}) {text}"
         return self._note(seq, tag, text) if text else None
 
-    def _search(self, seq: int, source: str | None) -> None:
-        """Find the files and skills that a message touches."""
+    def _search(self, seq: int) -> None:
+        """Find the files and skills that a reply or the invocation of a skill touches."""
         index = self._index
         self._is_searched[seq] = True
-        if source == "skill-invocation":
+        if seq in index.sources:
             self._touched[seq] = [(SKILLS, str(index.message(seq)["source"].get("name", "(unnamed)")))]
-        elif index.kinds[seq] == _REPLY and b'"tool-call"' in index.line(seq):
+        elif b'"tool-call"' in index.line(seq):
             self._touched[seq] = list(_touched_by(index.message(seq)["content"]))
 
     def _note(self, seq: int, tag: str, text: str) -> Entry:
@@ -81,9 +82,10 @@ class Excerpts:
             for (tag, _), found in by_turn.items()
         ]
         todos = index.last_of("todo/write")
-        is_leaving = todos is not None and todos < cut and not is_from_taken_out(index, todos)
-        if todos is not None and is_leaving and (still_open := _open_todos(index, todos)):
-            notes.append(self._note(todos, TODOS, still_open))
+        if todos is not None and todos < cut and not is_from_taken_out(index, todos):
+            items = [str(todo.get("content")) for todo in open_todos(index, todos) if isinstance(todo, dict)]
+            if still_open := "; ".join(items):
+                notes.append(self._note(todos, TODOS, still_open))
         notes += [e for e in reversed(old) if e.tag in (FILES, SKILLS) or (e.tag == TODOS and todos is None)]
         return sorted(notes, key=lambda entry: (TODOS, SKILLS, FILES).index(entry.tag))
 
@@ -102,10 +104,3 @@ def _touched_by(content: list[dict[str, object]]) -> Iterator[tuple[str, str]]:
         except (ValueError, LookupError, TypeError):
             continue
         yield SKILLS if is_skill else FILES, str(name)
-
-
-def _open_todos(index: Index, seq: int) -> str:
-    payload = index.payload(seq)
-    todos = dig(payload, "todos")
-    items = [todo for todo in todos if isinstance(todo, dict)] if isinstance(todos, list) else []
-    return "; ".join(str(todo.get("content")) for todo in items if todo.get("status") != "completed")

@@ -3,7 +3,6 @@
 import bisect
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 
 from msgspec import Struct
 
@@ -33,15 +32,15 @@ def fates_of(index: Index, plan: Plan) -> list[str]:
         return ["summarised"] * dropped + kept
     starts = [turn.start for turn in index.turns[:dropped]]
 
-    def turns_of(seqs: Iterable[int]) -> set[int]:
-        return {after - 1 for after in set(map(partial(bisect.bisect_right, starts), seqs))}
+    def turn_of(seq: int) -> int:
+        return bisect.bisect(starts, seq) - 1
 
     has_summary = len(leaving) < len(plan.leaving)
-    summarised = max(0, *turns_of([min(leaving)])) if has_summary else 0
+    summarised = max(0, turn_of(min(leaving))) if has_summary else 0
     digest = plan.checkpoint.digest
-    left_out = turns_of(digest.unquoted) - turns_of(digest.quoted)
-    left_out |= turns_of(seq for seq in digest.unquoted if index.sources.get(seq) in PEOPLE)
-    rest = (
-        "left_out" if at in left_out or plan.options.no_summary else "digested" for at in range(summarised, dropped)
-    )
-    return ["summarised"] * summarised + [*rest] + kept
+    fates = ["left_out" if plan.options.no_summary else "digested"] * dropped
+    quoted = set(map(turn_of, digest.quoted))
+    for seq in digest.unquoted:
+        if (at := turn_of(seq)) >= 0 and (at not in quoted or index.sources.get(seq) in PEOPLE):
+            fates[at] = "left_out"
+    return ["summarised"] * summarised + fates[summarised:] + kept

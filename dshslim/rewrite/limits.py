@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.language import sentences, tr
-from dshslim.rewrite.emit import fits_in, planned_size
+from dshslim.rewrite.emit import planned_size
 from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS, SMALLEST_EXTERNALIZE, Options
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
@@ -40,13 +40,10 @@ class Limits:
         self._tokens = token_limit(index, options)
         self.planner = Planner(index, options, like)
 
-    def __bool__(self) -> bool:
-        return (self._tokens, self._options.max_bytes, self._options.max_request) != (None, None, None)
-
     def allow(self, plan: Plan) -> bool:
         most = self._options.max_bytes
         return not self._context_excess(plan) and (
-            most is None or fits_in(self._index, plan, most, compress=self._compress)
+            most is None or planned_size(self._index, plan, compress=self._compress, most=most) <= most
         )
 
     def refusal(self, plan: Plan) -> RefusedError:

@@ -4,6 +4,8 @@ A node is *kept-rooted* if it was appended in a kept turn, or replaces at least 
 for dropped turns: system messages among them are carried, and the rest give way to one checkpoint.
 """
 
+from itertools import filterfalse
+
 from msgspec import Struct
 
 from dshslim.session.catalog import KIND
@@ -29,26 +31,28 @@ def cut_surface(index: Index, cut: int) -> SurfaceCut:
     result = SurfaceCut(head=max((seq for seq in index.heads if seq < cut), default=None))
     heads = {seq for seq in index.heads if seq >= (result.head or 0)}
 
-    def survives(node: int) -> bool:
-        return node in heads or (node >= cut and node not in result.dropped)
+    def split(nodes: list[int]) -> tuple[list[int], list[int]]:
+        """Those that survive, and the others."""
+        survivors = [node for node in nodes if (node >= cut and node not in result.dropped) or node in heads]
+        return survivors, list(filterfalse(set(survivors).__contains__, nodes))
 
     straddled: list[int] = []
     for seq in [seq for seq in index.replaced if seq >= cut]:
         span = index.replaced[seq]
-        if not (survivors := [node for node in span if survives(node)]):
+        survivors, gone = split(span)
+        if not survivors:
             result.dropped.add(seq)
             continue
         result.spans[seq] = survivors
-        lost = [node for node in span if not survives(node) and index.kinds[node] != _SYSTEM]
+        lost = [node for node in gone if index.kinds[node] != _SYSTEM]
         if lost and not is_note(index, seq):  # what a note hides, no checkpoint may tell of
             straddled, result.absorber = lost + straddled, seq
         if index.is_checkpoint(seq) and (lost or not set(result.heirs).isdisjoint(span)):
             result.heirs.append(seq)
 
-    for node in index.surface:
-        if survives(node):
-            result.kept_nodes.append(node)
-        elif index.kinds[node] == _SYSTEM:
+    result.kept_nodes, gone = split(index.surface)
+    for node in gone:
+        if index.kinds[node] == _SYSTEM:
             # Later releases retire a section of the prompt with a message that may have no text.
             if index.tokens[node] or "sections" in index.message(node)["source"]:
                 result.prompts.append(node)

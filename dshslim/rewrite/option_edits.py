@@ -9,7 +9,7 @@ from dshslim.check.request import message_bytes, request_size
 from dshslim.errors import UsageError
 from dshslim.language import tr
 from dshslim.rewrite.editor import Edited, edited
-from dshslim.rewrite.edits import Edits, talk
+from dshslim.rewrite.edits import Edits, talk, turn_of
 from dshslim.rewrite.limits import token_limit
 from dshslim.rewrite.narrow import visible_turns
 from dshslim.rewrite.options import Options
@@ -31,11 +31,6 @@ def edited_for(index: Index, options: Options, edits: Edits | None = None) -> It
         yield replace(result, warnings=_out_of_reach(index, options.drop_turns))
 
 
-def _turn_of(index: Index, seq: int) -> int:
-    turn = index.turn_at(index.origin(seq))
-    return index.session_turn(turn.number) if turn else 0
-
-
 def _chosen(index: Index, numbers: frozenset[int]) -> frozenset[int]:
     if not numbers:
         return frozenset()
@@ -43,16 +38,16 @@ def _chosen(index: Index, numbers: frozenset[int]) -> frozenset[int]:
     if beyond := [number for number in numbers if number > last]:
         what = tr("the session has no turn {turn}; its last is turn {last}", turn=min(beyond), last=last)
         raise UsageError("no-such-turn", what, tr("`dshslim search` shows the turn of each message that it finds."))
-    return frozenset(seq for seq in talk(index) if _turn_of(index, seq) in numbers)
+    return frozenset(seq for seq in talk(index) if turn_of(index, seq) in numbers)
 
 
 def _out_of_reach(index: Index, numbers: frozenset[int]) -> list[str]:
     if not numbers or not any(map(index.is_checkpoint, index.surface)):
         return []
     checkpoints = (seq for seq in index.surface if index.is_checkpoint(seq))
-    summarised = {_turn_of(index, node) for seq in checkpoints for node in index.replaced.get(seq, ())}
+    summarised = {turn_of(index, node) for seq in checkpoints for node in index.replaced.get(seq, ())}
     hidden = {number for number in numbers if number <= max(summarised, default=0)}
-    if not (hidden := hidden - {_turn_of(index, seq) for seq in taken_out(index)}):
+    if not (hidden := hidden - {turn_of(index, seq) for seq in taken_out(index)}):
         return []
     return [
         tr(

@@ -121,9 +121,12 @@ class Options(Struct, frozen=True):
             )
 
     @property
+    def has_size_limit(self) -> bool:
+        return any((self.max_tokens, self.max_window_share, self.max_bytes, self.max_request))
+
+    @property
     def has_limit(self) -> bool:
-        limits = (self.max_tokens, self.max_window_share, self.max_bytes, self.max_request, self.since)
-        return any(limit is not None for limit in limits)
+        return self.has_size_limit or self.since is not None
 
     @property
     def has_own_summary(self) -> bool:

@@ -4,9 +4,8 @@ from collections import defaultdict
 from functools import cached_property
 
 from dshslim.check.request import fixed_bytes, message_bytes, upload_bytes
-from dshslim.errors import RefusedError, UsageError
+from dshslim.errors import RefusedError
 from dshslim.language import tr
-from dshslim.log.jsontext import Json
 from dshslim.rewrite import carry, meter, shrink
 from dshslim.rewrite.checkpoint import Checkpoint, amend_heirs, copy_checkpoint, new_checkpoint
 from dshslim.rewrite.digester import Digester
@@ -37,8 +36,7 @@ class Planner:
         self._digester: Digester = (
             like._digester if like else Digester(index, options.digest_tokens, clock_for(index, options.zone))
         )
-        self._emptied_prices: dict[int, tuple[int, int] | None] = {}
-        self._moved_prices: dict[int, tuple[int, int] | None] = {}
+        self._shrunk_prices: dict[tuple[int, bool, bool], tuple[int, int] | None] = {}
         self._bytes: dict[tuple[int, bool], int] = {}
 
     def plan(self, turns: int, *, exact: bool = False) -> Plan:
@@ -65,7 +63,7 @@ class Planner:
             plan.turn_shift = 2 - plan.first_turn
             plan.checkpoint = self._checkpoint(cut, surface, exact)
             plan.amended = {} if exact else amend_heirs(index, surface, self.options, self._digester.clock)
-        self._place_events(plan, cut)
+        self._place_events(plan)
         self._refuse_lost_targets(plan)
         self._price(plan)
         plan.warnings = [*self._unknown_references(plan), *self._remarks(plan)]
@@ -87,10 +85,9 @@ class Planner:
 
     def _bytes_of(self, seq: int, is_moved: bool) -> int:
         if (seq, is_moved) not in self._bytes:
-            message, options = self.index.message(seq), self.options
-            if is_moved and options.externalize and options.external_dir:
-                store = shrink.address_only(options.external_dir)
-                shrink.externalize(self.index.type_of(seq), message, options.externalize, store)
+            message = self.index.message(seq)
+            if is_moved:
+                shrink.externalize(self.index.type_of(seq), message, self.options)
             self._bytes[seq, is_moved] = message_bytes(message)
         return self._bytes[seq, is_moved]
 
@@ -107,22 +104,15 @@ class Planner:
         return any(self.index.message(seq)["content"] != new.content for seq, new in renewed.items())
 
     def _refuse_faults(self, cut: int) -> None:
+        path = self.index.log.path
         for found in self.index.faults:
             if found.spoils(cut):
                 if found.code in NEWER:
-                    raise RefusedError(
-                        found.code,
-                        tr("{path} cannot be cut: {fault}", path=self.index.log.path, fault=found),
-                        found.fix,
-                    )
-                if found.weight is Weight.FATAL:
-                    what = tr("{path} is damaged: {fault}", path=self.index.log.path, fault=found)
+                    what = tr("{path} cannot be cut: {fault}", path=path, fault=found)
+                elif found.weight is Weight.FATAL:
+                    what = tr("{path} is damaged: {fault}", path=path, fault=found)
                 else:
-                    what = tr(
-                        "{path} is damaged, in a turn that would be kept: {fault}",
-                        path=self.index.log.path,
-                        fault=found,
-                    )
+                    what = tr("{path} is damaged, in a turn that would be kept: {fault}", path=path, fault=found)
                 raise RefusedError(found.code, what, found.fix)
 
     def _checkpoint(self, cut: int, surface: SurfaceCut, exact: bool) -> Checkpoint | None:
@@ -135,8 +125,8 @@ class Planner:
             return new_checkpoint(index, cut, surface.leaving, self.options, self._digester)
         return None
 
-    def _place_events(self, plan: Plan, cut: int) -> None:
-        index, surface = self.index, plan.surface
+    def _place_events(self, plan: Plan) -> None:
+        index, cut, surface = self.index, plan.cut, plan.surface
         gone = {seq for seq, turn in index.late.items() if turn < plan.first_turn} | surface.dropped
         for seq, unknown in index.unknown.items():
             if unknown.type in self.options.drop_types or (unknown.turn or plan.first_turn) < plan.first_turn:
@@ -184,8 +174,7 @@ class Planner:
         prompts = [seq for seq in (surface.head, *surface.prompts) if seq is not None]
         queued = [item.seq for queue in carried.inbox.values() for item in queue]
         for seq in sorted([*carried.before, *carried.inside, *carried.after, *prompts, *queued]):
-            name = self.index.type_of(seq)
-            labelled[state_of(name)].append(seq)
+            labelled[state_of(self.index.type_of(seq))].append(seq)
         extras = {"goal": carried.goal, "open questions": [events[1] for events in carried.questions]}
         return {**labelled, **{label: seqs for label, seqs in extras.items() if seqs}}
 
@@ -194,13 +183,11 @@ class Planner:
         texts = plan.amended | ({CHECKPOINT: plan.checkpoint} if plan.checkpoint else {})
         plan.prices = {seq: price_message({"role": "user", "content": text.content}) for seq, text in texts.items()}
         for seq in self._hidden.candidates(plan.cut) if self.options.empty_hidden else ():
-            if plan.seqs.get(seq) is not None and (emptied := self._emptied_price(seq)):
+            if self._shrinks(plan, seq, empties=True, moves=False):
                 plan.emptied.add(seq)
-                plan.prices[seq] = emptied
-        for seq in self._candidates:
-            if seq >= plan.cut and plan.seqs.get(seq) is not None and (moved := self._moved_price(seq)):
+        for seq in self._bulky:
+            if seq >= plan.cut and self._shrinks(plan, seq, empties=seq in plan.emptied, moves=True):
                 plan.externalized.add(seq)
-                plan.prices[seq] = moved
         size = meter.next_request(index, plan)
         plan.tokens = index.rates.tokens(size) + index.rates.tokens(meter.returning(index, plan))
         plan.usage = meter.corrected_usage(index, plan, size)
@@ -209,35 +196,25 @@ class Planner:
     def _hidden(self) -> Hidden:
         return Hidden(self.index)
 
-    def _emptied_price(self, seq: int) -> tuple[int, int] | None:
-        """What a message costs without what a compaction hid, or None if it has nothing of the kind."""
-        if seq not in self._emptied_prices:
-            payload = self.index.payload(seq)
-            self._emptied_prices[seq] = self._price_of(seq, payload) if self._hidden.empty(seq, payload) else None
-        return self._emptied_prices[seq]
-
-    def _price_of(self, seq: int, payload: Json) -> tuple[int, int]:
-        return price_message(payload.get("message", payload) if self.index.tokens[seq] else {"content": []})
-
     @cached_property
-    def _candidates(self) -> list[int]:
+    def _bulky(self) -> list[int]:
         return [] if self.options.externalize is None else list(shrink.candidates(self.index, self.options.externalize))
 
-    def _moved_price(self, seq: int) -> tuple[int, int] | None:
-        """What a message costs once its long texts are moved out, or None if it has none."""
-        if seq not in self._moved_prices:
-            folder, payload = self.options.external_dir, self.index.payload(seq)
-            if folder is None or self.options.externalize is None:
-                raise UsageError(
-                    "no-external-dir", tr("externalize needs a folder for the files"), tr("Set external_dir.")
-                )
-            if self._emptied_prices.get(seq):
-                self._hidden.empty(seq, payload)
-            is_moved = shrink.externalize(
-                self.index.type_of(seq), payload, self.options.externalize, shrink.address_only(folder)
-            )
-            self._moved_prices[seq] = self._price_of(seq, payload) if is_moved else None
-        return self._moved_prices[seq]
+    def _shrinks(self, plan: Plan, seq: int, *, empties: bool, moves: bool) -> bool:
+        """Price a kept event without what a compaction hid, then without its long texts. False if it has none."""
+        if plan.seqs.get(seq) is None:
+            return False
+        index, key = self.index, (seq, empties, moves)
+        if key not in self._shrunk_prices:
+            payload = index.payload(seq)
+            has_shrunk = empties and self._hidden.empty(seq, payload)
+            if moves:
+                has_shrunk = shrink.externalize(index.type_of(seq), payload, self.options)
+            message = payload.get("message", payload) if index.tokens[seq] else {"content": []}
+            self._shrunk_prices[key] = price_message(message) if has_shrunk else None
+        if price := self._shrunk_prices[key]:
+            plan.prices[seq] = price
+        return price is not None
 
     def _unknown_references(self, plan: Plan) -> list[str]:
         warnings: dict[str, str] = {}

@@ -12,7 +12,6 @@ from dshslim.language import sentences, tr
 from dshslim.rewrite.editor import Edited
 from dshslim.rewrite.edits import EditFacts
 from dshslim.rewrite.fates import Fates, fates_of
-from dshslim.rewrite.meter import price
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
 from dshslim.session.clock import days_in
@@ -22,6 +21,8 @@ from dshslim.session.positions import seqs_at
 from dshslim.session.sources import PROMPTS, Voice, voice_of
 from dshslim.session.state import context_window
 from dshslim.session.unanswered import unanswered_at_end
+
+_CHAT = {source for source in PROMPTS if voice_of(source) is Voice.CHAT}
 
 
 class Figures(Struct, frozen=True):
@@ -138,17 +139,13 @@ def _only_failures(index: Index, plan: Plan) -> list[str]:
 
 
 def _changes_context(index: Index, plan: Plan) -> bool:
-    return _has_new_checkpoint(index, plan) or any(
-        plan.amended[seq].content != index.message(seq)["content"]
-        if seq in plan.amended
-        else _is_shortened(index, plan, seq)
-        for seq in plan.surface.kept_nodes
-    )
+    def differs(seq: int) -> bool:
+        if seq in plan.amended:
+            return plan.amended[seq].content != index.message(seq)["content"]
+        # Moving only a tool result's `meta` leaves its price, and what the model sees, as it was.
+        return plan.prices[seq][0] != index.tokens[seq]
 
-
-def _is_shortened(index: Index, plan: Plan, seq: int) -> bool:
-    """Moving only a tool result's `meta` leaves its price, and what the model sees, as it was."""
-    return price(index, plan, seq)[0] != index.tokens[seq]
+    return _has_new_checkpoint(index, plan) or any(map(differs, plan.prices.keys() & plan.surface.kept_nodes))
 
 
 def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
@@ -159,11 +156,11 @@ def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
 
 
 def _dropped_days(index: Index, plan: Plan, day_of: Callable[[int], str]) -> list[DroppedDay]:
-    cut, leaving = plan.cut, set(plan.leaving)
+    cut = plan.cut
     asked = {seq: day_of(index.times[seq]) for seq, source in index.sources.items() if source in PROMPTS and seq < cut}
     turns = Counter(day_of(index.times[turn.start]) for turn in index.turns[: plan.turns_dropped])
-    messages, visible = Counter(asked.values()), Counter(day for seq, day in asked.items() if seq in leaving)
-    chat = Counter(day for seq, day in asked.items() if voice_of(index.sources[seq]) is Voice.CHAT)
+    messages, visible = Counter(asked.values()), Counter(filter(None, map(asked.get, plan.leaving)))
+    chat = Counter(day for seq, day in asked.items() if index.sources[seq] in _CHAT)
     return [DroppedDay(day, turns[day], messages[day], visible[day], chat[day]) for day in sorted({*turns, *messages})]
 
 
@@ -173,8 +170,7 @@ def _checkpoint_facts(index: Index, plan: Plan) -> CheckpointFacts | None:
         return None
     if plan.surface.absorber is not None:
         return CheckpointFacts(int(plan.exact or not plan.options.no_summary), own, 0, 0)
-    digest, options = checkpoint.digest, plan.options
-    needed = digest.tokens_needed
+    digest, needed = checkpoint.digest, checkpoint.digest.tokens_needed
     return CheckpointFacts(
         checkpoint.summaries,
         own,
@@ -182,7 +178,7 @@ def _checkpoint_facts(index: Index, plan: Plan) -> CheckpointFacts | None:
         digest.requests_left_out,
         needed,
         needed and plan.tokens + needed - index.rates.ceiling(digest.text),
-        any((options.max_tokens, options.max_window_share, options.max_bytes, options.max_request)),
+        plan.options.has_size_limit,
     )
 
 

@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dshslim.errors import UsageError
+from dshslim.language import tr
 from dshslim.log.durable import make_private_folder, write_whole
 from dshslim.log.jsontext import Json, dumps
+from dshslim.rewrite.options import Options
 from dshslim.session.catalog import Is, types_that
 from dshslim.session.content import MOVED_END_CHARS, MOVED_META_KEY, moved_stub, read_moved, stored_form
 from dshslim.session.folds.inbox import queued_seqs
 from dshslim.session.index import Index
 
-Store = Callable[[str], Path]
-StoreFactory = Callable[[Path], Store]
+Store = Callable[[Path, str], Path]
 _SHORTEST_GAIN = 4 * MOVED_END_CHARS
 # In a data URL, in lines of 76 as `base64` and mail write it, or in one run. The lookbehind keeps the search linear.
 _BASE64 = re.compile(
@@ -21,19 +23,16 @@ _BASE64 = re.compile(
 )
 
 
-def address_only(folder: Path) -> Store:
-    return lambda text: folder / stored_form(text)[0]
+def address_only(folder: Path, text: str) -> Path:
+    return folder / stored_form(text)[0]
 
 
-def file_store(folder: Path) -> Store:
-    def store(text: str) -> Path:
-        name, data = stored_form(text)
-        if read_moved(str(folder / name)) is None:
-            make_private_folder(folder)
-            write_whole(folder / name, data)
-        return folder / name
-
-    return store
+def file_store(folder: Path, text: str) -> Path:
+    name, data = stored_form(text)
+    if read_moved(str(folder / name)) is None:
+        make_private_folder(folder)
+        write_whole(folder / name, data)
+    return folder / name
 
 
 def candidates(index: Index, threshold: int) -> Iterator[int]:
@@ -49,14 +48,16 @@ def candidates(index: Index, threshold: int) -> Iterator[int]:
             yield seq
 
 
-def externalize(event_type: str, payload: Json, threshold: int, store: Store) -> bool:
-    """Move what is longer than `threshold` bytes out of the payload, and say whether there was any."""
-    moved = []
+def externalize(event_type: str, payload: Json, options: Options, store: Store = address_only) -> bool:
+    """Move what is longer than the options allow out of the payload, and say whether there was any."""
+    threshold, folder, moved = options.externalize, options.external_dir, []
+    if threshold is None or folder is None:
+        raise UsageError("no-external-dir", tr("externalize needs a folder for the files"), tr("Set external_dir."))
 
     def move(text: str) -> str:
         if len(text) < _SHORTEST_GAIN:
             return text
-        moved.append(store(text))
+        moved.append(store(folder, text))
         return moved_stub(text, moved[-1])
 
     is_tool_output = event_type in types_that(Is.TOOL_OUTPUT)
@@ -73,7 +74,7 @@ def externalize(event_type: str, payload: Json, threshold: int, store: Store) ->
                 )
     # A tool's `meta` is a second copy of its output, for the chat view's card.
     if is_tool_output and len(meta := dumps(payload.get("meta"))) > threshold:
-        moved.append(store(meta.decode()))
+        moved.append(store(folder, meta.decode()))
         payload["meta"] = {MOVED_META_KEY: str(moved[-1])}
     return bool(moved)
 

@@ -14,8 +14,7 @@ def in_force(index: Index, event_type: str, before: int) -> list[int]:
     """The events of a FIRST, LAST or ALL type that make up its value just before the seq `before`."""
     carry = TABLE[KIND[event_type]].carry
     if carry is Carry.LAST:
-        last = index.last_of(event_type, before)
-        return [] if last is None else [last]
+        return _last(index, event_type, before)
     found = list(index.seqs_of(event_type, 0, before))
     return found[:1] if carry is Carry.FIRST else found
 
@@ -47,10 +46,10 @@ def goal_chain(index: Index, before: int) -> list[int]:
     return chain
 
 
-def pending_choice(index: Index, before: int) -> int | None:
+def pending_choice(index: Index, before: int) -> list[int]:
     """The model/selection that no request has used yet."""
-    seq, used_at = next((choice for choice in reversed(index.selections) if choice[0] < before), (None, None))
-    return seq if used_at is None or used_at >= before else None
+    made = [choice for choice in index.selections if choice[0] < before]
+    return [seq for seq, used_at in made[-1:] if used_at is None or used_at >= before]
 
 
 def open_questions(index: Index, before: int) -> list[list[int]]:
@@ -61,26 +60,32 @@ def open_questions(index: Index, before: int) -> list[list[int]]:
     return [question.events for question in asked if question.answered is None or question.answered >= before]
 
 
-def current_todos(index: Index, before: int) -> int | None:
+def current_todos(index: Index, before: int) -> list[int]:
     """The todo/write in force; every new turn clears it."""
-    seq = index.last_of("todo/write", before)
-    return seq if seq is not None and seq > (index.last_of("turn/start", before) or -1) else None
+    return [seq for seq in _last(index, "todo/write", before) if seq > (index.last_of("turn/start", before) or -1)]
 
 
-def unfinished_todos(index: Index, before: int) -> int | None:
+def unfinished_todos(index: Index, before: int) -> list[int]:
     """The last todo/write if it has an open item. Later releases remind the model of it, turns afterwards."""
-    seq = index.last_of("todo/write", before)
-    todos = dig(_payload(index, seq), "todos")
-    return seq if isinstance(todos, list) and any(dig(todo, "status") != "completed" for todo in todos) else None
+    return [seq for seq in _last(index, "todo/write", before) if open_todos(index, seq)]
+
+
+def open_todos(index: Index, seq: int) -> list[Any]:
+    todos = dig(index.payload(seq), "todos")
+    return [todo for todo in todos if dig(todo, "status") != "completed"] if isinstance(todos, list) else []
+
+
+def system_prompts(index: Index) -> list[int]:
+    return [seq for seq in index.visible_seqs() if index.kinds[seq] == KIND["system/message"]]
 
 
 def context_window(index: Index) -> int | None:
-    window = _last_field(index, "request/context", "contextWindow")
+    window = dig(_payload(index, _last(index, "request/context")), "contextWindow")
     return window if type(window) is int and window > 0 else None
 
 
 def title(index: Index) -> str | None:
-    text = _last_field(index, "session/title", "title")
+    text = dig(_payload(index, _last(index, "session/title")), "title")
     return text if isinstance(text, str) else None
 
 
@@ -107,9 +112,7 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
             target: [index.payload(item.seq)["inserted"][item.position] for item in queue]
             for target, queue in inbox_before(index, end).items()
         },
-        "system prompt": [
-            index.message(seq)["content"] for seq in index.visible_seqs() if index.kinds[seq] == KIND["system/message"]
-        ],
+        "system prompt": [index.message(seq)["content"] for seq in system_prompts(index)],
         "other state": [
             {"type": index.type_of(seq), "data": _unplaced(index, seq)}
             for seq in unknown_in_force(index, end)
@@ -118,12 +121,13 @@ def session_state(index: Index, ignored_types: frozenset[str] = frozenset()) -> 
     }
 
 
-def _payload(index: Index, seq: int | None) -> Any:
-    return None if seq is None else index.payload(seq)
+def _last(index: Index, event_type: str, before: int | None = None) -> list[int]:
+    seq = index.last_of(event_type, before)
+    return [] if seq is None else [seq]
 
 
-def _last_field(index: Index, event_type: str, key: str) -> Any:
-    return dig(_payload(index, index.last_of(event_type)), key)
+def _payload(index: Index, seqs: list[int]) -> Any:
+    return index.payload(seqs[0]) if seqs else None
 
 
 def _unplaced(index: Index, seq: int) -> Any:

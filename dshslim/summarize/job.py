@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from dshslim.errors import RefusedError
 from dshslim.rewrite.choose import make_plan
+from dshslim.rewrite.options import FEWEST_DIGEST_TOKENS
 from dshslim.rewrite.plan import Plan
 from dshslim.session.content import MODEL_SUMMARY
 from dshslim.session.index import Index
@@ -19,10 +20,9 @@ from dshslim.summarize.records import EARLIER_NOTES, Passage, leaving_records
 from dshslim.summarize.writer import SMALLEST_PART, SummaryWriter, lines_of, take_part
 
 _LARGEST_PART = 60_000  # tokens
-_SMALLEST_BUDGET = 200
 
 
-class SummaryJob(Struct, frozen=True, kw_only=True):
+class SummaryJob(Struct, frozen=True):
     reserved: Plan  # the cut, with filler of the summary's full length; for previews, never for writing
     compress: bool
     records: list[Passage]
@@ -44,15 +44,7 @@ def plan_summary(index: Index, plan: Plan, *, compress: bool = True) -> SummaryJ
     while lines:
         take_part(lines, index.rates, part_tokens)
         parts += 1
-    return SummaryJob(
-        reserved=reserved,
-        compress=compress,
-        records=records,
-        budget=budget,
-        tokens=tokens,
-        part_tokens=part_tokens,
-        parts=parts,
-    )
+    return SummaryJob(reserved, compress, records, budget, tokens, part_tokens, parts)
 
 
 def run_summary(index: Index, job: SummaryJob, client: Client, on_request: Callable[[int], None]) -> Plan:
@@ -88,6 +80,6 @@ def _reserve(index: Index, plan: Plan, compress: bool) -> tuple[Plan, int]:
         try:
             return _replan(index, plan, filler, compress), budget
         except RefusedError:
-            if budget <= _SMALLEST_BUDGET:
+            if budget <= FEWEST_DIGEST_TOKENS:
                 raise
-            budget = max(_SMALLEST_BUDGET, budget // 2)
+            budget = max(FEWEST_DIGEST_TOKENS, budget // 2)
