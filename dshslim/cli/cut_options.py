@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from dshslim.cli.options import Command as Command
 from dshslim.cli.options import together
 from dshslim.cli.values import PATH, SIZE, TOKENS, TURNS, moment_option, zone_option
 from dshslim.errors import RefusedError, UsageError

@@ -66,11 +66,6 @@ def finish(log: Edited, plan: Plan, target: Path, *, dry_run: bool = False, zone
         return edited_preview(log, plan, written.log.size, zone)
 
 
-def write_checked(index: Index, plan: Plan, stage: Path, *, compress: bool, ready: list[bytes] | None = None) -> int:
-    with written_checked(index, plan, stage, compress=compress, ready=ready) as written:
-        return written.log.size
-
-
 @contextmanager
 def written_checked(
     index: Index, plan: Plan, stage: Path, *, compress: bool, ready: list[bytes] | None = None

@@ -25,13 +25,6 @@ _OR_DISCARD = translatable(
 )
 
 
-def write_grafted(
-    restored: Index, live: Index, runs: SeqMap, installed_events: int, stage: Path, *, compress: bool
-) -> SeqMap:
-    with grafted(restored, live, runs, installed_events, stage, compress=compress) as (_, seqs):
-        return seqs
-
-
 @contextmanager
 def grafted(
     restored: Index, live: Index, runs: SeqMap, installed_events: int, stage: Path, *, compress: bool

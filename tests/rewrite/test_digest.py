@@ -40,6 +40,15 @@ def test_what_was_said_once_outlasts_small_talk_over_repeated_cuts(cut, keeps, b
     assert f": {399 - quoted} requests, " in made.checkpoint
 
 
+def test_one_fact_among_thousands_of_turns_wins_a_place(cut):
+    said = [(f"request {n}", f"answer {n}") for n in range(3000)]
+    said[1234] = ("I am allergic to penicillin", "noted")
+    said[2345] = ("request 2345", "The spare key lies under the geranium, locker 77041")
+    checkpoint = cut(talk(said), 1).checkpoint
+    assert "penicillin" in checkpoint
+    assert "geranium" in checkpoint
+
+
 def test_chinese_small_talk_goes_first(cut):
     rng = random.Random(1)
     small = [("大家早上好", "早上好。"), ("今天晚上吃什么", "吃面吧。"), ("我先睡了晚安", "晚安。")]
