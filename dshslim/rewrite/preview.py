@@ -141,7 +141,7 @@ def _only_failures(index: Index, plan: Plan) -> list[str]:
 def _changes_context(index: Index, plan: Plan) -> bool:
     def differs(seq: int) -> bool:
         if seq in plan.amended:
-            return plan.amended[seq].content != index.message(seq)["content"]
+            return bool(plan.amended[seq].content != index.message(seq)["content"])
         # Moving only a tool result's `meta` leaves its price, and what the model sees, as it was.
         return plan.prices[seq][0] != index.tokens[seq]
 

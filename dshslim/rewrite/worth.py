@@ -64,7 +64,7 @@ class Worth:
 
     def __init__(self, said: Sequence[Entry], events: int) -> None:
         # By seq, with room at the end for the negative ones. What is not in `said` has no words and no score.
-        self._position = array("I", [len(said)]) * (events + sum(entry.seq < 0 for entry in said))
+        self._position = array("I", [len(said)]) * (events - min(0, said[0].seq if said else 0))
         self._own, self._echoed = _WordLists(), _WordLists()  # an answer echoes the words that its request has
         asked: set[str] = set()
         for at, entry in enumerate(said):

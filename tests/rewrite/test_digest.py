@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from dshslim.rewrite.digest import entries_in, split_digest
+from dshslim.rewrite.digest import Entry, entries_in, split_digest
+from dshslim.rewrite.worth import Worth
 from dshslim.session.tokens import Rates
 from tests.builder import Log
 from tests.command import ask, run
@@ -47,6 +48,13 @@ def test_one_fact_among_thousands_of_turns_wins_a_place(cut):
     checkpoint = cut(talk(said), 1).checkpoint
     assert "penicillin" in checkpoint
     assert "geranium" in checkpoint
+
+
+def test_the_entries_of_an_earlier_digest_are_ranked_apart_from_the_newest_messages():
+    said = [Entry(seq, "", "User", word) for seq, word in [(-5, "ant"), (-1, "bee"), (7, "cat"), (8, "dog")]]
+    worth = Worth(said, events=10)
+    assert [worth.words(entry) for entry in said] == [["ant"], ["bee"], ["cat"], ["dog"]]
+    assert worth.words(Entry(9, "", "Answer", "not among them")) == []
 
 
 def test_chinese_small_talk_goes_first(cut):
