@@ -16,7 +16,7 @@ from dshslim.diagnose.findings import Diagnosis
 from dshslim.diagnose.rules import diagnose
 from dshslim.errors import DshslimError, InUseError, LimitError, LogError, RefusedError, UsageError
 from dshslim.history import search as finding
-from dshslim.history.destination import Export
+from dshslim.history.export import Export
 from dshslim.history.timeline import EVERYTHING, Selection, open_history
 from dshslim.home import listing
 from dshslim.home.backups import Backup, find_backed_up

@@ -10,6 +10,7 @@ from dshslim.cli.options import is_verbose, together, verbose_option, yes_option
 from dshslim.cli.output import beside_json, confirm, emit_json, in_given_home, json_option, say, show_reading, warn
 from dshslim.cli.session_argument import home_option, not_in_use_option
 from dshslim.cli.table import padded
+from dshslim.cli.values import read_dsh
 from dshslim.home.lease import in_use
 from dshslim.home.locate import Session
 from dshslim.language import tr, translatable
@@ -36,7 +37,8 @@ run_options = together(yes_option, wait_option, not_in_use_option, home_option, 
 
 def read_run(given: dict[str, Any]) -> Run:
     named = {name: given[name] for name in ("dry_run", "wait", "not_in_use", "zone") if name in given}
-    return Run(progress=show_reading, on_step=_show_step, **named)
+    dsh = read_dsh(given["with_dsh"], given["dsh"]) if "dsh" in given else None
+    return Run(dsh=dsh, progress=show_reading, on_step=_show_step, **named)
 
 
 def shows_preview(given: dict[str, Any]) -> bool:

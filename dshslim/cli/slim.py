@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from dshslim.analyze.advice import advise_after
 from dshslim.cli.cut_options import cut_options, read_options, suggesting_units
@@ -13,7 +13,7 @@ from dshslim.cli.preview import show_preview, show_warnings
 from dshslim.cli.running import UNDO, carry_out, conclude, read_run, run_options, shows_preview
 from dshslim.cli.session_argument import command_for, read_session, subject_of
 from dshslim.cli.summarize import check_summarize_options, summarize_options, summarized
-from dshslim.cli.values import KEEP_OR_SHARE, dsh_options, keep_argument, parse_keep_or_share, read_dsh
+from dshslim.cli.values import KEEP_OR_SHARE, dsh_options, keep_argument, parse_keep_or_share
 from dshslim.diagnose.shares import is_crowded
 from dshslim.errors import UsageError
 from dshslim.home.locate import Session, resolve_home
@@ -55,10 +55,10 @@ def slim(name: str | None, keep: Keep | float | None, everyone: bool, home: str 
         from dshslim.cli.slim_all import slim_all
 
         options = read_options(_keep_for_all(name, keep, given), given["zone"], given)
-        sys.exit(slim_all(resolve_home(home), options, _read_run(given), given))
+        sys.exit(slim_all(resolve_home(home), options, read_run(given), given))
     if name is None:
         raise click.UsageError(tr("Name a SESSION from `dshslim ls`, or give --all for every session."))
-    options, session, run = read_options(keep, given["zone"], given), read_session(name, home), _read_run(given)
+    options, session, run = read_options(keep, given["zone"], given), read_session(name, home), read_run(given)
     cut = _cut_job(session, options, run, given)
     document: dict[str, Any] = {"session": session.id}
 
@@ -80,10 +80,6 @@ def slim(name: str | None, keep: Keep | float | None, everyone: bool, home: str 
     conclude(cut, document, given, undo=_UNDO_BOTH if len(swaps) == 2 else UNDO)
     if swaps and not swaps[-1].ok:
         sys.exit(1)
-
-
-def _read_run(given: dict[str, Any]) -> Run:
-    return replace(read_run(given), dsh=read_dsh(given["with_dsh"], given["dsh"]))
 
 
 def _keep_for_all(word: str | None, keep: Keep | float | None, given: dict[str, Any]) -> Keep | float | None:

@@ -58,20 +58,16 @@ def parse_keep_or_share(text: str) -> int | Literal["visible", "all"] | float:
             "--max-size": parse_size,
             "--since": partial(parse_moment, zone=None),
         }
-        if option := next((option for option, read in readers.items() if _can_read(read, text)), None):
+        for option, read in readers.items():
+            try:
+                read(text)
+            except ValueError:
+                continue
             meant = shell.join([option, text])
             raise ValueError(
                 tr("{text!r} is not a number of turns. Did you mean `{option}`?", text=text, option=meant)
             ) from None
         raise
-
-
-def _can_read(read: Callable[[str], object], text: str) -> bool:
-    try:
-        read(text)
-    except ValueError:
-        return False
-    return True
 
 
 def moment_option(text: str | None, zone: tzinfo | None, option: str, *, end_of_day: bool = False) -> int | None:

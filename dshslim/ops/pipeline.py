@@ -82,7 +82,7 @@ class Job(ABC, Generic[P]):
         self.run = run or Run()
         self.session = replace(session, not_in_use=True) if self.run.not_in_use else session
         self.held = contextlib.ExitStack()  # what the job needs for as long as it is prepared
-        self._may_be_overtaken = False
+        self._follows: int | None = None  # the latest swap at the start; None once no other can overtake this one
 
     @abstractmethod
     def _prepare(self) -> None:
@@ -125,18 +125,18 @@ class Job(ABC, Generic[P]):
         try:
             with self.held:
                 with self._explained():
-                    self._note_latest_swap()
+                    self._follows = self._latest_swap()
                     if self.run.probes_first and not self.run.dry_run:
                         self._await_release()
                     if self.run.wait:
-                        self._note_latest_swap()
+                        self._follows = self._latest_swap()
                     self.run.on_step("analyze")
                     self.seen = stat_of(self.session.log)
                     self._prepare()
                 yield self
         except DshslimError as error:
-            if self._may_be_overtaken and not error.changed:
-                self._refuse_if_overtaken(error)
+            if self._follows is not None and not error.changed:
+                self._refuse_if_overtaken(error, self._follows)
             raise
 
     @cached_property
@@ -158,7 +158,7 @@ class Job(ABC, Generic[P]):
                 put_back(self.session, self.stage, wait=self.run.wait)
             else:
                 backup, resumed = self._replace(self.seen, reason or self.name)
-        self._may_be_overtaken = False
+        self._follows = None
         verification = self._verify() if self.verifies else None
         number, folder = (backup.number, backup.folder) if backup else (None, None)
         return Applied(number, folder, verification, resumed, self.preview)
@@ -199,19 +199,17 @@ class Job(ABC, Generic[P]):
     def _explained(self) -> contextlib.AbstractContextManager[None]:
         return explained(tr("finish changing the log of {session}", session=self.session.id))
 
-    def _note_latest_swap(self) -> None:
+    def _latest_swap(self) -> int:
+        """The number of its backup, or 0."""
         latest = latest_swap(judged_backups(self.session))
-        self._swaps_up_to, self._may_be_overtaken = latest[0].number if latest else 0, True
+        return latest[0].number if latest else 0
 
-    def _refuse_if_overtaken(self, error: DshslimError) -> None:
+    def _refuse_if_overtaken(self, error: DshslimError, follows: int) -> None:
         """The winner holds the lease and clears our staged files away, so losing shows as any kind of error."""
         with contextlib.suppress(OSError):
             if isinstance(error, InUseError):
                 await_other_swap(self.session)
-            latest = latest_swap(judged_backups(self.session))
-            if latest and latest[0].number > self._swaps_up_to:
+            if (latest := self._latest_swap()) > follows:
                 what = tr("another run of dshslim replaced the log of {session} first", session=self.session.id)
-                hint = tr(
-                    "That run made backup {number}. Run this again if it is still needed.", number=latest[0].number
-                )
+                hint = tr("That run made backup {number}. Run this again if it is still needed.", number=latest)
                 raise RefusedError("log-changed", what, hint) from error
