@@ -98,11 +98,17 @@ def language() -> str:
 def _with_source(text: str, **source: Any) -> str:
     if _english.get() is not Phrase:
         return text
-    for name, value in source.get("values", {}).items():
-        source["values"][name] = value if isinstance(value, str | int | float) else str(value)
+    if "values" in source:
+        source["values"] = {name: _storable(value) for name, value in source["values"].items()}
     phrase = Phrase(text)
     phrase.source = source
     return phrase
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, Exception) and value.args and isinstance(value.args[0], Phrase):
+        return value.args[0]  # str() would make a plain copy
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 def _said(source: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """Apply a strategy to one session, by way of `slim`."""
 
 from dshslim.errors import InUseError, Problem, RefusedError
-from dshslim.home.backups import pass_over
 from dshslim.home.files import starts_with
 from dshslim.home.later_events import substantial
 from dshslim.home.lease import in_use
@@ -71,7 +70,7 @@ def _refuse_if_held(session: Session) -> None:
 
 def _done_before(job: Slim, reason: str) -> Problem | None:
     """The backups tell, so this holds even when the watcher's own state is lost."""
-    log, backups = job.session.log, judged_backups(job.session, pass_over)
+    log, backups = job.session.log, judged_backups(job.session)
     if latest := latest_swap(backups):
         backup, swap = latest
         # Merely opening a session appends an event or two.

@@ -90,7 +90,7 @@ def _parse(key: str, value: Any, place: str) -> Any:
     try:
         return _PARSERS[key](value)
     except ValueError as error:
-        raise UsageError("bad-setting", tr("{place}: {why}", place=place, why=error.args[0])) from None
+        raise UsageError("bad-setting", tr("{place}: {why}", place=place, why=error)) from None
 
 
 def _strategy(value: Any) -> str | None:

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from dshslim.errors import Problem
 from dshslim.home.backups import all_backups
-from dshslim.ops.prune import stored_bytes
 from dshslim.watch.lock import is_running
 from dshslim.watch.records import Action, Pass, Rating, Reading, note_of
 from dshslim.watch.settings import Settings
@@ -54,6 +53,6 @@ def read_status(home: Path, read_settings: Callable[[], Settings]) -> Status:
         sessions=[Rated(one.id, one.rating, one.reading, one.stuck or one.note, one.retry_at) for one in records],
         actions=state.actions,
         backups=len(backups),
-        backup_bytes=sum(map(stored_bytes, backups)),
+        backup_bytes=sum(backup.size for backup in backups),
         problems=[*problems, *state.problems],
     )
