@@ -8,12 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from dshslim.errors import UsageError
-from dshslim.history.export import plain_text, speaker
+from dshslim.history.export import heading_of, indented
 from dshslim.history.search import Hit, make_query, search
 from dshslim.history.timeline import History, Selection
 from dshslim.language import in_english
 from dshslim.plugin.sessions import session_with_id
-from dshslim.session.clock import format_time
 from dshslim.session.messages import Message
 from dshslim.shell import printable
 
@@ -80,9 +79,7 @@ def _whole_turn(history: History, turn: int | None) -> Iterator[str]:
     shown = _within_reach(messages)
     longest = _fair_share([len(message.text) for message in shown])
     for message in shown:
-        # Indented, so that no text can pose as another message.
-        text = plain_text(_clipped(message.text.rstrip(), longest), printable).replace("\n", "\n  ")
-        yield f"{_heading(message)}:\n  {text}"
+        yield f"{_heading(message)}:\n{indented(_clipped(message.text.rstrip(), longest))}"
     if len(shown) < len(messages) or any(len(message.text) > longest for message in shown):
         yield "This turn is too long to show whole. Give `query` with `turn` to search inside it."
 
@@ -110,4 +107,4 @@ def _clipped(text: str, length: int) -> str:
 
 
 def _heading(one: Hit | Message) -> str:
-    return printable(f"turn {one.turn}  {format_time(one.time, None)}  {speaker(one.role, one.name, one.undone)}")
+    return printable(heading_of(one, None))

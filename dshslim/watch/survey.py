@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dshslim.analyze.subject import Subject, words_for
 from dshslim.diagnose.stuck import why_stuck
-from dshslim.errors import LogError, Problem, os_reason
-from dshslim.home.locate import Session
+from dshslim.errors import LogError, Problem
+from dshslim.home.locate import Session, unreadable
 from dshslim.home.roots import find_roots
 from dshslim.language import tr
 from dshslim.log import layout
@@ -109,5 +109,4 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
 
 def _pass_over(folder: str, error: OSError, problems: list[Problem]) -> None:
     if not isinstance(error, FileNotFoundError):  # DSH has just deleted it
-        what = tr("cannot read {path}: {why}", path=folder, why=os_reason(error))
-        problems.append(Problem("unreadable", what, tr("Check its permissions.")))
+        problems.append(unreadable(folder, error).problem)
