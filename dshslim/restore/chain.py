@@ -12,7 +12,7 @@ from dshslim.check.torn import stable_bytes
 from dshslim.errors import RefusedError
 from dshslim.home.backups import Backup
 from dshslim.home.files import has_hash, hash_of, starts_with
-from dshslim.home.later_events import substantial
+from dshslim.home.later_events import in_words, substantial
 from dshslim.home.ledger import latest_swap, was_put_back
 from dshslim.home.locate import Session
 from dshslim.home.manifest import FileHash, Swap
@@ -47,6 +47,7 @@ class Walk:
     ) -> None:
         self.log, self.to_base, self.to_live = live, SeqMap.unmoved(len(live)), SeqMap.unmoved(len(live))
         self.newer: list[int] = []  # at the end: the events of `log` that came after the target
+        self.discarded: str | None = None  # at the end: what is left behind, in words
         self.warnings: list[str] = []
         self.is_mended = False  # at the end: whether `log` holds the target in a mended form
         self.only_adds = True  # False once a swap is undone that may itself have brought turns in
@@ -56,14 +57,15 @@ class Walk:
         self._base, self._base_number = session.log, max(self._backups) + 1
         self._grafted_from = len(live)
         self._takes_talk = True  # False among the turns that an earlier rollback discarded
+        self._discards_newer = False
         self._held = contextlib.ExitStack()  # what `log` needs
 
     def close(self) -> None:
         self._held.close()
 
-    def run(self) -> None:
-        """Raises RefusedError if a link is missing or does not fit."""
-        target = self._target
+    def run(self, *, discard_newer: bool = False) -> None:
+        """Raises RefusedError if a link is missing or does not fit. What is discarded is not grafted on the target."""
+        target, self._discards_newer = self._target, discard_newer
         if blocking_errors(self.log):
             self._refuse_new_losses(self._mend(tr("the live log")))
         for number in sorted(self._backups, reverse=True):
@@ -74,6 +76,8 @@ class Walk:
         if self._base_number != target.number:
             self._reach_plain_backup()
         self.newer = substantial(self.log, self._grafted_from)
+        if discard_newer and self.newer:
+            self.discarded = in_words(self.log, self.newer)
 
     def _undo(self, backup: Backup, swap: Swap) -> None:
         start, is_target = self._first_newer(swap.events), backup.number == self._target.number
@@ -139,11 +143,14 @@ class Walk:
         self.to_live = runs.inverted().then(later_to_live)
         self._rebase(backup, SeqMap.unmoved(len(old)), len(old))
         with later_holds:
-            has_newer = bool(substantial(later, start))
-            if blocking_errors(old) and (has_newer or backup.number != self._target.number):
+            newer, is_target = substantial(later, start), backup.number == self._target.number
+            if newer and is_target and self._discards_newer:
+                self.discarded = in_words(later, newer)
+                return
+            if blocking_errors(old) and (newer or not is_target):
                 self._mend(tr("backup {number}", number=backup.number))
                 runs, self.is_mended = runs.then(self.to_base.inverted()), True
-            if has_newer:
+            if newer:
                 with self._replacing() as (stage, stack):
                     graft = grafted(self.log, later, runs, start, stage, compress=self._session.compressed)
                     self.log, moved = stack.enter_context(graft)

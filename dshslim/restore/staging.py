@@ -113,9 +113,9 @@ class Staging:
                 tr("backup {number} is of an earlier session that had the same id", number=backup.number)
             )
         with contextlib.closing(Walk(self._session, live, self._backups, backup, write_salvaged, self._stage)) as walk:
-            walk.run()
+            walk.run(discard_newer=discard_newer)
             if not walk.newer or discard_newer:
-                self.warnings += [tr(_LEAVE, events=in_words(walk.log, walk.newer))] if walk.newer else []
+                self.warnings += [tr(_LEAVE, events=walk.discarded)] if walk.discarded else []
                 return self._put(backup.log, walk.log, to_live=walk.to_base.inverted().then(walk.to_live))
             earlier = backup.manifest.previous_swap
             is_idle = walk.log is live and walk.is_mended
