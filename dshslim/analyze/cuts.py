@@ -131,7 +131,7 @@ class Cuts:
             return replace(place, refused=plan)
         self._fates[keep] = fates_of(index, plan)
         size, is_exact = self._sizer.size(plan)
-        shown = replace(preview(index, plan, size, day_of=self.day_of, fates=self._fates[keep]), bytes_exact=is_exact)
+        shown = replace(preview(index, plan, size, self.zone, fates=self._fates[keep]), bytes_exact=is_exact)
         no_gain = why_no_gain(index, plan, shown) if self.subject.session else None  # `rewrite` always writes
         command = None if no_gain else self.subject.cut_command(plan.options)
         return replace(place, no_gain=no_gain, command=command, preview=shown, after=After.of(shown))

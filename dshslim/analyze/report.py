@@ -1,6 +1,5 @@
 """`report`: the figures of the visual report. Dates are already text, in the chosen zone."""
 
-import heapq
 from itertools import compress
 from operator import itemgetter
 
@@ -65,7 +64,7 @@ def report(cuts: Cuts) -> Report:
         )
         for cut in spread
     ]
-    heaviest = with_first_words(index, heapq.nlargest(_HEAVIEST, turn_facts(index), key=lambda turn: turn.bytes))
+    heaviest = with_first_words(index, turn_facts(index, heaviest=_HEAVIEST))
     context = _thinned(context_curve(index))
     first, last = (context[0][0], context[-1][0]) if context else (0, -1)
     marked = sorted({first + (last - first) * n // (_DATE_MARKS - 1) for n in range(_DATE_MARKS)}) if context else []

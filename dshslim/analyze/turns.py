@@ -1,6 +1,8 @@
 """`turnstats`: what each turn weighs."""
 
+import heapq
 from collections.abc import Sequence
+from operator import itemgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -66,9 +68,11 @@ def turn_stats(cuts: Cuts, keep: Keep, *, quoted: int | None = None) -> TurnStat
     )
 
 
-def turn_facts(index: Index) -> list[TurnFacts]:
+def turn_facts(index: Index, *, heaviest: int | None = None) -> list[TurnFacts]:
+    """Of every turn in order, or of so many with the most bytes."""
     turns = index.turns
     stops = [*(turn.start for turn in turns), len(index)][1:]
+    weighed = [(turn, stop, sum(index.sizes[turn.start : stop])) for turn, stop in zip(turns, stops, strict=True)]
     return [
         TurnFacts(
             turn=turn.number,
@@ -77,11 +81,11 @@ def turn_facts(index: Index) -> list[TurnFacts]:
             time=index.times[turn.start],
             steps=turn.steps,
             events=stop - turn.start - index.kinds.count(MISSING, turn.start, stop),
-            bytes=sum(index.sizes[turn.start : stop]),
+            bytes=size,
             tokens=tokens_added(index, range(turn.start, stop)),
             ending=turn.ending,
         )
-        for turn, stop in zip(turns, stops, strict=True)
+        for turn, stop, size in (heapq.nlargest(heaviest, weighed, key=itemgetter(2)) if heaviest else weighed)
     ]
 
 
