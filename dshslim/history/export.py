@@ -147,11 +147,3 @@ def _name(text: str) -> str:
 
 def _json_line(record: Json) -> str:
     return _ACTIVE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", dumps(record).decode()) + "\n"
-
-
-def plain_text(text: str, _: object) -> str:
-    return _plain_text(text)
-
-
-def speaker(role: Role, name: str, undone: bool) -> str:
-    return _marked(f"{_role_label(Line(0, 0, role, name, undone, ''))} {name}".strip(), undone)
