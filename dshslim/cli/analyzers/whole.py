@@ -13,7 +13,7 @@ from dshslim.analyze.subject import Subject
 from dshslim.cli.analyzers.common import analyzer, bare, cuts_of, opened, when
 from dshslim.cli.output import byte_size, emit_json, say
 from dshslim.cli.preview import show_preview
-from dshslim.cli.table import columns, first, last, show_paragraph, show_rest, show_table
+from dshslim.cli.table import first, last, padded, show_paragraph, show_rest, show_table
 from dshslim.language import tr, translatable, trn
 from dshslim.log.header import Header
 from dshslim.session.labels import CAUSES
@@ -130,7 +130,7 @@ def overview(name: str, home: str | None, zone: tzinfo | None, show_all: bool, a
         emit_json(result)
         return
     for label, value, may_wrap in _facts(result, zone):
-        line = f"{label}{' ' * (_LABEL_WIDTH - columns(label))}{value}"
+        line = padded(label, _LABEL_WIDTH) + value
         if may_wrap:
             show_paragraph(line, indent=_LABEL_WIDTH)
         else:
