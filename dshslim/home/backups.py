@@ -9,8 +9,16 @@ from msgspec import Struct
 
 from dshslim.errors import LogError, RefusedError
 from dshslim.home.files import has_hash
-from dshslim.home.locate import OnProblem, Session, find_session, list_logs, match_session, resolve_home, root_with
-from dshslim.home.locate import pass_over as pass_over
+from dshslim.home.locate import (
+    OnProblem,
+    Session,
+    find_session,
+    list_logs,
+    match_session,
+    pass_over,
+    resolve_home,
+    root_with,
+)
 from dshslim.home.manifest import FileHash, Manifest, read_manifest
 from dshslim.home.room import is_same_file
 from dshslim.log import layout

@@ -107,10 +107,6 @@ def plan_prune(session: Session, keep: int, zone: tzinfo | None = None) -> Pruni
     )
 
 
-def stored_bytes(backup: Backup) -> int:
-    return backup.size
-
-
 def prune(plans: list[Pruning]) -> None:
     """Oldest first. A swap since the plan was made loses nothing: it has made a backup that no plan names."""
     if gone := [log for plan in plans for log in plan.survivors if not _is_still_there(log)]:
