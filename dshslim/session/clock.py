@@ -20,6 +20,12 @@ def day_of(milliseconds: int, zone: tzinfo | None = None) -> str:
 
 
 def days_in(zone: tzinfo | None) -> Callable[[int], str]:
-    """`day_of` for many times. Finding a date is slow, and a minute lies within one day."""
+    """`day_of` for many times. Finding a date is slow, and a minute lies within one day, as most hours do."""
     of_minute = cache(lambda minute: day_of(minute * 60_000, zone))
-    return lambda milliseconds: of_minute(milliseconds // 60_000)
+
+    @cache
+    def of_hour(hour: int) -> str | None:
+        day = of_minute(hour * 60)
+        return day if day == of_minute(hour * 60 + 59) else None
+
+    return lambda milliseconds: of_hour(milliseconds // 3_600_000) or of_minute(milliseconds // 60_000)

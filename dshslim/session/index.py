@@ -2,7 +2,7 @@
 
 import bisect
 from array import array
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +56,7 @@ class InboxSplice(Struct, frozen=True, gc=False):
     start: int
     removed: int
     inserted: tuple[QueuedMessage, ...]
+    waiting: int  # in both queues, afterwards
 
 
 class Question(Struct, gc=False):
@@ -154,10 +155,28 @@ class Index:
         cut_at = self.opening.cut_at
         return calibrate([sample for sample in self.samples if self.times[sample.seq] > cut_at], self.opening.rates)
 
+    @cached_property
+    def checkpoints(self) -> set[int]:
+        """For asking `is_checkpoint` of many messages, once the log is read."""
+        return set(filter(self.is_checkpoint, self.sources))
+
+    @cached_property
+    def turns_started(self) -> "array[int]":
+        """A column, once the log is read: how many of `all_turns` start at or before the event."""
+        column = array("I")
+        for count, stop in enumerate([*(turn.start for turn in self.all_turns), len(self)]):
+            column += array("I", [count]) * (stop - len(column))
+        return column
+
     @property
     def context_tokens(self) -> int:
         """The calibrated size of the next request."""
         return self.rates.tokens(self.size)
+
+    def talk_tokens(self, seqs: Collection[int]) -> int:
+        """The calibrated size of these messages, as part of the conversation."""
+        tokens, wide = (sum(map(column.__getitem__, seqs)) for column in (self.tokens, self.wide))
+        return self.rates.tokens(Size(0, tokens, wide))
 
     def type_of(self, seq: int) -> str:
         kind = self.kinds[seq]

@@ -1,5 +1,6 @@
 """The two queues of input that waits for the agent."""
 
+import bisect
 from collections.abc import Iterable
 
 from dshslim.language import tr
@@ -20,7 +21,10 @@ def replay_inbox(splices: Iterable[InboxSplice]) -> Queues:
 
 
 def inbox_before(index: Index, seq: int) -> Queues:
-    return replay_inbox(splice for splice in index.splices if splice.seq < seq)
+    start = stop = bisect.bisect_left(index.splices, seq, key=lambda splice: splice.seq)
+    while start and index.splices[start - 1].waiting:  # nothing matters from before the queues were last empty
+        start -= 1
+    return replay_inbox(index.splices[start:stop])
 
 
 def queued_seqs(index: Index) -> set[int]:
@@ -74,4 +78,5 @@ class InboxFold(Fold):
             self._pending.add(message.id)
         inserted = tuple([QueuedMessage(seq, position, message.id) for position, message in enumerate(data.inserted)])
         queue[data.start : end] = inserted
-        self.index.splices.append(InboxSplice(seq, data.target, data.start, end - data.start, inserted))
+        waiting = sum(map(len, self._queues.values()))
+        self.index.splices.append(InboxSplice(seq, data.target, data.start, end - data.start, inserted, waiting))
