@@ -4,6 +4,7 @@ zstandard takes the GIL back after every frame, and DSH's frames are so small th
 cramjam's binding of the same C library lets go of the GIL for a whole run.
 """
 
+import mmap
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,16 +19,16 @@ _LONGEST_TEXT = 4 << 20
 
 def sound_runs(frames: Frames, start: int, run_bytes: int) -> Iterator[tuple[int, int, bytes]]:
     """The end, frame count and text of each run from `start` on. Stops ahead of one that is damaged or huge."""
-    buffer = memoryview(bytearray(_LONGEST_TEXT))
+    buffer = memoryview(mmap.mmap(-1, _LONGEST_TEXT))  # takes memory only as far as it is used
 
     def decompress(data: bytes) -> bytes:
         return bytes(buffer[: cramjam.zstd.decompress_into(data, buffer)])
 
     pending: deque[tuple[int, int, Future[bytes]]] = deque()
     with ThreadPoolExecutor(max_workers=1) as worker:
-        has_more = True
+        has_more, ahead = True, 1  # many readers want only the first run
         while True:
-            while has_more and len(pending) < _RUNS_AHEAD:
+            while has_more and len(pending) < ahead:
                 end, count = frames.run_from(start, run_bytes)
                 if has_more := 0 < end - start <= _LONGEST_TEXT:
                     pending.append((end, count, worker.submit(decompress, frames.read(start, end))))
@@ -42,3 +43,4 @@ def sound_runs(frames: Frames, start: int, run_bytes: int) -> Iterator[tuple[int
             if not text.endswith(b"\n"):
                 return
             yield end, count, text
+            ahead = max(2, min(_RUNS_AHEAD, _LONGEST_TEXT // len(text)))

@@ -62,6 +62,7 @@ class LogFile:
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
         self._cache: dict[int, list[bytes]] = {}
+        self._most_cached = 1 if older else _CACHED_BLOCKS  # messages are read only forwards
 
     def __enter__(self) -> Self:
         return self
@@ -130,7 +131,7 @@ class LogFile:
         return bisect.bisect_right(self._first_rows, row) - 1 in self._cache
 
     def _make_room(self) -> None:
-        if len(self._cache) >= _CACHED_BLOCKS:
+        if len(self._cache) >= self._most_cached:
             del self._cache[next(iter(self._cache))]
 
     def _block_lines(self, number: int) -> list[bytes]:
