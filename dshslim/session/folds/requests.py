@@ -92,7 +92,7 @@ class RequestFold(Fold):
         try:
             usage, has_token = read_stream(event.data.stream, timed=is_timed, metered=metered)
         except StreamError as error:
-            self.report("bad-stream", event.seq, str(error))
+            self.report("bad-stream", event.seq, error.args[0])
             return None
         if has_token:
             self._timed_step = step

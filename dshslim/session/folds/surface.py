@@ -93,7 +93,7 @@ class SurfaceFold(Fold):
         try:
             sources = expand_seqs(listed, seq)
         except ValueError as error:
-            self.report("bad-sources", seq, str(error))
+            self.report("bad-sources", seq, error.args[0])
             if listed not in (UNSET, []):
                 index.reject_row(seq)
             return None
