@@ -7,12 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from dshslim.errors import Problem, UsageError
-from dshslim.language import Phrase, in_english, with_sources
+from dshslim.errors import LogError, Problem, UsageError
+from dshslim.home.locate import Session
+from dshslim.language import Phrase, in_english, translated, with_sources
 from dshslim.watch import state, wording
 from dshslim.watch.config import read_settings
+from dshslim.watch.records import Record
+from dshslim.watch.settings import Settings
+from dshslim.watch.survey import log_at, read_into
 from tests.builder import Log
 from tests.command import ask, run
+from tests.diagnose.support import failing, started, store
+from tests.rig import odd
 
 from .support import action, chat, configure, full, news, place
 
@@ -53,6 +59,29 @@ def test_a_damage_found_in_english_is_shown_in_chinese_and_is_news_once(empty):
     assert run(home, "watch", "--once", "--exclude", "x", env=ZH).stdout.count("\n") == 1
     assert f"{log} is damaged at byte" in status(home)["sessions"][0]["note"]["message"]
     assert not ENGLISH.search(run(home, "watch", "--status", env=ZH).stdout)
+
+
+def test_a_stored_fault_reads_as_if_it_had_been_found_in_chinese(empty, monkeypatch):
+    for number, log in enumerate(sorted(odd("no-stream").parent.glob("*.zstd"))):
+        (folder := empty / "sessions" / f"--{number}--" / "subagents").mkdir(parents=True)
+        shutil.copyfile(log, folder / "session.v4.jsonl.zstd")
+    unsendable = started()
+    unsendable.chat(answer="half a pair: \ud83d")
+    store(empty, failing(unsendable, "INVALID_REQUEST", 400))
+    news(empty)
+    monkeypatch.setenv("DSHSLIM_LANG", "zh")
+    compared = 0
+    for key, record in state.load(empty, state.State, []).sessions.items():
+        afresh = Record(record.id, record.stamp, record.active)
+        try:
+            read_into(afresh, Session(record.id, log_at(empty, key, record.stamp), empty), Settings(), lambda *_: None)
+        except LogError as error:
+            afresh.note = error.problem
+        if said := afresh.stuck or afresh.note:
+            stored = record.stuck or record.note
+            assert (translated(stored.message), translated(stored.hint)) == (said.message, said.hint)
+            compared += 1
+    assert compared > 10
 
 
 def test_a_bad_setting_keeps_its_ids(empty):
