@@ -70,6 +70,7 @@ def test_a_stored_fault_reads_as_if_it_had_been_found_in_chinese(empty, monkeypa
     store(empty, failing(unsendable, "INVALID_REQUEST", 400))
     news(empty)
     monkeypatch.setenv("DSHSLIM_LANG", "zh")
+    monkeypatch.setenv("DSH_HOME", str(empty))  # as the watcher had it, so that no advice names the home
     compared = 0
     for key, record in state.load(empty, state.State, []).sessions.items():
         afresh = Record(record.id, record.stamp, record.active)
