@@ -48,7 +48,7 @@ def new_checkpoint(
     period = period_in_words(index, leaving, digester.clock) if from_start else ""
     if options.no_summary:
         return _wrap([], options.recall, period)
-    earlier = [checkpoint_parts(index, seq) for seq in leaving if index.is_checkpoint(seq)]
+    earlier = [checkpoint_parts(index, seq) for seq in leaving if seq in index.checkpoints]
     summary = [block for parts in earlier for block in parts.summary]
     recall = options.recall or next((parts.recall for parts in earlier if parts.recall), None)
     count = sum(bool(parts.summary) for parts in earlier)

@@ -35,6 +35,7 @@ class Entry(Struct, frozen=True, gc=False):
     tag: str
     text: str
     cost: int = 0  # the tokens of its line, while a digest is being made
+    least: int = 0  # and of its short form
 
     def line(self, when: str | None = None) -> str:
         return f"\n- [{when or self.when}] {self.tag}: {self.text}"

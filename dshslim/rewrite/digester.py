@@ -7,6 +7,7 @@ from itertools import accumulate, filterfalse, islice
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dshslim.rewrite.digest import (
     ANSWER,
@@ -34,7 +35,7 @@ _OPENING_REQUESTS, _NEWEST_REQUESTS = 3, 10
 # One part in so many of the room.
 _OTHERS_SHARE = 3  # the most for anything but requests, until those have had their turn
 _NEWEST_SHARE, _NOTES_SHARE, _LONG_REQUEST_SHARE = 5, 10, 4
-_SEQ = attrgetter("seq")
+_SEQ, _LEAST = attrgetter("seq"), attrgetter("least")
 
 
 class Digest(Struct, frozen=True):
@@ -51,24 +52,29 @@ class _Fitter:
 
     def __init__(self, index: Index, clock: Clock) -> None:
         self._rates, self._clock = index.rates, clock
-        self._clipped_short = cache(lambda entry: self.clip(entry, _SHORT_TOKENS))
+        self._shorts: dict[Entry, Entry] = {}
 
     def priced(self, entry: Entry) -> Entry:
+        entry = self._with_cost(entry)
+        if entry.cost > _SHORT_TOKENS:
+            short = self.clip(entry, _SHORT_TOKENS)
+            entry = replace(entry, least=short.cost)
+            self._shorts[entry] = short
+        return entry
+
+    def _with_cost(self, entry: Entry) -> Entry:
         cost = self._rates.ceiling(entry.line(self._clock.show(entry.when)))
-        return Entry(entry.seq, entry.when, entry.tag, entry.text, cost)
+        return Entry(entry.seq, entry.when, entry.tag, entry.text, cost, cost)
 
     def short(self, entry: Entry) -> Entry:
-        return entry if entry.cost <= _SHORT_TOKENS else self._clipped_short(entry)
-
-    def least(self, entry: Entry) -> int:
-        return entry.cost if entry.cost <= _SHORT_TOKENS else self._clipped_short(entry).cost
+        return entry if entry.cost <= _SHORT_TOKENS else self._shorts[entry]
 
     def clip(self, entry: Entry, tokens: int) -> Entry:
         """It can still be over `tokens`, if those do not hold the shortest clip."""
         if entry.cost <= tokens:
             return entry
         length = len(entry.text) * tokens // entry.cost
-        while (clipped := self.priced(entry.clipped(length))).cost > tokens and length > 24:
+        while (clipped := self._with_cost(entry.clipped(length))).cost > tokens and length > 24:
             length -= max(2 * (clipped.cost - tokens), length // 50)
         return clipped if clipped.cost < entry.cost else entry
 
@@ -125,7 +131,7 @@ class Digester:
         heading = heading_cost(self._index.rates)
         choice = _Choice(self._fitter, self._budget - heading)
         requests = [entry for entry in said if entry.tag in REQUESTS]
-        for_requests, for_all = self._total(requests), self._total(said + notes)
+        for_requests, for_all = sum(map(_LEAST, requests)), sum(map(_LEAST, said + notes))
         lacks_requests = False
         if for_all <= choice.room:
             choice.others_room = choice.room
@@ -179,9 +185,6 @@ class Digester:
             self._worth = (old, among), Worth(list(map(self._fitter.short, self._said(old, among))), len(self._index))
         return self._worth[1]
 
-    def _total(self, entries: list[Entry]) -> int:
-        return sum(map(self._fitter.least, entries))
-
     def _leaned_on(self, said: list[Entry], request: Entry) -> Entry | None:
         answer = _beside(said, request, -1)
         return answer if answer and self._leans_on(request, answer) else None
@@ -190,7 +193,7 @@ class Digester:
         self, choice: _Choice, worth: Worth, said: list[Entry], requests: list[Entry], notes: list[Entry]
     ) -> bool:
         """True if a request that is no repeat stays out."""
-        room, for_requests, ranked = choice.room, self._total(requests), worth.ranked(said)
+        room, for_requests, ranked = choice.room, sum(map(_LEAST, requests)), worth.ranked(said)
         has_room_for_repeats = for_requests <= room - choice.others_room
         quoted: set[str] = set()
 
@@ -213,11 +216,11 @@ class Digester:
 
         def take_best(entries: list[Entry]) -> None:
             for entry in entries:
-                if self._fitter.least(entry) <= choice.room:
+                if entry.least <= choice.room:
                     take(entry)
 
         def within(entries: list[Entry], tokens: int) -> list[Entry]:
-            return entries[: bisect.bisect(list(accumulate(map(self._fitter.least, entries))), tokens)]
+            return entries[: bisect.bisect(list(accumulate(map(_LEAST, entries))), tokens)]
 
         newest = list(islice((e for e in reversed(requests) if e.seq not in self._after_failure), _NEWEST_REQUESTS))
         for entry in [*newest[:1], *requests[:_OPENING_REQUESTS], *within(newest, room // _NEWEST_SHARE)]:

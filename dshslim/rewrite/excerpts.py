@@ -1,10 +1,9 @@
 """What a digest could quote of a log: requests, notices, each turn's last answer, and notes on the work."""
 
-import bisect
 from collections.abc import Callable, Iterator
 from datetime import UTC
 from functools import lru_cache
-from operator import attrgetter
+from itertools import filterfalse
 
 from dshslim.log.jsontext import loads, well_formed
 from dshslim.rewrite.digest import ANSWER, CHAT, FILES, NOTICE, REQUEST, SKILLS, TODOS, Entry, quote
@@ -25,29 +24,25 @@ class Excerpts:
 
     def __init__(self, index: Index, priced: Callable[[Entry], Entry]) -> None:
         self._index, self._priced = index, priced
-        self._starts = [turn.start for turn in index.all_turns]
-        sources = set(index.sources.values()) - {OWN_SOURCE}
-        self._tags: dict[str | None, str | None] = {source: _TAGS.get(voice_of(source)) for source in sources}
+        self._tags = {source: _TAGS.get(voice_of(source)) for source in set(index.sources.values()) - {OWN_SOURCE}}
         self._entries: dict[int, Entry | None] = {}
         self._touched: dict[int, list[tuple[str, str]]] = {}
         self._is_searched = bytearray(len(index))
 
     def said(self, seqs: list[int]) -> list[Entry]:
         """What was said in these messages, in order. Of the answers in a turn, only the last."""
-        index, entries, said = self._index, self._entries, []
-        is_answered = bytearray(len(self._starts) + 1)
-        for seq in reversed(seqs):
-            source, is_reply = index.sources.get(seq), index.kinds[seq] == _REPLY
-            tag = self._tags.get(source)
-            if is_reply and (turn := bisect.bisect(self._starts, seq)) and not is_answered[turn]:
-                tag, is_answered[turn] = ANSWER, True
-            if (is_reply or source == _SKILL) and not self._is_searched[seq]:
-                self._search(seq)  # now, so that the log is not read again for the notes
-            if tag and seq not in entries:
+        entries, sources = self._entries, self._index.sources
+        kinds, turn_of = self._index.kinds, self._index.turns_started
+        answers = {turn_of[seq]: seq for seq in seqs if kinds[seq] == _REPLY and turn_of[seq]}
+        for seq in filterfalse(self._is_searched.__getitem__, seqs):  # one pass over the log for all that is new
+            self._search(seq)
+            if seq in sources and (tag := self._tags.get(sources[seq])):
                 entries[seq] = self._read(seq, tag)
-            if tag and (entry := entries[seq]):
-                said.append(entry)
-        return sorted(said, key=attrgetter("seq"))
+            elif seq == answers.get(turn_of[seq]):
+                entries[seq] = self._read(seq, ANSWER)
+        for seq in filterfalse(entries.__contains__, answers.values()):  # not the last of its turn when it was new
+            entries[seq] = self._read(seq, ANSWER)
+        return list(filter(None, map(entries.get, sorted([*filter(sources.__contains__, seqs), *answers.values()]))))
 
     def _read(self, seq: int, tag: str) -> Entry | None:
         text = readable_text(self._index.message(seq)["content"], between="").strip()
@@ -59,9 +54,9 @@ class Excerpts:
         """Find the files and skills that a reply or the invocation of a skill touches."""
         index = self._index
         self._is_searched[seq] = True
-        if seq in index.sources:
+        if index.sources.get(seq) == _SKILL:
             self._touched[seq] = [(SKILLS, str(index.message(seq)["source"].get("name", "(unnamed)")))]
-        elif b'"tool-call"' in index.line(seq):
+        elif index.kinds[seq] == _REPLY and b'"tool-call"' in index.line(seq):
             self._touched[seq] = list(_touched_by(index.message(seq)["content"]))
 
     def _note(self, seq: int, tag: str, text: str) -> Entry:

@@ -1,8 +1,8 @@
 """What becomes of each turn in a cut."""
 
-import bisect
 from collections import Counter
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from msgspec import Struct
 
@@ -27,20 +27,19 @@ class Fates(Struct, frozen=True):
 def fates_of(index: Index, plan: Plan) -> list[str]:
     """For each of `index.turns`, the name of a field of `Fates`."""
     dropped, kept = plan.turns_dropped, ["kept"] * plan.turns_kept
-    leaving = [index.origin(seq) for seq in plan.leaving if not index.is_checkpoint(seq)]
+    leaving = list(filterfalse(index.checkpoints.__contains__, plan.leaving))
     if not leaving or plan.checkpoint is None:
         return ["summarised"] * dropped + kept
-    starts = [turn.start for turn in index.turns[:dropped]]
+    started, sources, digest = index.turns_started, index.sources, plan.checkpoint.digest
+    cut, first = plan.cut, 2 if index.opening else 1
 
-    def turn_of(seq: int) -> int:
-        return bisect.bisect(starts, seq) - 1
+    def turns_of(seqs: Iterable[int]) -> set[int]:
+        """As `started` counts them. What an earlier digest quoted has no turn."""
+        return {started[seq if seq < cut else cut - 1] for seq in seqs if seq >= 0}
 
     has_summary = len(leaving) < len(plan.leaving)
-    summarised = max(0, turn_of(min(leaving))) if has_summary else 0
-    digest = plan.checkpoint.digest
-    fates = ["left_out" if plan.options.no_summary else "digested"] * dropped
-    quoted = set(map(turn_of, digest.quoted))
-    for seq in digest.unquoted:
-        if (at := turn_of(seq)) >= 0 and (at not in quoted or index.sources.get(seq) in PEOPLE):
-            fates[at] = "left_out"
-    return ["summarised"] * summarised + fates[summarised:] + kept
+    summarised = max(0, started[min(cut - 1, *map(index.origin, leaving))] - first) if has_summary else 0
+    digested = turns_of(digest.quoted) - turns_of([seq for seq in digest.unquoted if sources.get(seq) in PEOPLE])
+    turns = range(first + summarised, first + dropped)
+    left_out = turns if plan.options.no_summary else turns_of(digest.unquoted) - digested
+    return ["summarised"] * summarised + ["left_out" if turn in left_out else "digested" for turn in turns] + kept

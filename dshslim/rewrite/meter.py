@@ -1,5 +1,7 @@
 """The size of the context after a cut, and the usage figure from which DSH's meter will read it."""
 
+import bisect
+
 from dshslim.rewrite.narrow import CHECKPOINT
 from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import TABLE, UNKNOWN
@@ -18,33 +20,25 @@ def span_tokens(index: Index, plan: Plan, span: list[int]) -> int:
 
 def next_request(index: Index, plan: Plan) -> Size:
     surface, header = plan.surface, index.last_of("request/header")
-    fixed, talk, wide = 0 if header is None else index.tokens[header], 0, 0
     is_seen = plan.checkpoint is not None and surface.absorber is None
-    for node in [*surface.prompts, *surface.kept_nodes, *([CHECKPOINT] if is_seen else [])]:
-        node_tokens, node_wide = price(index, plan, node)
-        wide += node_wide
-        if node == CHECKPOINT or index.is_fixed(node):
-            fixed += node_tokens
-        else:
-            talk += node_tokens
-    return Size(fixed, talk, wide)
+    nodes = [*surface.prompts, *surface.kept_nodes]
+    tokens, wide = sum(map(index.tokens.__getitem__, nodes)), sum(map(index.wide.__getitem__, nodes))
+    for node in plan.prices.keys() & nodes:
+        tokens += plan.prices[node][0] - index.tokens[node]
+        wide += plan.prices[node][1] - index.wide[node]
+    fixed = span_tokens(index, plan, [*index.checkpoints.union(index.seqs_of("system/message")).intersection(nodes)])
+    new, new_wide = plan.prices[CHECKPOINT] if is_seen else (0, 0)
+    return Size(fixed + new + (0 if header is None else index.tokens[header]), tokens - fixed, wide + new_wide)
 
 
-def returning(index: Index, plan: Plan) -> Size:
-    gone = coming_back(index, plan)
-    return Size(0, sum(index.tokens[seq] for seq in gone), sum(index.wide[seq] for seq in gone))
-
-
-def coming_back(index: Index, plan: Plan) -> set[int]:
-    """What DSH injects again before its next request, because the cut takes it out of the context."""
-    if not plan.leaving:
-        return set()
+def injected(index: Index) -> set[int]:
+    """What DSH injects again before its next request, if a cut takes it out of the context."""
     newest = {
         source: seq
         for seq, source in index.sources.items()
         if source in COMING_BACK and (source != "agent-instructions" or _is_baseline(index, seq))
     }
-    return set(newest.values()).difference(plan.surface.kept_nodes)
+    return set(newest.values())
 
 
 def _is_baseline(index: Index, seq: int) -> bool:
@@ -55,7 +49,7 @@ def _is_baseline(index: Index, seq: int) -> bool:
 
 def corrected_usage(index: Index, plan: Plan, size: Size) -> dict[int, int]:
     """The meter adds what the surface gained since the last usage to that usage. Make the sum the new size."""
-    samples = [sample for sample in index.samples if sample.seq >= plan.cut]
+    samples = index.samples[bisect.bisect_left(index.samples, plan.cut, key=lambda sample: sample.seq) :]
     if not samples:
         return {}
     last_reply = index.last_of("assistant/message") or 0

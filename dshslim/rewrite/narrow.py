@@ -33,6 +33,8 @@ def cut_surface(index: Index, cut: int) -> SurfaceCut:
 
     def split(nodes: list[int]) -> tuple[list[int], list[int]]:
         """Those that survive, and the others."""
+        if min(nodes, default=cut) >= cut and result.dropped.isdisjoint(nodes):
+            return nodes.copy(), []
         survivors = [node for node in nodes if (node >= cut and node not in result.dropped) or node in heads]
         return survivors, list(filterfalse(set(survivors).__contains__, nodes))
 

@@ -74,7 +74,7 @@ class Planner:
         surface, size = plan.surface, self._constant_bytes
         if plan.checkpoint and surface.absorber is None:
             size += message_bytes({"content": plan.checkpoint.content})
-        for seq in [*surface.prompts, *surface.kept_nodes, *meter.coming_back(self.index, plan)]:
+        for seq in [*surface.prompts, *surface.kept_nodes, *self._coming_back(plan)]:
             text = plan.amended.get(seq)
             size += message_bytes({"content": text.content}) if text else self._bytes_of(seq, seq in plan.externalized)
         return size
@@ -189,8 +189,15 @@ class Planner:
             if seq >= plan.cut and self._shrinks(plan, seq, empties=seq in plan.emptied, moves=True):
                 plan.externalized.add(seq)
         size = meter.next_request(index, plan)
-        plan.tokens = index.rates.tokens(size) + index.rates.tokens(meter.returning(index, plan))
+        plan.tokens = index.rates.tokens(size) + index.talk_tokens(self._coming_back(plan))
         plan.usage = meter.corrected_usage(index, plan, size)
+
+    def _coming_back(self, plan: Plan) -> set[int]:
+        return self._injected.difference(plan.surface.kept_nodes) if plan.leaving else set()
+
+    @cached_property
+    def _injected(self) -> set[int]:
+        return meter.injected(self.index)
 
     @cached_property
     def _hidden(self) -> Hidden:

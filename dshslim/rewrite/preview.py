@@ -1,8 +1,9 @@
 """What a plan means to the user."""
 
+import bisect
 from collections import Counter
-from collections.abc import Callable
 from datetime import tzinfo
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,8 +22,6 @@ from dshslim.session.positions import seqs_at
 from dshslim.session.sources import PROMPTS, Voice, voice_of
 from dshslim.session.state import context_window
 from dshslim.session.unanswered import unanswered_at_end
-
-_CHAT = {source for source in PROMPTS if voice_of(source) is Voice.CHAT}
 
 
 class Figures(Struct, frozen=True):
@@ -77,16 +76,34 @@ def figures(index: Index) -> Figures:
     return Figures(index.log.size, len(index), len(index.turns), index.context_tokens)
 
 
+class Calendar:
+    """The dates of a log's turns and user messages, in `zone` or local. Many previews can share one."""
+
+    def __init__(self, index: Index, zone: tzinfo | None) -> None:
+        self.day_of = day_of = days_in(zone)
+        self._turns = [day_of(index.times[turn.start]) for turn in index.turns]
+        self._asked = {seq: day_of(index.times[seq]) for seq, source in index.sources.items() if source in PROMPTS}
+        self._chat = {seq: day for seq, day in self._asked.items() if voice_of(index.sources[seq]) is Voice.CHAT}
+
+    def dropped_days(self, plan: Plan) -> list[DroppedDay]:
+        def before_cut(days: dict[int, str]) -> Counter[str]:
+            return Counter(islice(days.values(), bisect.bisect_left(list(days), plan.cut)))
+
+        turns, asked, chat = Counter(self._turns[: plan.turns_dropped]), before_cut(self._asked), before_cut(self._chat)
+        visible = Counter(self._asked[seq] for seq in filter(self._asked.__contains__, plan.leaving) if seq < plan.cut)
+        return [DroppedDay(day, turns[day], asked[day], visible[day], chat[day]) for day in sorted({*turns, *asked})]
+
+
 def preview(
     index: Index,
     plan: Plan,
     size: int,
     zone: tzinfo | None = None,
-    day_of: Callable[[int], str] | None = None,
+    calendar: Calendar | None = None,
     fates: list[str] | None = None,
 ) -> Preview:
-    """`size` is that of the new log; dates are in `zone`, or local. Many previews can share one `days_in(zone)`."""
-    days, options = _dropped_days(index, plan, day_of or days_in(zone)), plan.options
+    """`size` is that of the new log; dates are in `zone`, or local."""
+    days, options = (calendar or Calendar(index, zone)).dropped_days(plan), plan.options
     title = index.last_of("session/title")
     cited = () if title is None else seqs_at(index.payload(title), ("messageSeqs", "*"))
     return Preview(
@@ -153,15 +170,6 @@ def _has_new_checkpoint(index: Index, plan: Plan) -> bool:
     if plan.checkpoint is None or plan.exact or plan.surface.absorber is not None:
         return False
     return len(plan.leaving) != 1 or index.message(plan.leaving[0])["content"] != plan.checkpoint.content
-
-
-def _dropped_days(index: Index, plan: Plan, day_of: Callable[[int], str]) -> list[DroppedDay]:
-    cut = plan.cut
-    asked = {seq: day_of(index.times[seq]) for seq, source in index.sources.items() if source in PROMPTS and seq < cut}
-    turns = Counter(day_of(index.times[turn.start]) for turn in index.turns[: plan.turns_dropped])
-    messages, visible = Counter(asked.values()), Counter(filter(None, map(asked.get, plan.leaving)))
-    chat = Counter(day for seq, day in asked.items() if index.sources[seq] in _CHAT)
-    return [DroppedDay(day, turns[day], messages[day], visible[day], chat[day]) for day in sorted({*turns, *messages})]
 
 
 def _checkpoint_facts(index: Index, plan: Plan) -> CheckpointFacts | None:
