@@ -16,8 +16,7 @@ from dshslim.rewrite.limits import Limits
 from dshslim.rewrite.options import Keep, Options, for_slim
 from dshslim.rewrite.plan import Plan
 from dshslim.rewrite.planner import Planner
-from dshslim.rewrite.preview import Preview, preview
-from dshslim.session.clock import days_in
+from dshslim.rewrite.preview import Calendar, Preview, preview
 from dshslim.session.index import Index
 
 
@@ -66,7 +65,7 @@ class Cuts:
         self.options = replace(options, recall=subject.recall, zone=self.zone)
         self._planner = Planner(index, self.options)
         self._sizer = Sizer(self._planner)
-        self.day_of = days_in(self.zone)
+        self.calendar = Calendar(index, self.zone)
         self._last: tuple[Keep, Plan | Problem] | None = None
         self._cuts: dict[Keep, Cut] = {}
         self._fates: dict[Keep, list[str]] = {}
@@ -131,7 +130,9 @@ class Cuts:
             return replace(place, refused=plan)
         self._fates[keep] = fates_of(index, plan)
         size, is_exact = self._sizer.size(plan)
-        shown = replace(preview(index, plan, size, self.zone, fates=self._fates[keep]), bytes_exact=is_exact)
+        shown = replace(
+            preview(index, plan, size, calendar=self.calendar, fates=self._fates[keep]), bytes_exact=is_exact
+        )
         no_gain = why_no_gain(index, plan, shown) if self.subject.session else None  # `rewrite` always writes
         command = None if no_gain else self.subject.cut_command(plan.options)
         return replace(place, no_gain=no_gain, command=command, preview=shown, after=After.of(shown))

@@ -50,7 +50,7 @@ def active_days(cuts: Cuts) -> list[tuple[Day, list[int]]]:
     position_of = {seq: position for position, seq in enumerate(starts)}
     from_user = {seq for seq, source in index.sources.items() if source in PROMPTS}
     days = []
-    for date, seqs in sorted(_events_by_date(index, cuts.day_of).items()):
+    for date, seqs in sorted(_events_by_date(index, cuts.calendar.day_of).items()):
         started = [position_of[seq] for seq in seqs if seq in position_of]
         asked = len(from_user.intersection(seqs))
         day = Day(date, asked, len(started), tokens_added(index, seqs), sum(map(index.sizes.__getitem__, seqs)))

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from dshslim.analyze.breakdown import count_events
 from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_number
-from dshslim.analyze.turns import talk_tokens
 from dshslim.log import layout
 from dshslim.log.header import Header
 from dshslim.log.jsontext import dig
@@ -115,7 +114,7 @@ def _compaction(index: Index, bracket: Compaction) -> CompactionFacts:
         session_turn=session_turn_at(index, bracket.start),
         status=_status(index, bracket),
         messages_hidden=len(hidden),
-        tokens_hidden=talk_tokens(index, hidden),
+        tokens_hidden=index.talk_tokens(hidden),
         error=summary_of(index, bracket.end) if bracket.failed and bracket.end is not None else None,
     )
 

@@ -16,7 +16,6 @@ from dshslim.session.catalog import MISSING, TABLE
 from dshslim.session.faults import Fault
 from dshslim.session.index import Index
 from dshslim.session.sources import Voice, voice_of
-from dshslim.session.tokens import Size
 
 _USUAL_KEEPS = {0, 5, 10, 20, 60, 200}
 _TALK = {kind for kind, row in enumerate(TABLE) if row.role not in (None, "system")}
@@ -96,11 +95,7 @@ def with_first_words(index: Index, turns: list[TurnFacts]) -> list[TurnFacts]:
 def tokens_added(index: Index, seqs: Sequence[int]) -> int:
     """What these events added to the conversation, whether or not a compaction has hidden it since."""
     kinds, replaced = index.kinds, index.replaced
-    return talk_tokens(index, [seq for seq in seqs if kinds[seq] in _TALK and seq not in replaced])
-
-
-def talk_tokens(index: Index, seqs: list[int]) -> int:
-    return index.rates.tokens(Size(0, sum(map(index.tokens.__getitem__, seqs)), sum(map(index.wide.__getitem__, seqs))))
+    return index.talk_tokens([seq for seq in seqs if kinds[seq] in _TALK and seq not in replaced])
 
 
 def _first_words(index: Index, turn: TurnFacts) -> str:
