@@ -24,6 +24,7 @@ from dshslim.session.index import Index
 Progress = Callable[[int, int], None]
 
 _KIND_OF_CLASS = {event_class: kind for kind, event_class in enumerate(EVENT_CLASSES)}
+_FEW_LINES = 32
 _END_OF_BATCH = BadRow("", "")
 _seq, _time = attrgetter("seq"), attrgetter("time")
 
@@ -99,12 +100,15 @@ class _Scan:
             events = list(map(decode_event, lines))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             events = []
-        if list(map(_seq, events)) != list(range(first, first + len(lines))):
+        if list(map(_seq, events)) == list(range(first, first + len(lines))):
+            self._fold(events, lines, bytes(map(_KIND_OF_CLASS.__getitem__, map(type, events))))
+            self._rows += len(lines)
+            self._repeating = False
+        elif len(lines) > _FEW_LINES:  # one odd row, such as a cut's opening record, need not slow all the others
+            self.take(lines[: len(lines) // 2])
+            self.take(lines[len(lines) // 2 :])
+        else:
             self._take_carefully(lines)
-            return
-        self._fold(events, lines, bytes(map(_KIND_OF_CLASS.__getitem__, map(type, events))))
-        self._rows += len(lines)
-        self._repeating = False
 
     def finish(self) -> Index:
         index = self._index
