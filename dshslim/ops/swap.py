@@ -64,7 +64,7 @@ class SwapIn(Job[SwapPreview]):
             else:
                 convert(file, self.stage, compress=session.compressed)
         with (
-            open_log(self.stage, thorough=True) as new,
+            open_log(self.stage, thorough=True, copy_of=file) as new,
             open_if_readable(session.log, self.run.progress, thorough=True) as live,
         ):
             refuse_faults(file, new, live)

@@ -55,7 +55,7 @@ def edited(index: Index, edits: Edits) -> Iterator[Edited]:
         path.touch(0o600)
         with path.open("wb") as file:
             write_log(file.write, index.log.header_line, editor.lines(), compress=True)
-        with open_log(path) as new:
+        with open_log(path, copy_of=index.log.path) as new:
             stayed = [seq for seq in new.surface if seq < len(index)]
             if new.errors and not index.errors:
                 raise _cannot_edit(tr("DSH would refuse the result: {fault}", fault=new.errors[0]))

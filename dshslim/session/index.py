@@ -4,6 +4,7 @@ import bisect
 from array import array
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -84,8 +85,8 @@ class Opening(Struct, frozen=True, rename="camel"):
 class Index:
     """Valid while its `log` is open. Columns are indexed by seq."""
 
-    def __init__(self, log: LogFile) -> None:
-        self.log = log
+    def __init__(self, log: LogFile, copy_of: Path | None = None) -> None:
+        self.log, self._advised_path = log, copy_of or log.path
         self.header = log.header
         self.faults: list[Fault] = []
         self._past_cap: dict[str, int] = {}
@@ -270,7 +271,7 @@ class Index:
 
     @cached_property
     def mending(self) -> Mending:
-        return Mending(self.log.path)
+        return Mending(self._advised_path)
 
     def fault(self, code: str, message: str, *, seq: int | None = None, offset: int | None = None) -> Fault:
         return fault(code, message, self.mending, seq, offset)

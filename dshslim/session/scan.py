@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from itertools import chain, pairwise
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -36,13 +37,15 @@ def open_log(
     thorough: bool = False,
     progress: Progress | None = None,
     fingerprints: bool = False,
+    copy_of: Path | None = None,
 ) -> Iterator[Index]:
     """Index a log, damaged or not. `thorough` also looks inside replay streams, which only a full check needs.
 
     With `fingerprints`, two logs can be compared without reading again the events that stay in place.
+    `copy_of` is the file that advice must name, where `path` is a temporary copy.
     """
     with LogFile(path) as log:
-        yield build_index(log, thorough=thorough, progress=progress, fingerprints=fingerprints)
+        yield build_index(log, thorough=thorough, progress=progress, fingerprints=fingerprints, copy_of=copy_of)
 
 
 def build_index(
@@ -52,9 +55,10 @@ def build_index(
     progress: Progress | None = None,
     rows: int | None = None,
     fingerprints: bool = False,
+    copy_of: Path | None = None,
 ) -> Index:
     """`progress` is called with the bytes read and the file's size. With `rows`, only so many are folded."""
-    scan = _Scan(log, thorough, fingerprints)
+    scan = _Scan(Index(log, copy_of), thorough, fingerprints)
     try:
         for lines in log.batches():
             scan.take(lines if rows is None else lines[: max(0, rows - log.rows + len(lines))])
@@ -79,8 +83,8 @@ def _fingerprint(event: Any, line: bytes) -> int:
 
 
 class _Scan:
-    def __init__(self, log: LogFile, thorough: bool, fingerprints: bool) -> None:
-        self._index = Index(log)
+    def __init__(self, index: Index, thorough: bool, fingerprints: bool) -> None:
+        self._index = index
         self._index.fingerprints = array("q") if fingerprints else None
         self._folds = Folds(self._index, thorough)
         self._handlers = {cls: self._folds.handlers(cls.__name__) for cls in EVENT_CLASSES}

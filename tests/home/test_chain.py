@@ -1,6 +1,7 @@
 """Rollbacks across any chain of slims, swaps, repairs and earlier rollbacks."""
 
 import random
+import shlex
 import shutil
 import time
 from pathlib import Path
@@ -185,8 +186,8 @@ def test_a_newer_turn_is_given_up_only_after_a_salvage_has_done_so(home, turns_s
     chat.talk(2)
     chat.flip(lost)
     chat.said.remove("turn 2")
-    assert "slim retries --repair --salvage" in ask(home, "rollback", "--yes", code=1)["error"]["hint"]
-    chat.do("slim", "--repair", "--salvage")
+    advice = ask("rollback", "--yes", "--home", home, code=1)["error"]["hint"]
+    run(*shlex.split(advice.split("`")[1])[1:], "--yes")
     chat.talk(turns_since)
     if not turns_since:  # then the damaged log comes back first
         assert ask(home, "rollback", "--yes")["exact"]

@@ -1,6 +1,8 @@
 """Edits of a live session: the real DSH fails before each, and talks after it."""
 
+import contextlib
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -186,3 +188,18 @@ def test_a_log_that_was_edited_and_cut_at_once_is_made_again_from_its_backup(hom
     log.write_bytes(damaged)
     run(home, "slim", "chat-bot", "--repair", "--yes")
     assert rows(log) == whole
+
+
+@pytest.mark.parametrize("command", ["slim", "swap"])
+def test_advice_names_the_users_log_and_not_a_temporary_copy(home, tmp_path, command):
+    log = find_session("odd-content", home).log
+    if command == "slim":
+        [advice] = ask(home, "slim", "odd-content", "--drop-turn", 2, "--dry-run")["preview"]["warnings"]
+    else:
+        data = log.read_bytes()
+        (given := tmp_path / "given.jsonl.zstd").write_bytes(data[:5000] + bytes(8) + data[5008:])
+        advice = ask(home, "swap", "odd-content", given, "--yes", code=1)["error"]["hint"]
+    words = shlex.split(advice.split("`")[1])[1:]
+    assert words[1] == str(log if command == "slim" else given)
+    with contextlib.chdir(tmp_path):
+        run(*words, *(["--yes"] if command == "slim" else []))
