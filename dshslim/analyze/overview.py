@@ -14,7 +14,7 @@ from dshslim.log.jsontext import dig
 from dshslim.session.catalog import TABLE
 from dshslim.session.faults import Fault
 from dshslim.session.index import Compaction, Index
-from dshslim.session.state import context_window, title
+from dshslim.session.state import context_window, request_config, title
 
 Status = Literal["done", "failed", "unfinished", "dshslim"]
 
@@ -67,8 +67,7 @@ class Overview(Struct, frozen=True):
 
 
 def overview(index: Index) -> Overview:
-    header = index.last_of("request/header")
-    config = None if header is None else dig(index.payload(header), "header", "config")
+    config = request_config(index)
     provider, model = dig(config, "provider"), dig(config, "model")
     return Overview(
         header=index.header,

@@ -58,7 +58,7 @@ def _doubts(original: Index, cut: Index) -> Iterator[Difference]:
         (translatable("the original is damaged: {fault}"), original, kept_from),
         (translatable("the file is damaged: {fault}"), cut, 0),
     ):
-        if spoiler := next((found for found in index.faults if found.spoils(start)), None):
+        if spoiler := index.damage(start):
             yield Difference("damage", tr(what, fault=spoiler))
 
 

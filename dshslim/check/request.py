@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from dshslim.log.jsontext import Json, dig, dumps
 from dshslim.session.index import Index
+from dshslim.session.state import request_config
 from dshslim.session.watermark import COUNTED_FORMAT, UPLOAD_MARKER
 
 # DSH's defaults. It shrinks a larger image, and leaves a longer upload for later requests.
@@ -109,8 +110,7 @@ def _surface_before(index: Index, surface: Iterable[int], before: int) -> Iterat
 
 
 def _provider(index: Index, before: int | None) -> str:
-    header = index.last_of("request/header", before)
-    return "" if header is None else str(dig(index.payload(header), "header", "config", "provider"))
+    return str(dig(request_config(index, before), "provider") or "")
 
 
 def _uploads(index: Index, before: int | None) -> bool:

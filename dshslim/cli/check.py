@@ -136,8 +136,7 @@ def _show_faults(faults: list[Fault], show_all: bool) -> None:
     for found in shown:
         say(tr("fault at {fault}", fault=found) if found.fails_check else tr("warning at {fault}", fault=found))
         say(f"  {found.fix}")
-    if len(shown) < len(faults):
-        say(tr("... and {count:,} more; --all lists them.", count=len(faults) - len(shown)))
+    show_rest(len(faults) - len(shown))
 
 
 def _show_context(report: derive.DeriveReport) -> None:
@@ -169,7 +168,7 @@ def _show_messages(messages: list[derive.DerivedMessage], show_all: bool) -> Non
     if hidden:
         rows[_SCREENFUL // 3 : _SCREENFUL // 3 + hidden] = [("...", "", "", "", "")]
     show_table((">" + tr("seq"), tr("role"), tr("source"), ">" + tr("tokens"), "~" + tr("text")), rows)
-    show_rest(hidden, "more")
+    show_rest(hidden)
 
 
 def _show_comparison(comparison: Comparison) -> None:

@@ -87,34 +87,12 @@ def last(items: list[Item], most: int, show_all: bool) -> list[Item]:
     return items if show_all else items[-most:]
 
 
-def show_rest(count: int, what: str) -> None:
+def show_rest(count: int, *, earlier: bool = False) -> None:
     """Say how much of a list was not shown."""
-    lines = {
-        "more": trn("... {count:,} more; --all lists it.", "... {count:,} more; --all lists them.", count),
-        "more types": trn(
-            "... {count:,} more type; --all lists it.", "... {count:,} more types; --all lists them.", count
-        ),
-        "lighter types": trn(
-            "... {count:,} lighter type; --all lists it.", "... {count:,} lighter types; --all lists them.", count
-        ),
-        "earlier": trn("... {count:,} earlier; --all lists it.", "... {count:,} earlier; --all lists them.", count),
-        "earlier days": trn(
-            "... {count:,} earlier day; --all lists it.", "... {count:,} earlier days; --all lists them.", count
-        ),
-        "earlier turns": trn(
-            "... {count:,} earlier turn; --all lists it.", "... {count:,} earlier turns; --all lists them.", count
-        ),
-        "earlier events": trn(
-            "... {count:,} earlier event; --all lists it.", "... {count:,} earlier events; --all lists them.", count
-        ),
-        "earlier or routine events": trn(
-            "... {count:,} earlier or routine event; --all lists it.",
-            "... {count:,} earlier or routine events; --all lists them.",
-            count,
-        ),
-    }
-    if count:
-        say(lines[what])
+    if count and earlier:
+        say(trn("... {count:,} earlier; --all lists it.", "... {count:,} earlier; --all lists them.", count))
+    elif count:
+        say(trn("... {count:,} more; --all lists it.", "... {count:,} more; --all lists them.", count))
 
 
 def _cell(value: object) -> str:

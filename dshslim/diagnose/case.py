@@ -30,7 +30,7 @@ class Case:
     def record(self) -> Record | None:
         """None while the log is too damaged to tell what the model would be sent."""
         index = self.index
-        return Record(self.session, index) if index is not None and not any(f.spoils(0) for f in self.faults) else None
+        return Record(self.session, index) if index is not None and not index.damage() else None
 
     @property
     def is_ill(self) -> bool:

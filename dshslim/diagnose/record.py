@@ -23,6 +23,7 @@ from dshslim.rewrite.edits import talk
 from dshslim.session.failures import Cause, Failure, classify, failed_turns, last_success
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log, prefix_of
+from dshslim.session.state import request_config
 from dshslim.transform.seqmap import SeqMap
 
 SMALLER = 0.9  # a request that has shrunk to this share deserves a try
@@ -73,8 +74,8 @@ class Record:
         return _treatments(self._swaps_after(None))
 
     def model_at(self, seq: int) -> tuple[Any, Any] | None:
-        header = self.index.last_of("request/header", seq)
-        return None if header is None else _model(dig(self.index.readable_payload(header), "header", "config"))
+        config = request_config(self.index, seq)
+        return None if config is None else _model(config)
 
     def _still_holds(self, failure: Failure) -> bool:
         cause, index = classify(failure), self.index

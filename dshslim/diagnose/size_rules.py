@@ -14,8 +14,9 @@ from dshslim.home.external import external_folder
 from dshslim.language import tr, translatable
 from dshslim.rewrite.choose import make_plan
 from dshslim.rewrite.edits import Edits
+from dshslim.rewrite.limits import EXTERNALIZE_STEPS
 from dshslim.rewrite.option_edits import edited_for
-from dshslim.rewrite.options import DIGEST_TOKENS, SMALLEST_EXTERNALIZE, Options
+from dshslim.rewrite.options import DIGEST_TOKENS, Options
 from dshslim.session.failures import Cause
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
@@ -23,7 +24,6 @@ from dshslim.session.tokens import Rates, Size
 
 _JUMP = 0.25  # new messages that make up this share of a request are what broke it
 _HARDLY = 0.05
-_LONG_TEXTS = (16_000, SMALLEST_EXTERNALIZE)
 _COPIES_IN_UPLOAD = 3  # the log holds a prompt in the queue, as a message and in the request for a title
 _NOTHING_TO_CUT = translatable("The system prompt and the tools alone are too much. Choose another model or preset.")
 
@@ -98,7 +98,7 @@ def overflow(record: Record) -> Symptom | None:
 def shrink_context(record: Record) -> Remedy | None:
     index = record.index
     tokens, window = index.context_tokens, context_window(index) or index.context_tokens
-    new = {seq: index.rates.tokens(Size(0, index.tokens[seq], index.wide[seq])) for seq in record.new_messages}
+    new = {seq: index.talk_tokens([seq]) for seq in record.new_messages}
     old = tokens - sum(new.values())
     if old <= (1 - _JUMP) * tokens and old <= CROWDED * window:
         return _take_out(new, old)
@@ -164,7 +164,7 @@ def _cuts(record: Record, limit: Options, summary: str) -> Iterator[tuple[Option
     """Where not even the last turn fits, its long texts move to files; failing that, it goes too."""
     yield limit, summary
     with_files = tr("{cut} Long tool results move to files, which the agent can read.", cut=summary)
-    for size in _LONG_TEXTS:
+    for size in EXTERNALIZE_STEPS:
         yield replace(limit, externalize=size), with_files
     alone = tr("Keep only a digest of the conversation, since not even its last turn fits.")
     yield replace(limit, keep=0), alone

@@ -21,7 +21,7 @@ from dshslim.session.failures import Cause, Failure, classify, last_success, rea
 from dshslim.session.faults import NEWER
 from dshslim.session.index import Index
 from dshslim.session.scan import open_log
-from dshslim.session.state import context_window
+from dshslim.session.state import context_window, request_config
 from dshslim.session.tokens import Size, price_message
 from dshslim.session.watermark import UPLOAD_MARKER, marker_payload
 
@@ -94,8 +94,7 @@ def _in_tokens(index: Index, failure: Failure) -> Scale:
 
     stated = _STATED_LIMIT.search(failure.message)
     window = int(stated[1]) if stated else context_window(index) or 0
-    header = index.last_of("request/header")
-    reply = None if header is None else dig(index.payload(header), "header", "config", "maxTokens")
+    reply = dig(request_config(index), "maxTokens")
     limit = window - reply if type(reply) is int and reply < window else window
     passed = rates.tokens(index.samples[-1].size) if index.samples else 0
     return Scale(of_event, of_checkpoint, 1, failed, passed, limit if 0 < limit < failed else None)

@@ -33,7 +33,7 @@ def make_plan(
     if not options.has_size_limit:
         return plan(most)
     # Keeping everything needs no checkpoint, so it can fit where one turn less does not.
-    if not any(found.spoils(0) for found in index.faults) and fits(most):
+    if not index.damage() and fits(most):
         return plan(most)
     if not fits(least := min(1, most)):
         raise limits.refusal(plan(least))

@@ -72,7 +72,7 @@ def _cannot_edit(why: str) -> RefusedError:
 
 class _Editor:
     def __init__(self, index: Index, edits: Edits) -> None:
-        if damage := next((found for found in index.faults if found.spoils(0)), None):
+        if damage := index.damage():
             raise RefusedError(
                 damage.code, tr("{path} cannot be edited: {damage}", path=index.log.path, damage=damage), damage.fix
             )

@@ -14,7 +14,7 @@ from dshslim.rewrite.planner import Planner
 from dshslim.session.index import Index
 from dshslim.session.state import context_window
 
-_THRESHOLDS = (16_000, 8000, 4000, SMALLEST_EXTERNALIZE)
+EXTERNALIZE_STEPS = (16_000, 8000, 4000, SMALLEST_EXTERNALIZE)  # in the order in which they are tried
 LONG_FOLDER = Path("f" * 160)  # each moved text leaves its path in the context
 
 
@@ -77,7 +77,7 @@ class Limits:
     def threshold_that_fits(self) -> int | None:
         """The largest usual value of --externalize with which the last turn keeps to the limits."""
         folder, now = self._options.external_dir or LONG_FOLDER, self._options.externalize
-        lower = (size for size in _THRESHOLDS if now is None or size < now)
+        lower = (size for size in EXTERNALIZE_STEPS if now is None or size < now)
         return next((size for size in lower if self._would_fit(1, externalize=size, external_dir=folder)), None)
 
     def _context_excess(self, plan: Plan) -> str | None:

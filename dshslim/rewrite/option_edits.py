@@ -16,7 +16,6 @@ from dshslim.rewrite.options import Options
 from dshslim.session.index import Index
 from dshslim.session.sources import COMING_BACK
 from dshslim.session.taken_out import taken_out
-from dshslim.session.tokens import Size
 from dshslim.session.unanswered import unanswered_at_end
 
 _FAILED_SHARE = 0.05  # of a limit: room for the request that failed, but not for a long paste, sent again and again
@@ -25,7 +24,7 @@ _FAILED_SHARE = 0.05  # of a limit: room for the request that failed, but not fo
 @contextmanager
 def edited_for(index: Index, options: Options, edits: Edits | None = None) -> Iterator[Edited]:
     edits = (edits or Edits()) | Edits(take_out=_chosen(index, options.drop_turns))
-    if not any(found.spoils(0) for found in index.faults):  # a cut may step over damage, which an edit cannot
+    if not index.damage():  # a cut may step over damage, which an edit cannot
         edits |= _for_limits(index, options)
     with edited(index, edits) as result:
         yield replace(result, warnings=_out_of_reach(index, options.drop_turns))
@@ -71,7 +70,7 @@ def _for_limits(index: Index, options: Options) -> Edits:
     used, too_much = 0.0, set()
     for seq in talk(index) if failed else ():
         if index.origin(seq) > failed[0].start and index.sources.get(seq) not in COMING_BACK:
-            tokens = index.rates.tokens(Size(0, index.tokens[seq], index.wide[seq]))
+            tokens = index.talk_tokens([seq])
             share = max(
                 tokens / most_tokens if most_tokens else 0,
                 message_bytes(index.message(seq)) / most_bytes if most_bytes else 0,

@@ -105,15 +105,14 @@ class Planner:
 
     def _refuse_faults(self, cut: int) -> None:
         path = self.index.log.path
-        for found in self.index.faults:
-            if found.spoils(cut):
-                if found.code in NEWER:
-                    what = tr("{path} cannot be cut: {fault}", path=path, fault=found)
-                elif found.weight is Weight.FATAL:
-                    what = tr("{path} is damaged: {fault}", path=path, fault=found)
-                else:
-                    what = tr("{path} is damaged, in a turn that would be kept: {fault}", path=path, fault=found)
-                raise RefusedError(found.code, what, found.fix)
+        if found := self.index.damage(cut):
+            if found.code in NEWER:
+                what = tr("{path} cannot be cut: {fault}", path=path, fault=found)
+            elif found.weight is Weight.FATAL:
+                what = tr("{path} is damaged: {fault}", path=path, fault=found)
+            else:
+                what = tr("{path} is damaged, in a turn that would be kept: {fault}", path=path, fault=found)
+            raise RefusedError(found.code, what, found.fix)
 
     def _checkpoint(self, cut: int, surface: SurfaceCut, exact: bool) -> Checkpoint | None:
         index = self.index

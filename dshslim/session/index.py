@@ -179,6 +179,10 @@ class Index:
         tokens, wide = (sum(map(column.__getitem__, seqs)) for column in (self.tokens, self.wide))
         return self.rates.tokens(Size(0, tokens, wide))
 
+    def damage(self, start: int = 0) -> Fault | None:
+        """The first fault for which the events from `start` on cannot be used as they are."""
+        return next((found for found in self.faults if found.spoils(start)), None)
+
     def type_of(self, seq: int) -> str:
         kind = self.kinds[seq]
         return TABLE[kind].name if kind < UNKNOWN else self.unknown[seq].type if kind == UNKNOWN else "(missing)"

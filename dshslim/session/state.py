@@ -84,6 +84,12 @@ def context_window(index: Index) -> int | None:
     return window if type(window) is int and window > 0 else None
 
 
+def request_config(index: Index, before: int | None = None) -> Any:
+    """The provider, model and limits of the last request, as far as they can be read."""
+    seq = index.last_of("request/header", before)
+    return None if seq is None else dig(index.readable_payload(seq), "header", "config")
+
+
 def title(index: Index) -> str | None:
     text = dig(_payload(index, _last(index, "session/title")), "title")
     return text if isinstance(text, str) else None

@@ -9,6 +9,7 @@ from msgspec import Struct
 from dshslim.errors import UsageError
 from dshslim.language import tr
 from dshslim.session.index import Index
+from dshslim.session.state import request_config
 
 KEY_VARIABLE, URL_VARIABLE = "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL"
 DEFAULT_URL = "https://api.deepseek.com/anthropic"
@@ -41,11 +42,8 @@ def find_endpoint(index: Index, model: str | None = None) -> Endpoint:
 
 def session_model(index: Index) -> str | None:
     """The model of the last request, if DeepSeek served it."""
-    seq = index.last_of("request/header")
-    match None if seq is None else index.payload(seq):
-        case {"header": {"config": {"provider": str(provider), "model": str(model)}}} if provider.startswith(
-            "deepseek"
-        ):
+    match request_config(index):
+        case {"provider": str(provider), "model": str(model)} if provider.startswith("deepseek"):
             return model
     return None
 

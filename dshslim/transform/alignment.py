@@ -9,7 +9,7 @@ from dshslim.transform.seqmap import SeqMap
 
 def seq_runs(original: Index, installed: Index) -> SeqMap:
     """Which event of the original each one of the installed log is, for those that later events can refer to."""
-    if any(found.spoils(0) for index in (original, installed) for found in index.faults):
+    if original.damage() or installed.damage():
         return SeqMap()
     present = {unknown.type for unknown in installed.unknown.values()}
     absent = frozenset(unknown.type for unknown in original.unknown.values()) - present

@@ -64,7 +64,7 @@ def _show_types(result: KeptStats, show_all: bool) -> None:
         ),
         [*(row(name, [name]) for name in shown), row(tr("all types"), names)],
     )
-    show_rest(len(names) - len(shown), "more types")
+    show_rest(len(names) - len(shown))
 
 
 @click.command()
@@ -95,7 +95,7 @@ def stateevents(name: str, keep: Keep, home: str | None, zone: tzinfo | None, sh
         return
     say()
     shown = last(result.events, _ROWS, show_all)
-    show_rest(len(result.events) - len(shown) + result.routine_left_out, "earlier or routine events")
+    show_rest(len(result.events) - len(shown) + result.routine_left_out)
     show_table(
         (">" + tr("Seq"), tr("Time"), "~" + tr("Type"), "~" + tr("Value"), tr("At the cut")),
         [
@@ -174,7 +174,7 @@ def _show_dangling(result: References, show_all: bool) -> None:
                 action=found.action,
             )
         )
-    show_rest(len(result.dangling) - len(shown), "more")
+    show_rest(len(result.dangling) - len(shown))
 
 
 def _show_crossing(result: References, show_all: bool) -> None:
@@ -187,4 +187,4 @@ def _show_crossing(result: References, show_all: bool) -> None:
                 for c in shown
             ],
         )
-        show_rest(len(result.crossing) - len(shown), "more")
+        show_rest(len(result.crossing) - len(shown))

@@ -76,7 +76,7 @@ def tail(name: str, home: str | None, zone: tzinfo | None, count: int, show_all:
         emit_json(result)
         return
     if result.events:
-        show_rest(result.earlier_events, "earlier events")
+        show_rest(result.earlier_events, earlier=True)
         show_table(
             (">" + tr("Seq"), tr("Time"), "~" + tr("Type"), ">" + tr("Size"), "~" + tr("Begins")),
             [

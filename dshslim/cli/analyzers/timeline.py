@@ -47,7 +47,7 @@ def turnstats(name: str, keep: Keep, home: str | None, zone: tzinfo | None, show
         say(tr("The log has no turns."))
         return
     shown = last(result.turns, _TURNS, show_all)
-    show_rest(len(result.turns) - len(shown), "earlier turns")
+    show_rest(len(result.turns) - len(shown), earlier=True)
     show_table(
         (
             ">" + tr("Turn"),
@@ -139,7 +139,7 @@ def byday(name: str, keep: Keep | None, home: str | None, zone: tzinfo | None, s
         return
     cut, shown = result.cut, last(result.days, _DAYS, show_all)
     preview = cut.preview if cut else None
-    show_rest(len(result.days) - len(shown), "earlier days")
+    show_rest(len(result.days) - len(shown), earlier=True)
     busiest = max(day.tokens for day in shown) or 1
     rows: list[tuple[object, ...]] = []
     for day in shown:

@@ -48,7 +48,7 @@ def analyze(name: str, home: str | None, zone: tzinfo | None, show_all: bool, as
         types = first(result.types, 6, show_all)
         rows = [(t.type, t.count, byte_size(t.bytes), f"{t.bytes / result.plain_bytes:.1%}") for t in types]
         show_table(("~" + tr("Event type"), ">" + tr("Count"), ">" + tr("Size"), ">" + tr("Share")), rows)
-        show_rest(len(result.types) - len(types), "lighter types")
+        show_rest(len(result.types) - len(types))
         say()
         show_table(
             ("~" + tr("Largest events"), ">" + tr("Seq"), ">" + tr("Turn"), ">" + tr("Size"), "~" + tr("Begins")),
@@ -149,7 +149,7 @@ def overview(name: str, home: str | None, zone: tzinfo | None, show_all: bool, a
         )
     )
     shown = last(result.compactions, 8, show_all)
-    show_rest(len(result.compactions) - len(shown), "earlier")
+    show_rest(len(result.compactions) - len(shown), earlier=True)
     show_table(
         (
             ">" + tr("Seq"),
