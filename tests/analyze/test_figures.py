@@ -196,7 +196,7 @@ def test_missing_events_are_not_counted(tmp_path: Path) -> None:
     result = ask("turnstats", written(tmp_path, [header, *events[: start + 1], *events[start + 3 :]]))
     assert result["total"]["events"] == whole["total"]["events"] - 2
     assert result["turns"][2]["first_words"] == whole["turns"][2]["first_words"]
-    assert "... 1 earlier turn;" in run("turnstats", odd("flipped-bit")).stdout
+    assert "... 1 earlier;" in run("turnstats", odd("flipped-bit")).stdout
 
 
 def test_tail_calls_out_an_open_turn_and_a_torn_tail() -> None:
