@@ -141,7 +141,7 @@ class Staging:
     def _put(
         self, log: Path, read: Index | None = None, *, to_live: SeqMap | None = None, to_backup: SeqMap | None = None
     ) -> None:
-        """Stage `log`, and describe it. If `read` is its index, that also serves for a copy with the same hash.
+        """Stage `log`, and describe it. If `read` is the index of that very file, it also serves for a plain copy.
 
         There is no `to_backup` if the backup is put back as it is.
         """

@@ -20,7 +20,7 @@ RECENT_ACTIONS = 50
 
 
 class State(Struct, kw_only=True):
-    """Written only when it has changed. Version 1 held English sentences where this holds phrases; they stay so."""
+    """Written only when it has changed. Version 1 held English sentences where this holds phrases."""
 
     version: int = 2
     sessions: dict[str, Record] = {}  # by `<project>/<session>`
@@ -52,7 +52,7 @@ def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
         document = loads(path.read_bytes())
         version = dig(document, "version")
         if not isinstance(version, int) or version <= empty.version:
-            return replace(msgspec.convert(with_phrases(document), kind), version=empty.version)
+            return _upgraded(msgspec.convert(with_phrases(document), kind), empty.version)
     except FileNotFoundError:
         return empty
     except Exception as error:
@@ -61,7 +61,22 @@ def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
             what = tr("cannot read {path}: {why}", path=path, why=why)
             problems.append(Problem("bad-state", what, tr("The watcher writes it afresh.")))
         return empty
-    raise other_version("newer-state", path, version, empty.version)
+    refusal = other_version("newer-state", path, version, empty.version)
+    refusal.hint = tr("Upgrade dshslim, or delete that file.")
+    raise refusal
+
+
+def _upgraded(stored: Stored, version: int) -> Stored:
+    if isinstance(stored, State) and stored.version < version:
+        _read_faults_again(stored)
+    return replace(stored, version=version)
+
+
+def _read_faults_again(state: State) -> None:
+    """A stuck or damaged log never changes, so its note would stay English."""
+    for record in state.sessions.values():
+        if record.stuck or record.rating == "damaged":
+            record.stamp = (*record.stamp[:4], -1)  # no file has this inode
 
 
 def save(home: Path, stored: State | LastRun) -> None:

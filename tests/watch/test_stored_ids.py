@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from dshslim.errors import LogError, Problem, UsageError
@@ -107,6 +108,22 @@ def test_a_state_of_version_1_opens_whole_and_is_carried_on(empty, version_1):
     assert news(empty, "--exclude", "nothing") == []
     assert json.loads((state.watch_folder(empty) / "state.json").read_bytes())["version"] == 2
     assert status(empty)["actions"] == then["actions"]
+
+
+def test_the_next_pass_puts_version_1s_faults_into_chinese_and_they_are_no_news(empty):
+    log = place(empty, chat(Log(id="broken"), 3))
+    log.write_bytes(log.read_bytes()[:1000] + bytes(50) + log.read_bytes()[1050:])
+    unsendable = started()
+    unsendable.chat(answer="half a pair: \ud83d")
+    store(empty, failing(unsendable, "INVALID_REQUEST", 400))
+    news(empty)
+    in_sentences = msgspec.to_builtins(state.load(empty, state.State, []), enc_hook=str) | {"version": 1}
+    (state.watch_folder(empty) / "state.json").write_text(json.dumps(in_sentences))
+    assert ENGLISH.search(run(empty, "watch", "--status", env=ZH).stdout)
+    assert news(empty) == []
+    assert sorted(one["rating"] for one in status(empty)["sessions"]) == ["damaged", "stuck"]
+    for record in state.load(empty, state.State, []).sessions.values():
+        assert isinstance((record.stuck or record.note).message, Phrase)
 
 
 def test_the_plugins_files_of_version_1_open_whole(empty, version_1):
