@@ -61,6 +61,7 @@ class LogFile:
         self.plain_bytes = self.rows = 0
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
+        self._is_edited = False  # whether any line had to be tidied
         self._cache: dict[int, list[bytes]] = {}
         self._most_cached = 1 if older else _CACHED_BLOCKS  # messages are read only forwards
 
@@ -102,6 +103,7 @@ class LogFile:
                     )
                 )
             if not _is_tidy(lines):
+                self._is_edited = True
                 self._note_edits(block, lines)
                 lines = _tidy(lines)
                 if all_lines > _LINES_PER_ROW * (self.rows + len(lines)) + MAX_FAULTS:
@@ -139,9 +141,10 @@ class LogFile:
             # More stay if they are small, since each plan goes back to the prompt and the newest turns.
             self._make_room(max(self._most_cached, _CACHED_BYTES * len(self._blocks) // self.plain_bytes))
             try:
-                lines = _tidy(io.BytesIO(self._source.text(self._blocks[number])).readlines())[number == 0 :]
+                lines = io.BytesIO(self._source.text(self._blocks[number])).readlines()
             except zstandard.ZstdError:
                 lines = []
+            lines = (_tidy(lines) if self._is_edited else lines)[number == 0 :]
             end = self._first_rows[number + 1] if number + 1 < len(self._blocks) else self.rows
             if len(lines) != end - self._first_rows[number]:
                 raise LogError(
