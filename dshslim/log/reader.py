@@ -22,7 +22,7 @@ from dshslim.log.limits import MAX_FAULTS, MAX_ROWS, over_limit, too_damaged
 
 _AS_DSH_STARTS = b'{"type":"'
 _ENVELOPE_FIRST = dict.fromkeys(("type", "seq", "time", "data"))
-_CACHED_BLOCKS, _CACHED_BYTES = 3, 4 << 20
+_CACHED_BLOCKS = 3
 _HEADER_WITHIN_PIECES = 16
 _JSON_SPACE = b" \t\r\n"
 # No event fits in a line this short, even with a blank line after it.
@@ -115,7 +115,7 @@ class LogFile:
             self._blocks.append(block)
             self._first_rows.append(self.rows)
             self.rows += len(lines)
-            self._make_room(self._most_cached)
+            self._make_room()
             self._cache[len(self._blocks) - 1] = lines
             yield lines
 
@@ -132,14 +132,13 @@ class LogFile:
         """Whether `line` has the row without reading it again."""
         return bisect.bisect_right(self._first_rows, row) - 1 in self._cache
 
-    def _make_room(self, most: int) -> None:
-        while len(self._cache) >= most:
+    def _make_room(self) -> None:
+        if len(self._cache) >= self._most_cached:
             del self._cache[next(iter(self._cache))]
 
     def _block_lines(self, number: int) -> list[bytes]:
         if number not in self._cache:
-            # More stay if they are small, since each plan goes back to the prompt and the newest turns.
-            self._make_room(max(self._most_cached, _CACHED_BYTES * len(self._blocks) // self.plain_bytes))
+            self._make_room()
             try:
                 lines = io.BytesIO(self._source.text(self._blocks[number])).readlines()
             except zstandard.ZstdError:
