@@ -1,4 +1,4 @@
-"""Measure dshslim's time and memory against `zstd -t`, which only decompresses. Needs `zstd` and a POSIX system.
+"""Measure dshslim's time and memory against `zstd -t`, which only decompresses. Needs `zstd` 1.5.4 and POSIX.
 
 The logs are built on the first run: the real DSH records a long coding session, which is repeated up to 69 MB.
 """
@@ -42,7 +42,8 @@ class Bench:
             script("record.py", work / "unit", "heavy", "--workspace", work / "workspace")
         self.unit = unit or next(work.glob("unit/sessions/*/heavy/*.zstd"))
         self.large = self.tiled(1)
-        self.floor = Job(["zstd", "-tq", self.large])
+        # With its I/O threads, the same run took from 0.9 to 2.6 s on a virtual machine.
+        self.floor = Job(["zstd", "-tq", "--no-asyncio", self.large])
 
     def tiled(self, times: int) -> Path:
         copies = times * round(LARGE_BYTES / self.unit.stat().st_size)
