@@ -53,7 +53,7 @@ class Bench:
             self.out.rename(log)
         return log
 
-    def row(self, label: str, job: Job, floor: Job | None = None, floor_name: str = "`zstd -t`") -> tuple[str, str]:
+    def row(self, label: str, job: Job, floor: Job | None = None, floor_name: str = "the baseline") -> tuple[str, str]:
         measured, ratio = against(floor or self.floor, job, self.rounds)
         return label, f"{ratio:.2f} x {floor_name}, {measured.seconds:.2f} s, {measured.mebibytes:.0f} MiB"
 
@@ -70,7 +70,7 @@ class Bench:
         return [DSHSLIM, command, "heavy", *words, "--home", self.work / "home"]
 
     def core(self) -> Rows:
-        yield "The log", f"{self.large.stat().st_size / 1e6:.1f} MB; `zstd -t` takes {run(self.floor).seconds:.2f} s"
+        yield "The log", f"{self.large.stat().st_size / 1e6:.1f} MB; the baseline takes {run(self.floor).seconds:.2f} s"
         yield self.row("`rewrite IN OUT 60`", self.rewriting(self.large))
         yield self.row("`rewrite IN OUT all`", self.rewriting(self.large, "all"))
         yield self.row("`rewrite IN OUT all --strip-streams`", self.rewriting(self.large, "all", "--strip-streams"))
