@@ -54,9 +54,8 @@ def main() -> None:
             if "瘦身" not in subprocess.check_output([programs / "dshslim", "--help"], env=chinese, encoding="utf-8"):
                 sys.exit(f"{way}: the help is not in Chinese")
             print(f"{way}: the demo runs, the plugin installs, and the help is translated", flush=True)
-        programs = environment(
-            scratch / "lowest", sources["wheel"], *lowest, "pytest", "pytest-xdist", "hypothesis", "tzdata"
-        )
+        for_tests = ("pytest", "pytest-xdist", "hypothesis", "tzdata", "babel", "markdown-it-py")
+        programs = environment(scratch / "lowest", sources["wheel"], *lowest, *for_tests)
         print("lowest versions:", *lowest, flush=True)
         sys.exit(subprocess.call([programs / "python", "-m", "pytest", "-q", "-n", "auto", "-m", "not dsh"], cwd=clone))
 
