@@ -222,4 +222,5 @@ def test_a_deleted_session_comes_back_on_another_disk(home):
         run(home, "backup", "retries")
         shutil.rmtree(log.parent)
         run(home, "rollback", "retries", "--to", 1, "--yes")
-        assert (log.read_bytes(), log.stat().st_mode & 0o777) == (original, 0o600)
+        assert log.read_bytes() == original
+        assert sys.platform == "win32" or log.stat().st_mode & 0o777 == 0o600
