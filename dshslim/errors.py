@@ -83,9 +83,9 @@ def file_error(error: OSError) -> DshslimError:
     return DshslimError("file-error", what, tr("Check the path, its permissions and the free disk space."))
 
 
-def other_version(code: str, path: object, version: object, known: int) -> RefusedError:
+def other_version(code: str, path: object, version: object, known: int, hint: str = "") -> RefusedError:
     """For a file of ours that another release stored."""
     what = tr(
         "{path} has version {version}; this dshslim reads version {known}", path=path, version=version, known=known
     )
-    return RefusedError(code, what, tr("Upgrade dshslim."))
+    return RefusedError(code, what, hint or tr("Upgrade dshslim."))

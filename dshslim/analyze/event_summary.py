@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dshslim.language import tr
 from dshslim.log.jsontext import dig, dumps
-from dshslim.session.catalog import BY_NAME
+from dshslim.session.catalog import role_of
 from dshslim.session.content import checkpoint_parts, readable_text
 from dshslim.session.index import Index
 
@@ -75,7 +75,7 @@ def _describe(index: Index, seq: int) -> str:
         parts = checkpoint_parts(index, seq)
         return _words(parts.summary) or parts.digest
     payload = index.payload(seq)
-    if name in BY_NAME and BY_NAME[name].role:
+    if role_of(name):
         return _words(dig(payload if name == "user/message" else dig(payload, "message"), "content"))
     if name == "compaction/summary":
         return _words(dig(payload, "summary"))

@@ -93,8 +93,7 @@ def report(cuts: Cuts) -> Report:
 def context_curve(index: Index) -> list[tuple[int, int]]:
     """The size of the context after each event that changes it."""
     tokens, rates, replaced = index.tokens, index.rates, index.replaced
-    headers = set(index.seqs_of("request/header"))
-    fixed_nodes = set(filter(index.is_fixed, [*index.seqs_of("system/message"), *index.sources]))
+    headers, fixed_nodes = set(index.seqs_of("request/header")), index.fixed
     tools = fixed = talk = wide = 0
     curve = []
     for seq in sorted({*compress(range(len(index)), tokens), *replaced}):

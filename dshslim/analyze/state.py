@@ -8,7 +8,6 @@ from dshslim.analyze.cuts import Cut, Cuts
 from dshslim.analyze.event_summary import session_turn_at, summary_of, turn_number
 from dshslim.analyze.kept import carried_seqs
 from dshslim.rewrite.options import Keep
-from dshslim.rewrite.plan import Plan
 from dshslim.session.catalog import BY_NAME, TABLE, Carry, Is, state_of, types_that
 from dshslim.session.faults import Fault
 from dshslim.session.folds.inbox import queued_seqs
@@ -64,7 +63,7 @@ def state_events(cuts: Cuts, keep: Keep, *, routine: bool = False) -> StateEvent
     by_type = _by_type(index)
     current = {name: _in_force(index, name, seqs) for name, seqs in by_type.items()}
     forceful = {seq for seqs in current.values() for seq in seqs}
-    rescued = carried_seqs(plan) if isinstance(plan, Plan) else {seq for seq in forceful if seq < cut.seq}
+    rescued = carried_seqs(plan) if plan else {seq for seq in forceful if seq < cut.seq}
     listed = sorted(
         seq
         for name, seqs in by_type.items()

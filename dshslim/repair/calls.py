@@ -12,9 +12,9 @@ from dshslim.repair.new_log import NewLog
 from dshslim.repair.surface import Surface
 from dshslim.session.content import text_block
 from dshslim.session.folds.base import is_name
-from dshslim.session.folds.tools import FORKED_RESULT, NOT_STARTED_TEXT
+from dshslim.session.folds.tools import FORKED_RESULT, INTERRUPTED_RESULT, NOT_STARTED_TEXT
 from dshslim.session.identity import GIVEN_ID
-from dshslim.transform.interrupted import INTERRUPTED_RESULT, error_result
+from dshslim.transform.interrupted import error_result
 from dshslim.transform.references import has_seq_in_id
 
 _UNKNOWN_TOOL = "unknown_tool"

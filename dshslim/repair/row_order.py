@@ -6,8 +6,8 @@ from collections import Counter
 from dshslim.language import tr
 from dshslim.repair.survey import Survey
 from dshslim.session.catalog import Is, types_that
+from dshslim.session.folds.tools import INTERRUPTED_RESULT
 from dshslim.session.watermark import UPLOAD_MARKER
-from dshslim.transform.interrupted import INTERRUPTED_RESULT
 
 
 class RowOrder:

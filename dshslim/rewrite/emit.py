@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import takewhile
 
 from dshslim.errors import RefusedError
@@ -63,7 +64,7 @@ class Emitter:
     def __init__(self, index: Index, plan: Plan, store: shrink.Store = shrink.address_only) -> None:
         self._index, self._plan, self._store = index, plan, store
         self._streams = spare_streams(index, plan.cut) if plan.options.strip_streams else set()
-        self._hidden, self._moves_events = Hidden(index) if plan.emptied else None, plan.moves_events
+        self._moves_events = plan.moves_events
         self._summaries = {
             c.summary: plan.amended[c.checkpoint]
             for c in index.compactions
@@ -78,6 +79,10 @@ class Emitter:
         # The kept events whose new form takes the planner's judgement, rather than following from the seq map.
         self.reworded = {*plan.amended, *self._summaries, *plan.usage, *self._spans}
         self._edited = self.reworded | plan.emptied | plan.externalized
+
+    @cached_property
+    def _hidden(self) -> Hidden:
+        return Hidden(self._index)
 
     def lines(self) -> Iterator[bytes]:
         plan = self._plan
@@ -104,7 +109,7 @@ class Emitter:
 
     def _edit(self, row: Row) -> None:
         plan, options, seq, payload = self._plan, self._plan.options, row.seq, row.payload()
-        if seq in plan.emptied and self._hidden:
+        if seq in plan.emptied:
             self._hidden.empty(seq, payload)
         if seq in plan.externalized:
             shrink.externalize(row.type, payload, options, self._store)

@@ -26,7 +26,7 @@ def next_request(index: Index, plan: Plan) -> Size:
     for node in plan.prices.keys() & nodes:
         tokens += plan.prices[node][0] - index.tokens[node]
         wide += plan.prices[node][1] - index.wide[node]
-    fixed = span_tokens(index, plan, [*index.checkpoints.union(index.seqs_of("system/message")).intersection(nodes)])
+    fixed = span_tokens(index, plan, [*index.fixed.intersection(nodes)])
     new, new_wide = plan.prices[CHECKPOINT] if is_seen else (0, 0)
     return Size(fixed + new + (0 if header is None else index.tokens[header]), tokens - fixed, wide + new_wide)
 

@@ -162,6 +162,11 @@ class Index:
         return set(filter(self.is_checkpoint, self.sources))
 
     @cached_property
+    def fixed(self) -> set[int]:
+        """For asking `is_fixed` of many messages, once the log is read."""
+        return self.checkpoints.union(self.seqs_of("system/message"))
+
+    @cached_property
     def turns_started(self) -> "array[int]":
         """A column, once the log is read: how many of `all_turns` start at or before the event."""
         column = array("I")

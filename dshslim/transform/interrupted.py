@@ -3,10 +3,9 @@
 from dshslim.log.jsontext import Json
 from dshslim.log.rows import Row, make_row
 from dshslim.session.content import text_block
-from dshslim.session.folds.tools import NOT_STARTED_TEXT
+from dshslim.session.folds.tools import INTERRUPTED_RESULT, NOT_STARTED_TEXT
 from dshslim.session.index import Index
 
-INTERRUPTED_RESULT = "interrupted-tool-result-"
 _OUTCOME_UNKNOWN_TEXT = "This tool call was cut off, and no result was recorded. It may or may not have taken effect."
 
 

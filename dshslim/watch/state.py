@@ -61,9 +61,7 @@ def load(home: Path, kind: type[Stored], problems: list[Problem]) -> Stored:
             what = tr("cannot read {path}: {why}", path=path, why=why)
             problems.append(Problem("bad-state", what, tr("The watcher writes it afresh.")))
         return empty
-    refusal = other_version("newer-state", path, version, empty.version)
-    refusal.hint = tr("Upgrade dshslim, or delete that file.")
-    raise refusal
+    raise other_version("newer-state", path, version, empty.version, tr("Upgrade dshslim, or delete that file."))
 
 
 def _upgraded(stored: Stored, version: int) -> Stored:

@@ -9,7 +9,7 @@ from dshslim.language import tr
 from dshslim.log.limits import MAX_CITED_SEQS, over_limit
 from dshslim.log.models import Event, Offload, SurfaceEvent
 from dshslim.log.rows import expand_seqs
-from dshslim.session.catalog import BY_NAME, KIND, TABLE, Is, types_that
+from dshslim.session.catalog import KIND, TABLE, Is, role_of, types_that
 from dshslim.session.decode import OddEvent
 from dshslim.session.folds.base import Fold, Handler, is_count
 from dshslim.session.index import Index
@@ -32,7 +32,7 @@ class SurfaceFold(Fold):
         return {**{row.name: self._message for row in TABLE if row.role}, "image/offload": self._offload}
 
     def odd_event(self, event: OddEvent) -> None:
-        if event.type in BY_NAME and BY_NAME[event.type].role:
+        if role_of(event.type):
             self.index.tokens[event.seq] = self.index.sizes[event.seq] // 4
             self._message(event)
         elif event.source_event_seqs not in (UNSET, []):

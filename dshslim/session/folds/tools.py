@@ -15,6 +15,7 @@ from dshslim.session.folds.turns import TurnFold
 from dshslim.session.index import Index, Question
 
 FORKED_RESULT = "forked-tool-result-"
+INTERRUPTED_RESULT = "interrupted-tool-result-"
 # DSH accepts a result for a call that never started only with exactly this text.
 NOT_STARTED_TEXT = (
     "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
@@ -203,6 +204,6 @@ def _is_not_started_result(event: SurfaceEvent[ToolResult]) -> bool:
     if type(error) is not dict or (error.get("name"), error.get("code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
         return False
     call_id = re.escape(str(message.tool_call_id))
-    interrupted = re.fullmatch(rf"interrupted-tool-result-{call_id}-(0|[1-9][0-9]{{0,14}})", message.id)
+    interrupted = re.fullmatch(rf"{INTERRUPTED_RESULT}{call_id}-(0|[1-9][0-9]{{0,14}})", message.id)
     has_text = [(block.type, block.text) for block in message.content] == [("text", NOT_STARTED_TEXT)]
     return event.source_event_seqs is UNSET and (message.id.startswith(FORKED_RESULT) or bool(interrupted and has_text))
